@@ -1,11 +1,11 @@
 """Statistics, plots and reports. Everything here takes arrays, wherever they came from."""
 
 from slhlab.analysis.alignment import elastic_shifts, shifted, static_shifts
-from slhlab.analysis.bivariate import BivariateTTest
-from slhlab.analysis.planning import Plan, plan
-from slhlab.analysis.thresholds import critical_value
-from slhlab.analysis.ttest import TTest
-from slhlab.analysis.verdict import Assessment, Leak, assess
+from slhlab.analysis.statistics.bivariate import BivariateTTest
+from slhlab.analysis.statistics.planning import Plan, plan
+from slhlab.analysis.statistics.thresholds import critical_value
+from slhlab.analysis.statistics.ttest import TTest
+from slhlab.analysis.statistics.verdict import Assessment, Leak, assess
 
 __all__ = [
     "Assessment",

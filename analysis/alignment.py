@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from slhlab.analysis.ttest import checked_traces
+from slhlab.analysis.statistics.ttest import checked_traces
 from slhlab.errors import InputError
 
 _COSTS_AT_ONCE = 1 << 24

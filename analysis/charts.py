@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import ticker
 
 from slhlab.analysis.figures import AMBER, BLUE, GREEN, INK, PURPLE, RED, embed, legend, new_figure
-from slhlab.analysis.report import Figure
+from slhlab.report.page import Figure
 
 COLOURS = (BLUE, AMBER, GREEN, PURPLE, RED)
 

@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from numpy.typing import NDArray
 
-from slhlab.analysis.planning import NoiseCurve
-from slhlab.analysis.report import Figure
-from slhlab.analysis.verdict import Assessment, Milestone
+from slhlab.analysis.statistics.planning import NoiseCurve
+from slhlab.report.page import Figure
+from slhlab.analysis.statistics.verdict import Assessment, Milestone
 
 INK, MUTED, GRID = "#1c2430", "#5b6675", "#e6eaf0"
 BLUE, RED, GREEN, AMBER, PURPLE = "#2563a8", "#c2362b", "#1f8a62", "#c98413", "#7a51a8"

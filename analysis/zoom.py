@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis.figures import Band, embed, plot_t
-from slhlab.analysis.report import Html
-from slhlab.analysis.verdict import Assessment
+from slhlab.report.page import Html
+from slhlab.analysis.statistics.verdict import Assessment
 
 _MOST_POINTS = 1 << 24  # about 15 MB of page
 _FINE_POINTS = 200_000  # up to here, t keeps two decimals; beyond, one
@@ -58,7 +58,7 @@ def zoomable_t(
         "calls": [_pack(np.diff(column, prepend=0)) for column in calls.table.T] if calls else [],
     }
     still = embed(plot_t(assessment, x_label, bands=bands), caption)
-    script = (resources.files("slhlab.analysis") / "templates" / "zoom.js").read_text("utf-8")
+    script = (resources.files("slhlab.report") / "templates" / "zoom.js").read_text("utf-8")
     return Html(
         f'<figure class="zoom" data-plot="{escape(json.dumps(data))}">'
         f'<img src="{still.source}" alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption>'

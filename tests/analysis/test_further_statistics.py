@@ -15,11 +15,11 @@ from slhlab.analysis import (
     shifted,
     static_shifts,
 )
-from slhlab.analysis.bit_counts import BitCounts
-from slhlab.analysis.halves import HalvedTTest, half_of
-from slhlab.analysis.higher_criticism import higher_criticism
-from slhlab.analysis.planning import effect_of_moments, noise_for, traces_to_detect
-from slhlab.analysis.snr import SNR, welch
+from slhlab.analysis.statistics.bit_counts import BitCounts
+from slhlab.analysis.statistics.halves import HalvedTTest, half_of
+from slhlab.analysis.statistics.higher_criticism import higher_criticism
+from slhlab.analysis.statistics.planning import effect_of_moments, noise_for, traces_to_detect
+from slhlab.analysis.statistics.snr import SNR, welch
 
 
 def scipy_t(values, labels):

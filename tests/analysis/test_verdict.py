@@ -6,8 +6,8 @@ from scipy import stats
 
 from slhlab import InputError
 from slhlab.analysis import TTest, assess, critical_value
-from slhlab.analysis.thresholds import detectable_effect
-from slhlab.analysis.verdict import MOST_LEAKS, find_leaks
+from slhlab.analysis.statistics.thresholds import detectable_effect
+from slhlab.analysis.statistics.verdict import MOST_LEAKS, find_leaks
 
 
 def gaussian_test(counts, n_samples, order=1, effect=0.0, seed=0):

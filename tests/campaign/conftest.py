@@ -1,6 +1,6 @@
 import pytest
 
-from slhlab.analysis.report import Report
+from slhlab.report.page import Report
 from slhlab.campaign import TvlaResult
 
 

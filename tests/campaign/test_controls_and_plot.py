@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from slhlab.analysis.figures import Band
-from slhlab.analysis.report import Report, Section
-from slhlab.analysis.verdict import Scores, judge
+from slhlab.report.page import Report, Section
+from slhlab.analysis.statistics.verdict import Scores, judge
 from slhlab.analysis.zoom import Calls, zoomable_t
 from slhlab.campaign import tvla, tvla_on_set
 from slhlab.capture import Experiment
@@ -64,7 +64,7 @@ def test_shuffled_labels_trip_on_traces_that_are_not_independent(tmp_path, no_pl
 
 
 def test_a_leak_in_one_half_alone_is_not_confirmed(tmp_path, no_plots):
-    from slhlab.analysis.halves import half_of
+    from slhlab.analysis.statistics.halves import half_of
 
     rng = np.random.default_rng(2)
     traces, labels = rng.normal(size=(2000, 50)), rng.integers(0, 2, 2000)

@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from slhlab import campaign
-from slhlab.analysis.report import Badge, Facts, Html, Link, Report, Section, Table, Text
+from slhlab.report.page import Badge, Facts, Html, Link, Report, Section, Table, Text
 from slhlab.campaign import recovery
 from slhlab.capture import Experiment
 from slhlab.traces import StoreWriter, open_traces

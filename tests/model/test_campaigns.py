@@ -11,7 +11,7 @@ from model.model_support import tiny
 from sim.sim_support import altered
 
 from slhlab import ToolError
-from slhlab.analysis.report import Report
+from slhlab.report.page import Report
 from slhlab.campaign import Execution, TvlaResult, capture, streaming, tvla
 from slhlab.campaign.accumulate import AccumulateJob
 from slhlab.campaign.bench.model import bench_model

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from slhlab import InputError
-from slhlab.analysis.report import Report
+from slhlab.report.page import Report
 from slhlab.campaign import Execution, TvlaResult, tvla
 from slhlab.campaign.published import FIGURE_6, FIGURE_7
 from slhlab.campaign.stored import condense, load_stored, stored_names

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from slhlab.analysis.verdict import Assessment, Leak
+from slhlab.analysis.statistics.verdict import Assessment, Leak
 from slhlab.campaign.carriers import Carriers, find_carriers
 from slhlab.campaign.method import Partition
 from slhlab.campaign.origin import Origin

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis import TTest, critical_value
-from slhlab.analysis.verdict import Assessment
+from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.campaign.method import Partition
 from slhlab.campaign.origin import Origin, open_recorder
 from slhlab.campaign.runner import Advance, Execution, even_shards, run_shards

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.planning import NoiseCurve, noise_for, traces_to_detect
-from slhlab.analysis.verdict import LEAK, NO_LEAK, Assessment, judge
+from slhlab.analysis.statistics.planning import NoiseCurve, noise_for, traces_to_detect
+from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK, Assessment, judge
 from slhlab.campaign.accumulate import Totals, next_milestone, trace_shards
 from slhlab.campaign.method import Method, Statistic
 from slhlab.campaign.origin import Origin

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from slhlab._progress import note
-from slhlab.analysis.report import Badge, Block, Facts, Link, Report, Section, Table, Text
-from slhlab.analysis.verdict import LEAK, NO_LEAK
+from slhlab.report.page import Badge, Block, Facts, Link, Report, Section, Table, Text
+from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK
 from slhlab.campaign import leak_text
 from slhlab.campaign.checkpoint import FILE_NAME, other_results
 from slhlab.campaign.leakage import tvla

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.bit_counts import VIEWS, BitCounts, BitTests
-from slhlab.analysis.halves import cells_of, classes
-from slhlab.analysis.report import Section, Table, Text
-from slhlab.analysis.verdict import Scores
+from slhlab.analysis.statistics.bit_counts import VIEWS, BitCounts, BitTests
+from slhlab.analysis.statistics.halves import cells_of, classes
+from slhlab.report.page import Section, Table, Text
+from slhlab.analysis.statistics.verdict import Scores
 from slhlab.campaign.accumulate import AccumulateJob, Accumulators, Makers
 from slhlab.campaign.checkpoint import State
 from slhlab.campaign.method import Method, Statistic, by_label

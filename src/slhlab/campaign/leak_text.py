@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from slhlab.analysis.verdict import Leak
+from slhlab.analysis.statistics.verdict import Leak
 
 _SHOWN = {
     *("cycle", "first_cycle", "last_cycle", "phase", "operation", "firmware", "attribution_traces"),

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from slhlab import __version__
 from slhlab._progress import note, progress
 from slhlab.analysis import critical_value
-from slhlab.analysis.thresholds import ALPHA, check_alpha
-from slhlab.analysis.ttest import checked_labels
-from slhlab.analysis.verdict import Milestone, judge, require_enough
+from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha
+from slhlab.analysis.statistics.ttest import checked_labels
+from slhlab.analysis.statistics.verdict import Milestone, judge, require_enough
 from slhlab.campaign.accumulate import (
     Accumulators,
     Totals,

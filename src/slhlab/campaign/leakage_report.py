@@ -3,8 +3,8 @@
 import numpy as np
 
 from slhlab.analysis.figures import Band, Growth, embed, plot_growth, plot_noise_sweep
-from slhlab.analysis.report import Badge, Block, Facts, Report, Section, Table, Text
-from slhlab.analysis.verdict import LEAK
+from slhlab.report.page import Badge, Block, Facts, Report, Section, Table, Text
+from slhlab.analysis.statistics.verdict import LEAK
 from slhlab.analysis.zoom import Calls, zoomable_t
 from slhlab.campaign import leak_text
 from slhlab.campaign.result import CONTROLS, SIMULATION_LIMITS, TvlaResult

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.planning import Effect
-from slhlab.analysis.verdict import Assessment, Leak, Scores
+from slhlab.analysis.statistics.planning import Effect
+from slhlab.analysis.statistics.verdict import Assessment, Leak, Scores
 from slhlab.campaign.accumulate import AccumulateJob, Accumulators, Makers
 from slhlab.campaign.checkpoint import State
 from slhlab.campaign.origin import Origin

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.bivariate import MOST_SAMPLES, BivariateTTest
-from slhlab.analysis.halves import half_of
-from slhlab.analysis.planning import Effect, effect_sizes
-from slhlab.analysis.report import Section
-from slhlab.analysis.verdict import Assessment, Scores
+from slhlab.analysis.statistics.bivariate import MOST_SAMPLES, BivariateTTest
+from slhlab.analysis.statistics.halves import half_of
+from slhlab.analysis.statistics.planning import Effect, effect_sizes
+from slhlab.report.page import Section
+from slhlab.analysis.statistics.verdict import Assessment, Scores
 from slhlab.campaign.attribution import locate
 from slhlab.campaign.checkpoint import State, nest, unnest
 from slhlab.campaign.method import Method, Statistic, parse_span

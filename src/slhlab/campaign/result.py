@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import replacing, to_json
-from slhlab.analysis.planning import NoiseCurve
-from slhlab.analysis.report import Badge, Report, Section, Text, Tone
-from slhlab.analysis.thresholds import critical_value
-from slhlab.analysis.verdict import LEAK, NO_LEAK, Assessment, Milestone, Scores
+from slhlab.analysis.statistics.planning import NoiseCurve
+from slhlab.report.page import Badge, Report, Section, Text, Tone
+from slhlab.analysis.statistics.thresholds import critical_value
+from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK, Assessment, Milestone, Scores
 from slhlab.sim import HashCall
 from slhlab.sim.timeline import Phase
 from slhlab.slhdsa import get_params

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from slhlab._progress import note
-from slhlab.analysis.report import Link, Section, Table
-from slhlab.analysis.thresholds import ALPHA, check_alpha
-from slhlab.analysis.verdict import LEAK
+from slhlab.report.page import Link, Section, Table
+from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha
+from slhlab.analysis.statistics.verdict import LEAK
 from slhlab.campaign.checkpoint import Checkpoint
 from slhlab.campaign.leakage import choose_method, tvla
 from slhlab.campaign.method import Method

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.halves import half_of
-from slhlab.analysis.planning import Effect, effect_sizes
-from slhlab.analysis.report import Section, Table
-from slhlab.analysis.snr import SNR, Spread, welch
-from slhlab.analysis.verdict import LEAK, Assessment, Leak, Scores
+from slhlab.analysis.statistics.halves import half_of
+from slhlab.analysis.statistics.planning import Effect, effect_sizes
+from slhlab.report.page import Section, Table
+from slhlab.analysis.statistics.snr import SNR, Spread, welch
+from slhlab.analysis.statistics.verdict import LEAK, Assessment, Leak, Scores
 from slhlab.campaign.checkpoint import State, nest
 from slhlab.campaign.method import Method, Partition, Statistic, keep_stronger, parse_span
 from slhlab.campaign.origin import Origin

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis import TTest, critical_value
-from slhlab.analysis.halves import HalvedTTest
-from slhlab.analysis.higher_criticism import higher_criticism
-from slhlab.analysis.planning import Effect, effect_of_moments
-from slhlab.analysis.report import Badge, Section, Table
-from slhlab.analysis.ttest import state_bytes
-from slhlab.analysis.verdict import FEWEST_IN_A_CLASS, Assessment, Leak, Scores, can_assess, require_enough
+from slhlab.analysis.statistics.halves import HalvedTTest
+from slhlab.analysis.statistics.higher_criticism import higher_criticism
+from slhlab.analysis.statistics.planning import Effect, effect_of_moments
+from slhlab.report.page import Badge, Section, Table
+from slhlab.analysis.statistics.ttest import state_bytes
+from slhlab.analysis.statistics.verdict import FEWEST_IN_A_CLASS, Assessment, Leak, Scores, can_assess, require_enough
 from slhlab.campaign.checkpoint import State
 from slhlab.campaign.method import Method, Partition, Statistic, by_label
 from slhlab.campaign.origin import Origin

@@ -15,7 +15,7 @@ import numpy as np
 from slhlab._progress import progress
 from slhlab.analysis import TTest
 from slhlab.analysis.simd import simd_path
-from slhlab.analysis.ttest import state_bytes
+from slhlab.analysis.statistics.ttest import state_bytes
 from slhlab.campaign.budget import INTERPRETER_BYTES, Estimate
 from slhlab.errors import ToolError
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Patch
 
 from slhlab.analysis import figures
-from slhlab.analysis.report import Block, Facts, Link, Report, Section, Table, Text, Tone
+from slhlab.report.page import Block, Facts, Link, Report, Section, Table, Text, Tone
 from slhlab.campaign.faults import rows
 from slhlab.campaign.faults.result import TOTALS, Counts, SweepResult, bounds, totals
 from slhlab.faults import Outcome

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from slhlab._files import to_json, write_bytes
-from slhlab.analysis.report import Report
+from slhlab.report.page import Report
 from slhlab.campaign.faults import rows
 from slhlab.faults import Outcome, Survey
 

@@ -10,7 +10,7 @@ from slhlab._progress import progress
 from slhlab.analysis import TTest, critical_value, plan
 from slhlab.analysis.charts import lines
 from slhlab.analysis.noise import add_noise
-from slhlab.analysis.report import Figure
+from slhlab.report.page import Figure
 from slhlab.errors import InputError
 
 _CUSTOMARY = 4.5

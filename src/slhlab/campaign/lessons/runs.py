@@ -6,7 +6,7 @@ from itertools import cycle
 from slhlab.analysis import Plan
 from slhlab.analysis.charts import COLOURS
 from slhlab.analysis.figures import Growth, embed, legend, new_figure, plot_growth
-from slhlab.analysis.report import Badge, Figure, Section, Table, Text
+from slhlab.report.page import Badge, Figure, Section, Table, Text
 from slhlab.campaign.reproduce.leakage import origin_of, t_plot
 from slhlab.campaign.result import TvlaResult
 from slhlab.campaign.stored import load_stored

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from slhlab.analysis.figures import AMBER, BLUE, RED, embed, new_figure
-from slhlab.analysis.report import Figure, Table
+from slhlab.report.page import Figure, Table
 from slhlab.errors import InputError
 from slhlab.sim import HashCall
 from slhlab.slhdsa import Params

@@ -10,7 +10,7 @@ import numpy as np
 
 from slhlab._files import atomic_write, to_json
 from slhlab.analysis.recovery import Grade
-from slhlab.analysis.report import Block, Facts, Report, Section, Table, Text
+from slhlab.report.page import Block, Facts, Report, Section, Table, Text
 from slhlab.campaign.checkpoint import refuse_other_results
 from slhlab.campaign.recovery.profile import Profile
 from slhlab.campaign.result import SIMULATION_LIMITS

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from slhlab.analysis.figures import embed, plot_t
-from slhlab.analysis.report import Figure
-from slhlab.analysis.thresholds import critical_value
-from slhlab.analysis.verdict import LEAK, NO_LEAK
+from slhlab.report.page import Figure
+from slhlab.analysis.statistics.thresholds import critical_value
+from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK
 from slhlab.campaign.leakage_report import bands
 from slhlab.campaign.published import FIGURE_5, FIGURE_6, FIGURE_7, Tvla
 from slhlab.campaign.reproduce.marks import (

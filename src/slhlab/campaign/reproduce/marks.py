@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
-from slhlab.analysis.report import Badge, Block, Section, Table, Text, Tone
+from slhlab.report.page import Badge, Block, Section, Table, Text, Tone
 
 UNEXPLAINED = "No cause is known."
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from slhlab._files import to_json, write_bytes
 from slhlab._progress import note
-from slhlab.analysis.report import Link, Report, Section, Table
+from slhlab.report.page import Link, Report, Section, Table
 from slhlab.campaign.checkpoint import Checkpoint
 from slhlab.campaign.faults import sweep
 from slhlab.campaign.leakage import tvla

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from slhlab._files import to_json, write_bytes
 from slhlab.analysis.figures import Growth, keep_peaks, plot_growth, plot_t
-from slhlab.analysis.verdict import Assessment, Milestone
+from slhlab.analysis.statistics.verdict import Assessment, Milestone
 from slhlab.errors import InputError
 
 _FOLDER = Path(__file__).parent

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from slhlab.analysis._sums import Floats
-from slhlab.analysis.thresholds import ALPHA, POWER, critical_value, detectable_effect
+from slhlab.analysis.statistics.sums import Floats
+from slhlab.analysis.statistics.thresholds import ALPHA, POWER, critical_value, detectable_effect
 from slhlab.errors import InputError
 
 ISO_17825_EFFECTS = {3: 0.04, 4: 0.01}

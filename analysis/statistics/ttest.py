@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from slhlab.analysis import _kernels
-from slhlab.analysis._sums import Floats, Sums
+from slhlab.analysis.statistics.sums import Floats, Sums
 from slhlab.errors import InputError
 
 _SAMPLES_AT_ONCE = 4000  # keeps the temporaries of t() in the cache

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from slhlab.analysis._sums import Floats
-from slhlab.analysis.snr import Spread, welch
-from slhlab.analysis.ttest import checked_labels, checked_traces
+from slhlab.analysis.statistics.sums import Floats
+from slhlab.analysis.statistics.snr import Spread, welch
+from slhlab.analysis.statistics.ttest import checked_labels, checked_traces
 from slhlab.errors import InputError
 
 MOST_SAMPLES = 1000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.ttest import TTest
+from slhlab.analysis.statistics.ttest import TTest
 
 
 def half_of(indices: range) -> NDArray[np.uint8]:

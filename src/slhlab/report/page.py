@@ -115,7 +115,7 @@ class Report(_Inline):
 
 
 def _template(name: str) -> str:
-    return (resources.files("slhlab.analysis") / "templates" / name).read_text("utf-8")
+    return (resources.files("slhlab.report") / "templates" / name).read_text("utf-8")
 
 
 @cache

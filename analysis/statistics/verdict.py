@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.thresholds import ALPHA, POWER, critical_value, detectable_effect
-from slhlab.analysis.ttest import TTest
+from slhlab.analysis.statistics.thresholds import ALPHA, POWER, critical_value, detectable_effect
+from slhlab.analysis.statistics.ttest import TTest
 from slhlab.errors import InputError
 
 LEAK = "leak"

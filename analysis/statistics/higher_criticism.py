@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from slhlab.analysis.thresholds import ALPHA, check_alpha
+from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha
 
 _MOST_RANKS = 10_000
 _FEWEST_SAMPLES = 10

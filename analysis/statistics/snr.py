@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from slhlab.analysis._sums import Floats
-from slhlab.analysis.ttest import checked_traces
+from slhlab.analysis.statistics.sums import Floats
+from slhlab.analysis.statistics.ttest import checked_traces
 from slhlab.errors import InputError
 
 

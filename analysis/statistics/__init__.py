@@ -1,0 +1,1 @@
+"""The statistical tests, their thresholds and their verdicts."""

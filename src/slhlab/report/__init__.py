@@ -1,0 +1,1 @@
+"""Results, and their rendering as HTML, JSON and text."""
