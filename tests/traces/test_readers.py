@@ -155,6 +155,40 @@ def test_lecroy(tmp_path, samples, order, dtype):
     assert open_traces(path).field("trigger_offset", 2, 4).tolist() == [5, 7]
 
 
+@pytest.mark.parametrize("values", [[7], [10], [13, 10]])
+def test_the_shortest_lecroy_waveforms_are_not_bare_headers(tmp_path, values):
+    path = write_trc(tmp_path / "a.trc", np.array([values], "i1"))
+    assert read(path).tolist() == [values]
+    path.write_bytes(write_trc(path, np.ones((1, 9), "i1")).read_bytes()[:-9] + b"\r\n")
+    assert "header alone" in open_traces(path).warnings[0]
+    path.write_bytes(path.read_bytes()[:-2] + b"\1\1")
+    with pytest.raises(InputError, match="truncated"):
+        open_traces(path)
+
+
+@pytest.mark.parametrize(
+    ("count", "valid", "kept"),
+    [
+        (1, (3, 44), np.s_[:, 3:45]),
+        (1, (3, 9999), np.s_[:, 3:]),
+        (40, (0, 1499), np.s_[:30, :]),
+        (40, (1, 1520), np.s_[1:30, :]),
+        (40, (0, 1999), np.s_[:, :]),
+        (40, (0, 0), np.s_[:, :]),
+    ],
+)
+def test_lecroy_padding_is_left_out(tmp_path, samples, count, valid, kept):
+    whole = samples[:count]
+    with open_traces(write_trc(tmp_path / "a.trc", whole, ">", valid=valid)) as traces:
+        assert np.array_equal(traces.read(), whole[kept])
+        assert np.array_equal(traces.read(0, 1, slice(2, 5)), whole[kept][:1, 2:5])
+        assert len(traces.warnings) == (whole[kept].size < whole.size)
+        if count > 1:
+            assert np.array_equal(traces.field("trigger_time"), 2 * np.arange(count)[kept[0]])
+    with pytest.raises(InputError, match="no whole trace"):
+        open_traces(write_trc(tmp_path / "a.trc", whole, valid=(0, -1)))
+
+
 def test_an_ot_sca_database(tmp_path, samples, fields, cli, snapshot):
     waves = (samples + 2048).astype(np.uint16)
     path = write_database(tmp_path / "a b?.db", waves, fields["key"])

@@ -7,13 +7,14 @@ from contextlib import closing
 import numpy as np
 
 
-def write_trc(path, samples, order="<", prefix=b"#9000000000", text=b"", gain=0.5, channel=0):
+def write_trc(path, samples, order="<", prefix=b"#9000000000", text=b"", gain=0.5, channel=0, valid=None):
     times = np.arange(2.0 * len(samples)).astype(f"{order}f8").tobytes() if len(samples) > 1 else b""
     header = bytearray(346)
     header[:26] = b"WAVEDESC".ljust(16, b"\0") + b"LECROY_2_3"
     sizes = (346, len(text), 0, len(times), 0, 0, samples.nbytes)
     struct.pack_into(f"{order}2H7I", header, 32, samples.itemsize - 1, order == "<", *sizes)
     struct.pack_into(f"{order}I", header, 116, samples.size)
+    struct.pack_into(f"{order}2i", header, 124, *(valid or (0, samples.size - 1)))
     struct.pack_into(f"{order}I", header, 144, len(samples))
     struct.pack_into(f"{order}f", header, 156, gain)
     struct.pack_into(f"{order}H", header, 344, channel)

@@ -60,27 +60,48 @@ class Waveform(TraceSet):
             raise InputError(f"{path}: the sizes in its header contradict each other")
         self.dtype = np.dtype(f"i{width}")
         self._triggers_at, self._samples_at = start + sum(blocks[:3]), start + sum(blocks[:6])
-        if size - start - blocks[0] in (0, 1, 2):  # a line end may follow
-            self.warnings.append("the file is a header alone: its samples are missing")
-            return
-        self.n_samples = blocks[6] // width // self.n_traces
+        self._stride, self._skipped = blocks[6] // self.n_traces, 0
         if size < self._samples_at + blocks[6]:
-            index = max(0, size - self._samples_at) // max(1, self.n_samples * width)
+            self._file.seek(start + blocks[0])
+            if self._file.read(3) in (b"", b"\n", b"\r", b"\r\n"):
+                self.warnings.append("the file is a header alone: its samples are missing")
+                return
             raise InputError(
-                f"{path} is truncated: its header claims {self.n_traces} x {self.n_samples} samples, "
-                f"but it ends in trace {index}"
+                f"{path} is truncated: its header claims {self.n_traces} x {self._stride // width} samples, "
+                f"but it ends in trace {max(0, size - self._samples_at) // max(1, self._stride)}"
             )
+        self.n_samples = self._stride // width
         if blocks[3] >= 16 * self.n_traces:
             self.fields = _TRIGGER_FIELDS
         if blocks[7]:
             self.warnings.append("a second array of samples (extrema or a complex FFT) is left out")
+        self._keep_valid(get(124, "i"), get(128, "i"))
+
+    def _keep_valid(self, first: int, last: int) -> None:
+        """Roll mode and an aborted sequence leave padding. The two indices count through all segments."""
+        total, length = self.n_traces * self.n_samples, self.n_samples
+        # Programs other than the scope's often leave both at 0.
+        if not total or (first, last) == (0, 0) or (first <= 0 and last >= total - 1):
+            return
+        marked = f"the header marks only the points {first} to {last} of {total} as valid"
+        start, stop = max(first, 0), min(last + 1, total)
+        if self.n_traces == 1:
+            self._skipped, self.n_samples = start, stop - start
+            self.attributes["time_offset"] += start * self.attributes["sample_interval"]
+            self.warnings.append(f"{marked}: the others are left out")
+        else:
+            start, stop = -(-start // length), stop // length
+            self.warnings.append(f"{marked}: of {self.n_traces} segments, {start} to {stop - 1} are read")
+            self._samples_at += start * self._stride
+            self._triggers_at += start * 16
+            self.n_traces = stop - start
+        if stop <= start:
+            raise InputError(f"{self.path}: {marked}, which leaves no whole trace")
 
     def _read(self, rows: slice, columns: slice) -> Array:
         width = self.dtype.itemsize
-        size = (columns.stop - columns.start) * width
-        raw = read_records(
-            self._file, self._samples_at, self.n_samples * width, rows, columns.start * width, size
-        )
+        first, size = (self._skipped + columns.start) * width, (columns.stop - columns.start) * width
+        raw = read_records(self._file, self._samples_at, self._stride, rows, first, size)
         return raw.view(self.dtype.newbyteorder("<" if self._order == "<" else ">"))
 
     def _field(self, name: str, rows: slice) -> Array:
