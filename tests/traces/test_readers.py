@@ -158,7 +158,7 @@ def test_lecroy(tmp_path, samples, order, dtype):
 @pytest.mark.parametrize("values", [[7], [10], [13, 10]])
 def test_the_shortest_lecroy_waveforms_are_not_bare_headers(tmp_path, values):
     path = write_trc(tmp_path / "a.trc", np.array([values], "i1"))
-    assert read(path).tolist() == [values]
+    assert open_traces(path).read().tolist() == [values]
     path.write_bytes(write_trc(path, np.ones((1, 9), "i1")).read_bytes()[:-9] + b"\r\n")
     assert "header alone" in open_traces(path).warnings[0]
     path.write_bytes(path.read_bytes()[:-2] + b"\1\1")

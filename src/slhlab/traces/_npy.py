@@ -1,5 +1,6 @@
 """NumPy's .npy arrays, in a file or inside a zip archive, read piece by piece."""
 
+import io
 import math
 import os
 import warnings
@@ -18,6 +19,7 @@ from slhlab.traces._export import Export
 
 MAGIC = b"\x93NUMPY"
 _MAX_ZIP_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
+_MAX_HEADER_BYTES = 10_012
 _BLOCK_BYTES = 1 << 20
 _SEEK_BYTES = 16 << 10  # a gap shorter than this is cheaper to read than to skip
 
@@ -61,15 +63,16 @@ class NpyArray:
         self._file = file
         with reading(name), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # NumPy remarks on the headers that Python 2 wrote
-            version = npy_format.read_magic(file)
-            if version == (1, 0):
-                header = npy_format.read_array_header_1_0(file)
+            # NumPy would read as much as a header claims, up to 4 GiB, before it refuses a long one.
+            head = io.BytesIO(file.read(_MAX_HEADER_BYTES))
+            if npy_format.read_magic(head) == (1, 0):
+                header = npy_format.read_array_header_1_0(head)
             else:
-                header = npy_format.read_array_header_2_0(file)
+                header = npy_format.read_array_header_2_0(head)
         self.shape: tuple[int, ...] = header[0]
         self.dtype: np.dtype[Any] = header[2]
         self._transposed = header[1] and len(self.shape) > 1
-        self._start = file.tell()
+        self._start = head.tell()
         if self.dtype.hasobject:
             raise PickledError(
                 f"{name} holds pickled objects (such as rows of unequal length), which slhlab never loads"

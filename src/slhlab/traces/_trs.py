@@ -4,6 +4,10 @@ A header of tag, length and value entries comes first. Then each trace has a tit
 all of fixed size. Version 2 names and types the parts of the data. Everything is little-endian.
 """
 
+# The trsfile package cannot serve here. Version 2.2.6 refuses a description in Windows-1252, a parameter of
+# an unknown type, and the surplus traces of an interrupted capture. It does not say where a file is cut
+# short, and reads 50,000 x 1,000 samples 9 to 20 times more slowly, as it makes an object of each trace.
+
 import io
 import math
 import os
