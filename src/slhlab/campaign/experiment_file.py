@@ -1,6 +1,5 @@
 """Experiments as the command line and TOML files spell them."""
 
-import codecs
 import os
 import re
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from slhlab import slhdsa
+from slhlab._text import decode
 from slhlab.campaign.workers import Execution
 from slhlab.capture import Experiment
 from slhlab.capture.bench.settings import Bench, typed_settings
@@ -71,8 +71,7 @@ def _read(path: Path) -> dict[str, Any]:
     if len(raw) > _LARGEST_FILE:
         raise InputError(f"{path} is too large to be a TOML file of settings")
     try:
-        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as Windows PowerShell writes
-        table = tomllib.loads(raw.decode("utf-16" if utf16 else "utf-8-sig"))
+        table = tomllib.loads(decode(raw))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     return table

@@ -2,13 +2,13 @@
 
 import base64
 import binascii
-import codecs
 import os
 import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from slhlab import _text
 from slhlab._files import atomic_write
 from slhlab.errors import InputError
 from slhlab.slhdsa import _der, _pkix
@@ -41,16 +41,6 @@ def encode_key(key: SecretKey | PublicKey, format: str = "pem") -> bytes:
     lines = [] if key.params.standard else [f"Parameter set: {key.params.label}"]
     lines += [f"-----BEGIN {label}-----", *re.findall(".{1,64}", body), f"-----END {label}-----", ""]
     return "\n".join(lines).encode()
-
-
-def _as_text(data: bytes) -> str:
-    """Whatever the encoding, the characters that matter are ASCII."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    for encoding, zeros in [("utf-16-le", data[1::2]), ("utf-16-be", data[::2])]:
-        if not any(zeros):
-            return data.decode(encoding, errors="replace")
-    return data.decode("utf-8-sig", errors="replace")
 
 
 def _pem_blocks(text: str) -> list[tuple[str, str]]:
@@ -109,7 +99,7 @@ def _looks_like_der(data: bytes) -> bool:
 
 
 def _decode(kind: type[Key], data: bytes, params: Params | None) -> SecretKey | PublicKey:
-    text = _as_text(data)
+    text = _text.decode(data)
     if _BOUNDARY.search(text):
         return _decode_pem(text, _LABEL[kind])
     raw_size = params and params.n * (4 if kind is SecretKey else 2)
@@ -175,7 +165,7 @@ def holds_key(path: Path) -> bool:
     """Whether a file looks like a key in any of KEY_FORMATS, so that other output must not replace it."""
     with path.open("rb") as file:
         data = file.read(_MAX_FILE_BYTES)
-    text = _as_text(data)
+    text = _text.decode(data)
     if any(mark[2].endswith("KEY") for mark in _BOUNDARY.finditer(text)):
         return True
     with suppress(InputError):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import to_json
+from slhlab._text import decode
 from slhlab.errors import InputError, SlhlabError
 
 Array: TypeAlias = NDArray[Any]
@@ -172,10 +173,7 @@ def sample_dtype(dtype: np.dtype[Any], where: object) -> np.dtype[Any]:
 def decode_text(raw: bytes) -> str:
     """Text from a fixed-size slot of a binary file."""
     raw = raw.rstrip(b"\0")
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", "replace")
+    return raw.decode() if raw.isascii() else decode(raw)  # a field may have millions of slots
 
 
 def natural_order(name: str) -> list[str | int]:

@@ -8,6 +8,7 @@ from statistics import median_high
 
 import numpy as np
 
+from slhlab._text import open_text
 from slhlab.errors import InputError
 from slhlab.traces._base import LABELS, Array, ReadOptions, TraceSet, listing
 from slhlab.traces._text import Row, TextTable, is_missing, is_number, parse_number
@@ -209,7 +210,7 @@ class ScopeText(TraceSet):
     def _blocks(self, columns: list[int]) -> Iterator[Array]:
         """Yield these columns of all rows of numbers, some rows at a time."""
         line, count = self._layout.rows[0].line, 0
-        with self._table.open() as file:
+        with open_text(self.path) as file:
             for _ in islice(file, line - 1):
                 pass
             while lines := file.readlines(_BLOCK_CHARACTERS):

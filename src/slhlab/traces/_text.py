@@ -1,24 +1,17 @@
-"""Tables in text files, as instruments, spreadsheets and people save them: encoding, cells and numbers."""
+"""Tables in text files, as instruments, spreadsheets and people save them: cells and numbers."""
 
-import codecs
 import csv
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
+from slhlab._text import open_text
 from slhlab.errors import InputError
 
 _HEAD_ROWS = 400
 _HEAD_CHARACTERS = 1 << 19
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SPELLINGS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u221e": "inf"})
 _PLAIN = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)", re.IGNORECASE)
 # For each decimal mark, a number whose thousands are set apart.
@@ -60,7 +53,7 @@ class Row:
 
 
 class TextTable:
-    """A text file whose encoding and delimiter have been worked out.
+    """A text file whose delimiter has been worked out.
 
     Attributes:
         delimiter: None where blanks separate the cells.
@@ -70,11 +63,14 @@ class TextTable:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._encoding = _encoding(path)
         self._lines: list[tuple[int, str]] = []
         self.comments: list[tuple[int, str]] = []
         declared, size = None, 0
-        with self.open() as file:
+        with open_text(self.path) as file:
+            start = file.read(1 << 16)
+            if start.count("\0") > max(4, len(start) / 1000):  # some scopes leave a NUL after their name
+                raise InputError(f"{path} is neither text nor a binary format that slhlab reads")
+            file.seek(0)
             for number, line in enumerate(file, 1):
                 if found := re.fullmatch(r'"?sep=(.)"?\s*', line, re.IGNORECASE):
                     declared = found[1]
@@ -93,9 +89,6 @@ class TextTable:
         self.delimiter = delimiter
         self.head = list(self.split(self._lines))
 
-    def open(self) -> TextIO:
-        return self.path.open(encoding=self._encoding, errors="replace")
-
     def split(self, lines: Iterable[tuple[int, str]]) -> Iterator[Row]:
         for number, line in lines:
             if is_comment(line):
@@ -111,32 +104,13 @@ class TextTable:
                 yield Row(number, cells)
 
     def rows(self, first_line: int) -> Iterator[Row]:
-        with self.open() as file:
+        with open_text(self.path) as file:
             yield from self.split(entry for entry in enumerate(file, 1) if entry[0] >= first_line)
 
 
 def is_comment(line: str) -> bool:
     """A spreadsheet's #N/A or #DIV/0! is a bad value, and a lone # heads a column of row numbers."""
     return line.startswith(("#", "%", "```")) and not re.match(r"#(N/A|NV|[A-Z/0]+[!?]|[,;\t])", line)
-
-
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        start = file.read(1 << 16)
-    for mark, name in _MARKS:
-        if start.startswith(mark):
-            return name
-    if b"\0" in start:
-        for name, high_bytes in (("utf-16-le", start[1::2]), ("utf-16-be", start[::2])):
-            if high_bytes.count(0) > 0.9 * len(high_bytes) > start.count(0) / 2:
-                return name
-        if start.count(0) > max(4, len(start) / 1000):  # some scopes leave a NUL after their name
-            raise InputError(f"{path} is neither text nor a binary format that slhlab reads")
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
 
 
 def _delimiter(lines: list[str]) -> str | None:
