@@ -1,9 +1,12 @@
 """File output that never leaves a half-written file, and strict JSON."""
 
+import hashlib
 import json
 import math
 import os
+import re
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,10 +20,11 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
         yield path
         return
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+    partial = target.with_name(f".{name_digest(target)[:6]}{secrets.token_hex(3)}.partial")
     try:
-        partial.touch(mode, exist_ok=False)
-        yield partial
+        with open(os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode), "rb") as held:
+            _try_lock(held, shared=False)  # tells `remove_partials` that its writer lives
+            yield partial
         partial.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, partial, str(partial)):
@@ -29,6 +33,46 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def is_partial(entry: Path) -> bool:
+    return re.fullmatch(r"\.[0-9a-f]{12}\.partial", entry.name) is not None
+
+
+def name_digest(path: Path) -> str:
+    """Stands for a name inside that of a temporary file, which might otherwise grow too long."""
+    return hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]
+
+
+def _try_lock(file: BinaryIO, shared: bool) -> bool:
+    """False only if someone else has the lock. Some systems and network folders have no locks."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+    return True
+
+
+def is_held(path: Path) -> bool:
+    """Whether someone has locked this file. Asking neither makes nor changes it."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return not _try_lock(file, shared=True)
+    return False
+
+
+def remove_partials(path: Path) -> None:
+    """Delete what `replacing` left of a file, or of all in a folder, when its process was killed."""
+    path = Path(os.path.realpath(path))
+    folder, start = (path, "") if path.is_dir() else (path.parent, name_digest(path)[:6])
+    for entry in folder.glob(f".{start}*.partial"):
+        if is_partial(entry) and not is_held(entry):
+            with suppress(OSError):
+                entry.unlink()
 
 
 @contextmanager

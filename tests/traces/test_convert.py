@@ -128,6 +128,72 @@ def test_unrelated_folders_and_unknown_suffixes_are_refused(cli, store, tmp_path
     cli("convert", store, tmp_path / "a.xlsx").assert_error(2, "cannot write .xlsx")
 
 
+@pytest.mark.parametrize(
+    ("out", "note"),
+    [
+        ("a.zarr", "a.zarr/notes.txt"),
+        ("a.zarr", "a.zarr/traces/why.md"),
+        ("a.zarr", "a.zarr/fields/key/plots/a.png"),
+        ("a.cwp", "a_data/traces/notes.txt"),
+    ],
+)
+def test_force_keeps_what_a_user_put_inside_a_set(cli, store, tmp_path, snapshot, out, note):
+    cli("convert", store, tmp_path / out)
+    (tmp_path / note).parent.mkdir(exist_ok=True)
+    (tmp_path / note).write_text("precious")
+    before = snapshot(tmp_path)
+    cli("convert", store, tmp_path / out, "--force").assert_error(2, note.partition("/")[2])
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("suffix", ["", *SUFFIXES])
+def test_force_keeps_a_file_that_is_no_set(cli, store, tmp_path, suffix):
+    (tmp_path / f"key{suffix}").write_text("-----BEGIN PRIVATE KEY-----")
+    cli("convert", store, tmp_path / f"key{suffix}", "--force").assert_error(2, "is not a trace set")
+
+
+def test_force_keeps_the_labels(cli, store, tmp_path, snapshot):
+    for name in ("a.npy", "b.labels.npy"):
+        np.save(tmp_path / name, np.arange(40) % 2)
+    before = snapshot(tmp_path)
+    for labels, out in (("a.npy", "a.npy"), ("b.labels.npy", "b.npy")):
+        outcome = cli("convert", store, tmp_path / out, "--labels", tmp_path / labels, "--force")
+        outcome.assert_error(2, "is the source")
+    cli("convert", store, tmp_path / "b.npy", "--force").assert_error(2, "b.labels.npy exists")
+    assert snapshot(tmp_path) == before
+
+
+def test_a_store_that_is_being_written_is_left_alone(cli, store, samples, tmp_path):
+    program = """
+import sys
+from slhlab.traces import StoreWriter
+with StoreWriter(sys.argv[1]) as writer:
+    writer.append([[1, 2]])
+    print(flush=True)
+    sys.stdin.read()
+    writer.append([[3, 4]])
+"""
+    live, pipe = tmp_path / "live", subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", program, live], stdin=pipe, stdout=pipe) as child:
+        child.stdout.readline()
+        for out in (live, live / "inner.npy"):
+            cli("convert", store, out, "--force").assert_error(2, "another process is writing")
+    assert open_traces(live).read().tolist() == [[1, 2], [3, 4]]
+    assert cli("convert", store, live, "--force", "--json").json["n_traces"] == 40
+
+
+def test_a_killed_conversion_leaves_nothing_after_the_rerun(cli, store, tmp_path):
+    program = (
+        "import os, sys; from slhlab.cli import main; from slhlab.traces import StoreWriter\n"
+        "StoreWriter.append = lambda *_, **__: os._exit(0); main(sys.argv[1:])"
+    )
+    out = tmp_path / "to" / "a.zarr"
+    subprocess.run([sys.executable, "-c", program, "convert", store, out], check=True)
+    assert os.listdir(out.parent) and not out.exists()
+    assert cli("convert", store, out).status == 0
+    assert os.listdir(out.parent) == ["a.zarr"]
+
+
 def test_a_copied_project_keeps_the_segments_that_it_lists(cli, store, tmp_path, snapshot):
     cli("convert", store, tmp_path / "a.cwp")
     shutil.copy(tmp_path / "a.cwp", tmp_path / "copy.cwp")

@@ -196,6 +196,7 @@ def _open_project(path: Path, files: _Files, project: str) -> TraceSet:
         raise InputError(f"{path} lists no enabled trace segment")
     traces = _join(path, files, configs)
     traces._elsewhere = [files.root / config for config in configs]
+    traces._elsewhere.append(files.root / f"{project[: -len('.cwp')]}_data")
     if disabled:
         traces.warnings.append(f"disabled in the project, and so left out: {listing(disabled)}")
     return traces
@@ -241,6 +242,13 @@ def open_file(path: Path) -> TraceSet | None:
         return _Segment(files, path.name)
     config = f"config_{path.name.removesuffix('traces.npy')}.cfg"
     return _join(path, files, [config]) if path.name.endswith("traces.npy") and files.exists(config) else None
+
+
+def is_part_of_project(data: Path, file: Path) -> bool:
+    """Whether a file below a project's folder X_data belongs to a segment."""
+    arrays = "|".join(("traces", "knownkey", *_FIELDS, re.escape(_EXTRA) + "[^/]+"))
+    own = rf"traces/(config_[^/]*\.cfg|[^/]*({arrays})\.npy|[^/]*{ATTRIBUTES}\.json)"
+    return re.fullmatch(own, file.relative_to(data).as_posix()) is not None
 
 
 def write_project(export: Export, path: Path) -> None:

@@ -4,21 +4,23 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from slhlab import _guard
 from slhlab._progress import progress
 from slhlab.errors import InputError
-from slhlab.traces._base import TraceSet
-from slhlab.traces._chipwhisperer import write_project
+from slhlab.traces._base import TraceSet, listing
+from slhlab.traces._chipwhisperer import is_part_of_project, write_project
 from slhlab.traces._chunks import sync_folder
 from slhlab.traces._export import Export
 from slhlab.traces._hdf5 import write_hdf5
 from slhlab.traces._npy import write_npy, write_npz
-from slhlab.traces._store import StoreWriter, is_store
+from slhlab.traces._store import StoreWriter, is_part_of_store, is_store
 from slhlab.traces._trs import write_trs
 
 
@@ -57,6 +59,19 @@ _WRITERS: dict[str, Callable[[Export, Path], None]] = {
     ".hdf5": write_hdf5,
     ".cwp": write_project,
 }
+_SIGNATURES = {  # how a file of each format starts
+    write_npy: rb"\A\x93NUMPY",
+    write_npz: rb"\APK",
+    write_trs: rb"\A[\x41-\x77][\0-\x08\x81-\x84]|\x41\x04.{4}\x42\x04",
+    write_hdf5: rb"\x89HDF\r\n",
+    write_project: rb"\[Trace Management\]",
+}
+_LITTER = (".DS_Store", "Thumbs.db")  # of file browsers
+
+
+def files_of(traces: TraceSet) -> list[Path]:
+    """The files and folders that a set is read from, as inputs for the guard."""
+    return [traces.path, *traces._elsewhere]
 
 
 def convert(
@@ -75,7 +90,8 @@ def convert(
         source: The set to copy.
         out: .zarr or no suffix for a store; .npy, .npz, .trs, .ets, .h5, .hdf5 or .cwp.
         labels: A class for each trace, stored as the field "labels".
-        overwrite: Replace an earlier output. The source and unrelated folders are never replaced.
+        overwrite: Replace a set of the same format, unless it is the source, is being written, or holds
+            files of other kinds.
         lossy: Let a .trs file round samples to float32, where it has no other way to hold them.
     """
     out = Path(out)
@@ -90,48 +106,50 @@ def convert(
     classes = None if labels is None else np.asarray(labels)
     if classes is not None and classes.shape != (source.n_traces,):
         raise InputError(f"there are {classes.size} labels, but {source.path} has {source.n_traces} traces")
-    targets = [out]
-    if writer is write_project:
-        targets.insert(0, out.with_name(f"{out.stem}_data"))
-    elif writer is write_npy:
-        targets.insert(0, out.with_suffix(".labels.npy"))
-    for target in reversed(targets):
-        _check_target(source, target, out, overwrite)
-
-    out.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with (
-            tempfile.TemporaryDirectory(".partial", ".", out.parent) as staging,
-            progress("Converting", source.n_traces) as advance,
-        ):
-            export = Export(source, classes, lossy, advance)
-            writer(export, Path(staging, out.name))
-            _publish(Path(staging), targets)
-    except OSError as error:
-        if error.errno and (error.filename is None or ".partial" in str(error.filename)):
-            raise OSError(error.errno, os.strerror(error.errno), str(out)) from error
-        raise
+    targets = _targets(out)
+    check_output(out, files_of(source), overwrite)
+    with _guard.staging(out) as folder, progress("Converting", source.n_traces) as advance:
+        export = Export(source, classes, lossy, advance)
+        writer(export, folder / out.name)
+        with ExitStack() as lock:
+            if is_store(out):
+                lock.enter_context(_guard.locked(out))
+            check_output(out, (), overwrite)  # much can have happened during a long conversion
+            _publish(folder, targets)
     return Conversion(
         tuple(target for target in reversed(targets) if target.exists()), tuple(export.warnings)
     )
 
 
-def _check_target(source: TraceSet, target: Path, out: Path, overwrite: bool) -> None:
-    there, here = target.resolve(), source.path.resolve()
-    holds = any(part.resolve().is_relative_to(there) for part in (here, *source._elsewhere))
-    if holds or (target.exists() and target.samefile(here)):
-        raise InputError(f"{target} is the source, or holds it: choose another path")
-    if there.is_relative_to(here) or (
-        here.suffix == ".cwp" and there.is_relative_to(here.with_name(f"{here.stem}_data"))
-    ):
-        raise InputError(f"{target} lies inside the source, and would change it: choose another path")
-    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
-        return
-    replaceable = is_store(target) or (target != out and out.is_file() and (target / "traces").is_dir())
-    if not target.is_file() and not replaceable:
-        raise InputError(f"{target} exists and is not a trace set: choose another path")
-    if not overwrite:
-        raise InputError(f"{target} exists: choose another path, or replace it with --force")
+def _targets(out: Path) -> list[Path]:
+    """What is written, in order: `out` itself comes last."""
+    if out.suffix.lower() == ".cwp":
+        return [out.with_name(f"{out.stem}_data"), out]
+    return [out.with_suffix(".labels.npy"), out] if out.suffix.lower() == ".npy" else [out]
+
+
+def check_output(out: Path, inputs: _guard.Inputs, overwrite: bool) -> None:
+    """Refuse to write a set at `out`, and what goes beside it, where that would lose anything else."""
+    inputs = list(inputs)
+    for target in reversed(_targets(out)):
+        _guard.check_inputs(target, inputs)
+        _guard.check_unlocked(target)
+        if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+            continue
+        signature = _SIGNATURES.get(_WRITERS.get(out.suffix.lower(), _write_store))
+        if target.is_file():
+            ours = not target.stat().st_size or (signature and _guard.matches(target, signature))
+        else:
+            ours = is_store(target) or (target != out and (target / "traces").is_dir())
+        if not ours or not out.exists():
+            raise InputError(f"{target} exists and is not a trace set of that format: choose another path")
+        belongs = is_part_of_store if is_store(target) else is_part_of_project
+        files = (file for file in target.rglob("*") if file.is_symlink() or not file.is_dir())
+        if strays := sorted(f for f in files if not belongs(target, f) and f.name not in _LITTER):
+            names = listing(file.relative_to(target) for file in strays)
+            raise InputError(f"{target} also holds {names}: move that away, or choose another path")
+        if not overwrite:
+            raise InputError(f"{target} exists: choose another path, or replace it with --force")
 
 
 def _publish(staging: Path, targets: list[Path]) -> None:
@@ -146,4 +164,4 @@ def _publish(staging: Path, targets: list[Path]) -> None:
             shutil.move(target, tempfile.mkdtemp(dir=staging))
         if new.exists():
             new.replace(target)
-    sync_folder(staging.parent)
+    sync_folder(targets[-1].parent)

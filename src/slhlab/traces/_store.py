@@ -10,22 +10,22 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-import filelock
 import numpy as np
 from numpy.typing import ArrayLike
 
 from slhlab import __version__
-from slhlab._files import to_json
+from slhlab._files import is_partial, to_json
+from slhlab._guard import LOCK, locked
 from slhlab.errors import InputError, ToolError
 from slhlab.traces._base import LABELS, Array, TraceSet, escape_name, reading, sample_dtype
 from slhlab.traces._chunks import METADATA, Appender, ChunkedArray, data_type, write_metadata
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "slhlab_store"
-_LOCK = ".lock"
 _CHUNK_BYTES = 2 << 20
 _FIELD_CHUNK_BYTES = 256 << 10
 _MAX_CHUNK_ROWS = 4096
@@ -62,6 +62,13 @@ def _load_arrays(path: Path) -> tuple[ChunkedArray | None, dict[str, ChunkedArra
         if field.shape[0] < traces.shape[0]:
             raise InputError(f"{path}: field {name} has {field.shape[0]} rows for {traces.shape[0]} traces")
     return traces, fields
+
+
+def is_part_of_store(path: Path, file: Path) -> bool:
+    """Whether a StoreWriter can have made this file below `path`."""
+    array = rf"(traces|fields/[^/]+)/(c(\.\d+)+|{METADATA})"
+    own = re.fullmatch(rf"{LOCK}|(fields/)?{METADATA}|{array}", file.relative_to(path).as_posix())
+    return own is not None or is_partial(file)
 
 
 def _field_folder(path: Path, name: str) -> Path:
@@ -121,16 +128,10 @@ class StoreWriter:
         self._committed_at = time.monotonic()
         self._refuse_foreign()
         self.path.mkdir(parents=True, exist_ok=True)
-        self._lock = filelock.FileLock(self.path / _LOCK, thread_local=False)
-        try:
-            self._lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise InputError(f"another process is writing to {self.path}") from None
-        try:
+        with ExitStack() as lock:
+            lock.enter_context(locked(self.path))
             self._open(_as_json(settings), _as_json({"slhlab": __version__, **(provenance or {})}))
-        except BaseException:
-            self._lock.release()
-            raise
+            self._lock = lock.pop_all()
         self._committed = self.n_traces
 
     @property
@@ -203,7 +204,7 @@ class StoreWriter:
                 self.commit()
         finally:
             self._usable = False
-            self._lock.release()
+            self._lock.close()
 
     def __enter__(self) -> Self:
         return self
@@ -220,7 +221,7 @@ class StoreWriter:
             _load_attributes(self.path)  # not even a lock file goes into a store of a newer version
         elif self.path.exists() and (
             not self.path.is_dir()
-            or any(entry.name != _LOCK and not _is_partial(entry) for entry in self.path.iterdir())
+            or any(entry.name != LOCK and not is_partial(entry) for entry in self.path.iterdir())
         ):
             raise InputError(f"{self.path} exists and is not a trace store: choose another path")
 
@@ -239,7 +240,7 @@ class StoreWriter:
         if traces:
             self._traces = Appender(traces, traces.shape[0])
             self._fields = {name: Appender(array, traces.shape[0]) for name, array in fields.items()}
-        for leftover in filter(_is_partial, self.path.rglob(".*.partial")):
+        for leftover in filter(is_partial, self.path.rglob(".*.partial")):
             leftover.unlink()
         resumed = self._attributes.get("resumed", [])
         if provenance != (resumed[-1] if resumed else self._attributes)["provenance"]:
@@ -297,10 +298,6 @@ class StoreWriter:
 def _chunk_height(budget: int, row_bytes: int) -> int:
     """A power of two, so that batches of the usual sizes line up with chunks."""
     return 1 << (max(1, min(budget // row_bytes, _MAX_CHUNK_ROWS)).bit_length() - 1)
-
-
-def _is_partial(entry: Path) -> bool:
-    return re.fullmatch(r"\.[0-9a-f]{12}\.partial", entry.name) is not None
 
 
 def _as_json(values: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def convert(
     channel: ChannelOption = None,
     dtype: DtypeOption = None,
     decimal: DecimalOption = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace OUT if it exists.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the trace set at OUT.")] = False,
     lossy: Annotated[bool, typer.Option("--lossy", help="Let a .trs file round samples to float32.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -45,8 +45,11 @@ def convert(
       slhlab convert scope_exports/ traces.trs --labels labels.csv
     """
     from slhlab import traces as library
+    from slhlab.traces._convert import check_output
 
     with library.open_traces(path, channel=channel, dtype=dtype, decimal=decimal) as source:
+        if labels is not None and out.name:
+            check_output(out, [path, labels], force)
         asked = labels is not None or label_field is not None
         classes = library.load_labels(source, labels, label_field) if asked else None
         done = library.convert(source, out, labels=classes, overwrite=force, lossy=lossy)
