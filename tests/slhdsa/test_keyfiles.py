@@ -1,14 +1,25 @@
 import base64
+import hashlib
 import os
 from dataclasses import replace
 
 import pytest
+from asn1crypto.core import ObjectIdentifier
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from slhdsa.signer_support import TINY, seeded_key
 
 from slhlab import InputError
-from slhlab.slhdsa import PublicKey, SecretKey, read_public_key, read_secret_key, sign, write_key_pair
-from slhlab.slhdsa import _der as der
-from slhlab.slhdsa.keyfiles import KEY_FORMATS, decode_key, encode_key, holds_key
+from slhlab.slhdsa import (
+    PublicKey,
+    SecretKey,
+    read_public_key,
+    read_secret_key,
+    sign,
+    sign_internal,
+    write_key_pair,
+)
+from slhlab.slhdsa.keyfiles import KEY_FORMATS, decode_key, encode_key, holds_key, is_signature
 
 KEY = seeded_key("shake-128f")
 PEM, PUBLIC_PEM = encode_key(KEY), encode_key(KEY.public_key)
@@ -16,10 +27,14 @@ DER, RAW = encode_key(KEY, "der"), KEY.to_bytes()
 SHAKE_128F = "2.16.840.1.101.3.4.3.27"
 
 
+def element(tag, *parts):
+    content = b"".join(parts)
+    return bytes([tag, *[0x81] * (len(content) > 127), len(content)]) + content
+
+
 def pkcs8(oid=SHAKE_128F, raw=RAW, version=0, parameters=b"", extra=b""):
-    algorithm = der.encode(der.SEQUENCE, der.encode_oid(oid), parameters)
-    number = der.encode(der.INTEGER, bytes([version]))
-    return der.encode(der.SEQUENCE, number, algorithm, der.encode(der.OCTET_STRING, raw), extra)
+    algorithm = element(0x30, ObjectIdentifier(oid).dump(), parameters)
+    return element(0x30, element(2, bytes([version])), algorithm, element(4, raw), extra)
 
 
 def pem(label, data=b"body"):
@@ -46,7 +61,10 @@ ACCEPTED = {
     "one line": PEM.replace(b"\n", b""),
     "among other blocks": pem("CERTIFICATE") + PUBLIC_PEM + PEM,
     "twice": PEM + PEM,
-    "with its public key": pkcs8(version=1, extra=der.encode(0x81, b"\0", RAW[32:])),
+    "with its public key": pkcs8(version=1, extra=element(0x81, b"\0", RAW[32:])),
+    "with attributes": pkcs8(extra=element(0xA0, element(0x30, b"\6\3\x55\x1d\x0f\x31\4\3\2\7\x80"))),
+    "with no attributes": pkcs8(version=1, extra=element(0xA0) + element(0x81, b"\0", RAW[32:])),
+    "raw in PEM": pem("RAW:SLH_DSA_SHAKE_128f PRIVATE KEY", RAW),
     "DER in hex": DER.hex().encode(),
     "upper-case hex": b"\xef\xbb\xbf0X" + RAW.hex().upper().encode() + b"\r\n",
     "hex with colons": RAW.hex(":").encode(),
@@ -90,8 +108,11 @@ REFUSED = [
     (pkcs8("1.2.3.4"), None, "OID 1.2.3.4, not SLH-DSA"),
     (pkcs8(parameters=b"\5\0"), None, "takes none"),
     (pem("PRIVATE KEY", pkcs8(version=2)), None, "unknown PKCS#8 version"),
-    (pkcs8(version=1, extra=der.encode(0x81, bytes(33))), None, "does not belong"),
+    (pkcs8(version=1, extra=element(0x81, bytes(33))), None, "does not belong"),
     (encode_key(seeded_key(TINY), "der").replace(b"\2\1\1\x0c", b"\2\1\2\x0c"), None, "newer format"),
+    (pkcs8("2.16.840.1.101.3.4.3.42"), None, "fixed pre-hash"),
+    (pem("RAW:SLH_DSA_SHAKE_128f PUBLIC KEY", RAW[32:]), None, "this is a public key"),
+    (pem("PRIVATE KEY", b"\x3f" + b"\xff" * 500_000), None, "too large to be a key"),
     (bytes(2**20 + 1), None, "too large"),
 ]
 
@@ -105,6 +126,53 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, data, params, cause):
     assert "\n" not in str(caught.value)
 
 
+@settings(derandomize=True, deadline=None, database=None, max_examples=400)
+@given(st.sampled_from([KEY, KEY.public_key, seeded_key(TINY)]), st.sampled_from(KEY_FORMATS), st.data())
+def test_any_damage_gives_a_key_or_one_line(key, format, data):
+    content = bytearray(encode_key(key, format))
+    edits = st.tuples(st.integers(0, len(content)), st.integers(0, 2), st.binary(max_size=2))
+    for at, cut, new in data.draw(st.lists(edits, max_size=3)):
+        content[at : at + cut] = new
+    try:
+        found = decode_key(type(key), bytes(content), key.params)
+    except InputError as error:
+        assert len(str(error).splitlines()) == 1
+        assert content != encode_key(key, format)
+    else:
+        assert found.params == key.params
+        assert found == key or content != encode_key(key, format)
+
+
+def test_verify_takes_digests_internal_messages_and_keys_tied_to_a_prehash(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    public, digest = encode_key(KEY.public_key, "der"), hashlib.shake_128(b"image").digest(32)
+    files = {
+        "pk": public,
+        "tied": public.replace(b"\4\3\x1b", b"\4\3\x2a"),
+        "image": b"image",
+        "digest": digest,
+        "sum": digest.hex().encode() + b"  image\n",
+        "other": digest[::-1],
+        "hashed": sign(KEY, b"image", context=b"c", prehash="shake-128", deterministic=True),
+        "bare": sign_internal(KEY, b"image"),
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+
+    def verify(pub, message, sig, options):
+        return cli("verify", "--pub", pub, "--in", message, "--sig", sig, *options.split())
+
+    hashed = "--context c --prehash SHAKE128"
+    assert verify("tied", "image", "hashed", hashed).status == 0
+    for name, status in (("digest", 0), ("sum", 0), ("other", 1), ("image", 2)):
+        assert verify("pk", name, "hashed", f"{hashed} --digest").status == status
+    assert [verify("pk", "image", "bare", option).status for option in ("--internal", "")] == [0, 1]
+    for options in ("", "--prehash sha2-256", "--internal"):
+        verify("tied", "image", "hashed", options).assert_error(2, "--prehash shake-128 only")
+    verify("pk", "digest", "hashed", "--digest").assert_error(2, "needs --prehash")
+    verify("pk", "image", "bare", "--internal --context c").assert_error(2, "takes no context")
+
+
 def test_a_public_key_must_be_one():
     with pytest.raises(InputError, match="this is a secret key"):
         decode_key(PublicKey, PEM)
@@ -114,7 +182,7 @@ def test_a_public_key_must_be_one():
 
 def test_only_the_public_half_of_a_keccak_prf_key_is_standard():
     key = seeded_key("sha2-128f-keccak-prf")
-    standard = der.encode_oid("2.16.840.1.101.3.4.3.21")
+    standard = ObjectIdentifier("2.16.840.1.101.3.4.3.21").dump()
     assert standard in encode_key(key.public_key, "der")
     assert standard not in encode_key(key, "der")
     assert b"non-standard" in encode_key(key)
@@ -135,6 +203,10 @@ def test_secret_files_are_private_and_kept(tmp_path):
         write_key_pair(other, secret, tmp_path / "absent/pk", overwrite=True)
     assert (secret.read_bytes(), sorted(os.listdir(tmp_path))) == (PEM, ["pk", "sk"])
 
+    (tmp_path / "notes").write_text("precious")
+    with pytest.raises(InputError, match="not an earlier output"):
+        write_key_pair(other, secret, tmp_path / "notes", overwrite=True)
+
     secret.chmod(0o644)
     write_key_pair(other, secret, public, overwrite=True)
     assert (read_secret_key(secret), secret.stat().st_mode & 0o777) == (other, 0o600)
@@ -149,6 +221,9 @@ def test_a_key_in_any_format_is_told_from_a_signature(tmp_path):
     assert all(map(told, [*keys, *ACCEPTED.values(), pem("RSA PRIVATE KEY"), pkcs8("1.3.101.112")]))
     signature = sign(seeded_key(TINY), b"", deterministic=True)
     assert not any(map(told, [signature, DER[:8] + signature, b"", b"abc", pem("CERTIFICATE")]))
+    for data, expected in ((signature, True), (PEM.ljust(len(signature)), False), (b"notes", False)):
+        (tmp_path / "file").write_bytes(data)
+        assert is_signature(tmp_path / "file", seeded_key(TINY).params) == expected
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no /dev/full")

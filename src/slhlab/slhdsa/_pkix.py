@@ -1,13 +1,20 @@
 """Keys as PKCS#8 (RFC 5958) and SubjectPublicKeyInfo (RFC 5280), in DER."""
 
-from slhlab.errors import InputError
-from slhlab.slhdsa import _der as der
+from typing import Any, NamedTuple
+
+from asn1crypto import core, parser
+
+from slhlab.errors import InputError, SlhlabError
 from slhlab.slhdsa.keys import PublicKey, SecretKey
 from slhlab.slhdsa.params import STANDARD_SETS, Params, get_params
 
 _NIST_SIGNATURES = "2.16.840.1.101.3.4.3"
 _SET_OF = {f"{_NIST_SIGNATURES}.{20 + i}": params for i, params in enumerate(STANDARD_SETS)}
 _OID_OF = {params: oid for oid, params in _SET_OF.items()}
+# HashSLH-DSA has the same sets in the same order, each tied to one pre-hash (RFC 9909).
+_PREHASHES = ["sha2-256"] * 2 + ["sha2-512"] * 4 + ["shake-128"] * 2 + ["shake-256"] * 4
+_PREHASH_OF = {f"{_NIST_SIGNATURES}.{35 + i}": name for i, name in enumerate(_PREHASHES)}
+_SET_OF |= zip(_PREHASH_OF, STANDARD_SETS, strict=True)
 
 # Non-standard sets share one identifier, made from a UUID (X.667), so that no other tool takes them for
 # standard. Its parameters are a format version and the set's name.
@@ -25,9 +32,8 @@ _OTHER_ALGORITHMS = {
     "1.3.101.113": "Ed448",
     **{f"{_NIST_SIGNATURES}.{17 + i}": f"ML-DSA-{size}" for i, size in enumerate((44, 65, 87))},
     **{f"2.16.840.1.101.3.4.4.{1 + i}": f"ML-KEM-{size}" for i, size in enumerate((512, 768, 1024))},
-    **{f"{_NIST_SIGNATURES}.{arc}": "HashSLH-DSA with a fixed pre-hash" for arc in range(35, 47)},
 }
-_EMBEDDED_PUBLIC_KEY = 0x81
+_MAX_BYTES = 64 << 10  # the time to decode a tag or an identifier grows with the square of its length
 
 ENCRYPTED = "the key is encrypted: decrypt it first with `openssl pkey`"
 CERTIFICATE = (
@@ -35,72 +41,94 @@ CERTIFICATE = (
 )
 
 
-def _encode_algorithm(params: Params) -> bytes:
-    if params.standard:
-        return der.encode(der.SEQUENCE, der.encode_oid(_OID_OF[params]))
-    version = der.encode(der.INTEGER, bytes([_VERSION]))
-    name = der.encode(der.UTF8_STRING, params.name.encode())
-    return der.encode(der.SEQUENCE, der.encode_oid(_NON_STANDARD), der.encode(der.SEQUENCE, version, name))
+def _sequence(*fields: tuple[Any, ...]) -> Any:
+    return type("Sequence", (core.Sequence,), {"_fields": list(fields)})
+
+
+_NamedSet = _sequence(("version", core.Integer), ("name", core.UTF8String))
+_Algorithm = _sequence(("oid", core.ObjectIdentifier), ("parameters", core.Any, {"optional": True}))
+_Public = _sequence(("algorithm", _Algorithm), ("key", core.OctetBitString))
+_Secret = _sequence(("version", core.Integer), ("algorithm", _Algorithm), ("key", core.OctetString))
+_INTEGER, _BIT_STRING, _OCTET_STRING, _SEQUENCE, _EMBEDDED_PUBLIC_KEY = 0x02, 0x03, 0x04, 0x30, 0x81
+
+
+class Decoded(NamedTuple):
+    key: SecretKey | PublicKey
+    prehash: str | None = None  # the only one that the key may be used with
 
 
 def encode(key: SecretKey | PublicKey) -> bytes:
-    algorithm = _encode_algorithm(key.params)
-    if isinstance(key, PublicKey):
-        return der.encode(der.SEQUENCE, algorithm, der.encode(der.BIT_STRING, b"\0", key.to_bytes()))
-    version = der.encode(der.INTEGER, b"\0")
-    return der.encode(der.SEQUENCE, version, algorithm, der.encode(der.OCTET_STRING, key.to_bytes()))
+    algorithm: dict[str, Any] = {"oid": _OID_OF.get(key.params, _NON_STANDARD)}
+    if not key.params.standard:
+        algorithm["parameters"] = _NamedSet({"version": _VERSION, "name": key.params.name})
+    fields = {"algorithm": algorithm, "key": key.to_bytes()}
+    return bytes(
+        (_Public(fields) if isinstance(key, PublicKey) else _Secret({"version": 0, **fields})).dump()
+    )
 
 
-def _decode_non_standard(parameters: list[der.Element]) -> Params:
-    fields = der.decode(parameters[0][1]) if der.tags(parameters) == [der.SEQUENCE] else []
-    if der.tags(fields)[:1] == [der.INTEGER] and int.from_bytes(fields[0][1], "big") > _VERSION:
-        raise InputError("the key has a newer format than this slhlab reads: upgrade slhlab")
-    if der.tags(fields) != [der.INTEGER, der.UTF8_STRING]:
-        raise InputError("the key does not name its non-standard parameter set")
-    return get_params(fields[1][1].decode(errors="replace"))
+def is_one_sequence(data: bytes) -> bool:
+    try:
+        core.Sequence.load(data[:_MAX_BYTES], strict=True)
+    except ValueError:
+        return False
+    return True
 
 
-def _decode_algorithm(content: bytes) -> Params:
-    fields = der.decode(content)
-    if der.tags(fields)[:1] != [der.OID]:
-        raise InputError("the key names no algorithm")
-    oid = der.decode_oid(fields[0][1])
+def _decode_algorithm(algorithm: Any) -> tuple[Params, str | None]:
+    oid, parameters = algorithm["oid"].dotted, algorithm["parameters"].dump()
     if oid == _NON_STANDARD:
-        return _decode_non_standard(fields[1:])
+        named = _NamedSet.load(parameters)
+        if core.Integer.load(named.contents).native not in range(_VERSION + 1):
+            raise InputError("the key has a newer format than this slhlab reads: upgrade slhlab")
+        return get_params(named["name"].native), None
     if oid not in _SET_OF:
-        raise InputError(f"the key's algorithm is {_OTHER_ALGORITHMS.get(oid, f'OID {oid}')}, not SLH-DSA")
-    if len(fields) > 1:
+        name = _OTHER_ALGORITHMS.get(oid, f"OID {oid[:80]}")
+        raise InputError(f"the key's algorithm is {name}, not SLH-DSA")
+    if parameters:
         raise InputError("the key's algorithm identifier has parameters, and SLH-DSA takes none")
-    return _SET_OF[oid]
+    return _SET_OF[oid], _PREHASH_OF.get(oid)
 
 
-def _decode_secret(fields: list[der.Element]) -> SecretKey:
-    (_, version), (_, algorithm), (_, raw), *optional = fields
-    params = _decode_algorithm(algorithm)
-    if version not in (b"\0", b"\1"):
+def _decode_secret(fields: list[bytes]) -> SecretKey:
+    info = _Secret(contents=b"".join(fields[:3]))
+    params, prehash = _decode_algorithm(info["algorithm"])
+    if prehash:
+        raise InputError("the key's algorithm is HashSLH-DSA with a fixed pre-hash, not SLH-DSA")
+    if info["version"].native not in (0, 1):
         raise InputError("the key has an unknown PKCS#8 version")
-    key = SecretKey.from_bytes(params, raw)
-    for tag, content in optional:
-        if tag == _EMBEDDED_PUBLIC_KEY and content != b"\0" + key.public_key.to_bytes():
-            raise InputError("the public key inside the PKCS#8 structure does not belong to its secret key")
+    key = SecretKey.from_bytes(params, info["key"].native)
+    public = core.OctetBitString(key.public_key.to_bytes(), implicit=1).dump()
+    if any(field[0] == _EMBEDDED_PUBLIC_KEY and field != public for field in fields[3:]):
+        raise InputError("the public key inside the PKCS#8 structure does not belong to its secret key")
     return key
 
 
-def decode(data: bytes) -> SecretKey | PublicKey:
-    outer = der.decode(data)
-    if der.tags(outer) != [der.SEQUENCE]:
-        raise InputError("the key's DER encoding is not one SEQUENCE")
-    fields = der.decode(outer[0][1])
-    shape = der.tags(fields)
-    if shape[:3] == [der.INTEGER, der.SEQUENCE, der.OCTET_STRING]:
-        return _decode_secret(fields)
-    if shape == [der.SEQUENCE, der.BIT_STRING]:
-        params, bits = _decode_algorithm(fields[0][1]), fields[1][1]
-        if bits[:1] != b"\0":
-            raise InputError("the public key is not a whole number of bytes")
-        return PublicKey.from_bytes(params, bits[1:])
-    if shape == [der.SEQUENCE, der.OCTET_STRING]:
+def decode(data: bytes) -> Decoded:
+    if len(data) > _MAX_BYTES:
+        raise InputError("the file is too large to be a key")
+    if not is_one_sequence(data):
+        raise InputError("the key's DER encoding is cut short, or has bytes after its end")
+    try:
+        fields, rest = [], core.Sequence.load(data).contents
+        while rest:
+            fields.append(rest[: parser.peek(rest)])
+            rest = rest[len(fields[-1]) :]
+        shape = [field[0] for field in fields]
+        if shape[:3] == [_INTEGER, _SEQUENCE, _OCTET_STRING]:
+            return Decoded(_decode_secret(fields))
+        if shape == [_SEQUENCE, _BIT_STRING]:
+            info = _Public.load(data)
+            params, prehash = _decode_algorithm(info["algorithm"])
+            if info["key"].unused_bits:
+                raise InputError("the public key is not a whole number of bytes")
+            return Decoded(PublicKey.from_bytes(params, info["key"].native), prehash)
+    except SlhlabError:
+        raise
+    except Exception as error:  # asn1crypto parses lazily, and raises whatever its code runs into
+        raise InputError("the key's DER encoding is damaged") from error
+    if shape == [_SEQUENCE, _OCTET_STRING]:
         raise InputError(ENCRYPTED)
-    if shape == [der.SEQUENCE, der.SEQUENCE, der.BIT_STRING]:
+    if shape == [_SEQUENCE, _SEQUENCE, _BIT_STRING]:
         raise InputError(CERTIFICATE)
     raise InputError("the key is neither PKCS#8 nor SubjectPublicKeyInfo, so it is not an SLH-DSA key")

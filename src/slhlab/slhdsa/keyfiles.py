@@ -1,20 +1,21 @@
 """Key files: PEM or DER as OpenSSL writes them, and raw or hex bytes of a given parameter set."""
 
-import base64
-import binascii
 import os
 import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from slhlab import _text
+from asn1crypto import pem
+
+from slhlab import _guard, _text
 from slhlab._files import atomic_write
 from slhlab.errors import InputError
-from slhlab.slhdsa import _der, _pkix
+from slhlab.slhdsa import _pkix
+from slhlab.slhdsa._pkix import Decoded
 from slhlab.slhdsa.host import is_consistent
 from slhlab.slhdsa.keys import PublicKey, SecretKey
-from slhlab.slhdsa.params import Params, get_params
+from slhlab.slhdsa.params import NAMED_SETS, Params, get_params
 
 KEY_FORMATS = ("pem", "der", "raw", "hex")
 
@@ -24,7 +25,7 @@ _MAX_FILE_BYTES = 1 << 20
 _RAW_SIZES = (32, 48, 64, 96, 128)  # 2n and 4n bytes; no signature is as short
 _LABEL = {SecretKey: "PRIVATE KEY", PublicKey: "PUBLIC KEY"}
 _NOUN = {SecretKey: "a secret key", PublicKey: "a public key"}
-_BOUNDARY = re.compile(r"-----(BEGIN|END) ([A-Z0-9 ]{1,64})-----")
+_BOUNDARY = re.compile(r"-----(BEGIN|END) ([A-Z0-9 ]{1,64}|RAW:[\w-]{1,32} [A-Z]+ KEY)-----")
 
 
 def encode_key(key: SecretKey | PublicKey, format: str = "pem") -> bytes:
@@ -37,44 +38,45 @@ def encode_key(key: SecretKey | PublicKey, format: str = "pem") -> bytes:
         return key.to_bytes().hex().encode() + b"\n"
     if format == "der":
         return _pkix.encode(key)
-    label, body = _LABEL[type(key)], base64.b64encode(_pkix.encode(key)).decode()
-    lines = [] if key.params.standard else [f"Parameter set: {key.params.label}"]
-    lines += [f"-----BEGIN {label}-----", *re.findall(".{1,64}", body), f"-----END {label}-----", ""]
-    return "\n".join(lines).encode()
+    remark = "" if key.params.standard else f"Parameter set: {key.params.label}\n"
+    return remark.encode() + bytes(pem.armor(_LABEL[type(key)], _pkix.encode(key)))
 
 
-def _pem_blocks(text: str) -> list[tuple[str, str]]:
-    """Labels and bodies. Text between the blocks is ignored (RFC 7468)."""
-    marks = list(_BOUNDARY.finditer(text))
-    blocks = []
-    for begin, end in zip(marks, [*marks[1:], None], strict=True):
-        if begin[1] == "BEGIN":
-            if end is None or (end[1], end[2]) != ("END", begin[2]):
-                raise InputError(f"the PEM block has no END {begin[2]} line: the file is cut short")
-            blocks.append((begin[2], text[begin.end() : end.start()]))
-    return blocks
+def _unarmor(body: str) -> bytes:
+    """asn1crypto wants each boundary on a line of its own, and skips what is not base64."""
+    try:
+        if re.fullmatch(r"[A-Za-z0-9+/]*=*", body):
+            return bytes(pem.unarmor(f"-----BEGIN KEY-----\n{body}\n-----END KEY-----".encode())[2])
+    except ValueError:
+        pass
+    raise InputError("the PEM block is not valid base64")
 
 
-def _decode_pem(text: str, wanted: str) -> SecretKey | PublicKey:
-    blocks = _pem_blocks(text)
-    keys = [block for block in blocks if block[0] in _LABEL.values()]
-    labels = [label for label, _ in blocks]
+def _decode_pem(text: str, kind: type[Key]) -> Decoded:
+    """Text between the blocks is ignored (RFC 7468). A label such as RAW:SET PUBLIC KEY has no DER inside."""
+    _, *parts = _BOUNDARY.split(text)  # for each boundary: BEGIN or END, its label, and what follows
+    blocks = [at for at in range(0, len(parts), 3) if parts[at] == "BEGIN"]
+    labels = [parts[at + 1] for at in blocks]
     if not blocks:
         raise InputError("the PEM block has no BEGIN line")
-    if wanted not in labels and "ENCRYPTED PRIVATE KEY" in labels:
+    keys: dict[str, set[tuple[str, str]]] = {label: set() for label in _LABEL.values()}
+    for at, label in zip(blocks, labels, strict=True):
+        if parts[at + 3 : at + 5] != ["END", label]:
+            raise InputError(f"the PEM block has no END {label} line: the file is cut short")
+        if found := re.fullmatch(r"(?:RAW:(\S+) )?((?:PUBLIC|PRIVATE) KEY)", label):
+            keys[found[2]].add((found[1], "".join(parts[at + 2].split())))
+    if not keys[_LABEL[kind]] and "ENCRYPTED PRIVATE KEY" in labels:
         raise InputError(_pkix.ENCRYPTED)
-    if not keys:
+    kind_found = kind if keys[_LABEL[kind]] else SecretKey if kind is PublicKey else PublicKey
+    if not (bodies := keys[_LABEL[kind_found]]):
         if "CERTIFICATE" in labels[0]:
             raise InputError(_pkix.CERTIFICATE)
         raise InputError(f"the PEM block is labelled {labels[-1]}, so it is not an SLH-DSA key")
-    bodies = {"".join(body.split()) for label, body in keys if label == wanted or wanted not in labels}
     if len(bodies) > 1:
         raise InputError(f"the file holds {len(bodies)} different keys: keep only the one to use")
-    try:
-        data = base64.b64decode(bodies.pop().encode(), validate=True)
-    except binascii.Error:
-        raise InputError("the PEM block is not valid base64") from None
-    return _pkix.decode(data)
+    name, body = bodies.pop()
+    data = _unarmor(body)
+    return Decoded(kind_found.from_bytes(get_params(name), data)) if name else _pkix.decode(data)
 
 
 def _from_hex(text: str) -> bytes | None:
@@ -89,19 +91,15 @@ def _from_hex(text: str) -> bytes | None:
 
 def _looks_like_der(data: bytes) -> bool:
     """A SEQUENCE that starts with a PKCS#8 version or an algorithm identifier."""
-    if len(data) < 2 or data[0] != _der.SEQUENCE:
-        return False
-    content = data[2 + (data[1] & 0x7F if data[1] & 0x80 else 0) :]
-    return (
-        re.match(rb"\x02\x01[\x00\x01]|\x30(.|\x81.|\x82..)[\x06\x30\x02\xa0]", content, re.DOTALL)
-        is not None
-    )
+    length = rb"([\0-\x80]|\x81.|\x82..|\x83...|\x84....)"
+    start = rb"\x30%b(\x02\x01[\0\1]|\x30%b[\x06\x30\x02\xa0])" % (length, length)
+    return re.match(start, data, re.DOTALL) is not None
 
 
-def _decode(kind: type[Key], data: bytes, params: Params | None) -> SecretKey | PublicKey:
+def _decode(kind: type[Key], data: bytes, params: Params | None) -> Decoded:
     text = _text.decode(data)
     if _BOUNDARY.search(text):
-        return _decode_pem(text, _LABEL[kind])
+        return _decode_pem(text, kind)
     raw_size = params and params.n * (4 if kind is SecretKey else 2)
     if len(data) != raw_size and not text.strip():
         raise InputError("the key file is empty")
@@ -111,26 +109,31 @@ def _decode(kind: type[Key], data: bytes, params: Params | None) -> SecretKey | 
             # A raw key may start like DER by chance, but is never a whole, valid structure.
             return _pkix.decode(data)
         except InputError:
-            return kind.from_bytes(params, data)
+            return Decoded(kind.from_bytes(params, data))
     if _looks_like_der(data):
         return _pkix.decode(data)
     if params is None:
         raise InputError("the key is neither PEM nor DER: for a raw or hex key, give its set with --params")
-    return kind.from_bytes(params, data)
+    return Decoded(kind.from_bytes(params, data))
 
 
 def decode_key(kind: type[Key], data: bytes, params: Params | str | None = None) -> Key:
     """A SecretKey or PublicKey from the content of a file. Only raw and hex keys need `params`."""
-    params = None if params is None else get_params(params)
-    key = _decode(kind, data, params)
+    return _decode_as(kind, data, None if params is None else get_params(params))[0]
+
+
+def _decode_as(kind: type[Key], data: bytes, params: Params | None) -> tuple[Key, str | None]:
+    key, prehash = _decode(kind, data, params)
     if not isinstance(key, kind):
         raise InputError(f"this is {_NOUN[type(key)]}, but {_NOUN[kind]} is needed")
     if params and key.params != (params if kind is SecretKey else params.public):
         raise InputError(f"the key is for {key.params.label}, not {params.label}")
-    return key
+    return key, prehash
 
 
-def _read(kind: type[Key], path: os.PathLike[str] | str, params: Params | str | None) -> Key:
+def _read(
+    kind: type[Key], path: os.PathLike[str] | str, params: Params | str | None
+) -> tuple[Key, str | None]:
     params = None if params is None else get_params(params)
     try:
         with open(path, "rb") as file:
@@ -140,14 +143,14 @@ def _read(kind: type[Key], path: os.PathLike[str] | str, params: Params | str | 
     try:
         if len(data) > _MAX_FILE_BYTES:
             raise InputError("the file is too large to be a key")
-        return decode_key(kind, data, params)
+        return _decode_as(kind, data, params)
     except InputError as error:
         raise InputError(f"{os.fspath(path)}: {error}") from None
 
 
 def read_secret_key(path: os.PathLike[str] | str, params: Params | str | None = None) -> SecretKey:
     """Read a secret key in any format, and check that its PK.root follows from its seeds."""
-    key = _read(SecretKey, path, params)
+    key, _ = _read(SecretKey, path, params)
     if not is_consistent(key):
         raise InputError(
             f"{os.fspath(path)}: PK.root does not follow from the seeds: "
@@ -158,7 +161,17 @@ def read_secret_key(path: os.PathLike[str] | str, params: Params | str | None = 
 
 def read_public_key(path: os.PathLike[str] | str, params: Params | str | None = None) -> PublicKey:
     """Read a public key in any format."""
+    return _read(PublicKey, path, params)[0]
+
+
+def read_verifying_key(path: Path, params: Params | str | None = None) -> tuple[PublicKey, str | None]:
+    """A public key, and the pre-hash that its file ties it to, if any."""
     return _read(PublicKey, path, params)
+
+
+def is_signature(path: Path, params: Params) -> bool:
+    """Whether a file may be an earlier signature, of this set or a named one. Only its size can tell."""
+    return path.stat().st_size in {each.sig_bytes for each in (params, *NAMED_SETS)} and not holds_key(path)
 
 
 def holds_key(path: Path) -> bool:
@@ -170,7 +183,7 @@ def holds_key(path: Path) -> bool:
         return True
     with suppress(InputError):
         data = _from_hex(text) or data
-        return len(data) in _RAW_SIZES or (_looks_like_der(data) and len(_der.decode(data)) == 1)
+        return len(data) in _RAW_SIZES or (_looks_like_der(data) and _pkix.is_one_sequence(data))
     return False
 
 
@@ -178,10 +191,7 @@ def check_key_paths(secret_path: Path, public_path: Path | None, overwrite: bool
     """Refuse the paths that `write_key_pair` would, before a slow key generation rather than after it."""
     paths = [secret_path] if public_path is None else [secret_path, public_path]
     for path in paths:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder, not a file")
-        if not path.parent.is_dir():
-            raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+        _guard.check_file(path, ours=holds_key if overwrite else Path.exists)
         # The public path is guarded too: it may hold a secret key, if the two were mixed up.
         if path.is_file() and not overwrite:
             raise InputError(f"{path} exists, and a key file is not overwritten without --force")
