@@ -2,14 +2,43 @@
 
 import json
 import os
+import random
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+import hypothesis
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from slhlab import ToolError
 from slhlab.cli import main
 from slhlab.slhdsa.openssl import find_openssl
+
+hypothesis.settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("repeatable")
+# Hypothesis also draws the constants of whatever modules are loaded, so its examples would depend on which
+# other tests run. It has no setting for that.
+if hasattr(providers, "_get_local_constants"):
+    providers._get_local_constants = lambda: providers._local_constants
+
+
+@pytest.fixture(autouse=True)
+def repeatable_secrets(request):
+    """Keys, hedging and masks that slhlab takes from the system follow from the test's name instead."""
+    stream = random.Random(request.node.name)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(secrets, "token_bytes", lambda count=None: stream.randbytes(count or 32))
+        patch.setattr(secrets, "randbits", stream.getrandbits)
+        # Names of temporary files stay out of the stream, since timing decides how many there are.
+        patch.setattr(secrets, "token_hex", lambda count=None: os.urandom(count or 32).hex())
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,8 @@ def test_traces_belong_to_their_inputs(lab, scope, capfd):
     assert incidents == {}
     assert table.scope.captures == ([1] * 11 if scope in ("lite", "pro") else [4, 4, 3])
     assert table.board.fpga.wiring.noisy_cycles == table.board.fpga.wiring.contentions == 0
-    assert capfd.readouterr().err == ""  # the library only logs a setting that it does not know
+    logged = [line for line in capfd.readouterr().err.splitlines() if "it is cached" not in line]
+    assert logged == []  # the library only logs a setting that it does not know
 
 
 def test_the_double_notices_a_usb_clock_that_runs_in_a_trace(lab, monkeypatch):

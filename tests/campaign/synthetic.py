@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +22,8 @@ class Synthetic:
     fail_at: int | None = None
     pause: float = 0
     simulated: bool = True
+    gate: tuple[int, str] | None = None
+    """A trace that is not made until this file exists, so that a campaign cannot outrun its test."""
     name = "synthetic"
 
     @property
@@ -39,6 +42,9 @@ class Synthetic:
         if any(each.number == self.fail_at for each in inputs):
             raise ToolError("the cable came loose")
         time.sleep(self.pause)
+        if self.gate and any(each.number == self.gate[0] for each in inputs):
+            while not Path(self.gate[1]).exists():
+                time.sleep(0.01)
         traces = np.zeros((len(inputs), self.n_samples), np.uint16)
         traces[:, :32] = [np.frombuffer(each.message, np.uint8) for each in inputs]
         traces[:, LEAKING_SAMPLE] = [each.sk_seed[0] + each.opt_rand[0] for each in inputs]
@@ -53,7 +59,6 @@ def source(traces, **backend):
 
 if __name__ == "__main__":  # a campaign in a process of its own, to be killed or measured
     import json
-    from pathlib import Path
 
     command, out, settings = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
     execution = campaign.Execution(2, checkpoint_seconds=settings.pop("checkpoint_seconds", 0))

@@ -62,9 +62,19 @@ class Cluster:
 
 
 def kill_at_first_checkpoint(process, out):
-    thread = threading.Thread(target=lambda: (wait_until((out / "checkpoint.npz").exists), process.kill()))
-    thread.start()
-    return thread
+    """Return a source whose last trace waits until the process is dead."""
+    gate = out.with_suffix(".killed")
+
+    def kill():
+        try:
+            wait_until((out / "checkpoint.npz").exists)
+            process.kill()
+            process.wait()
+        finally:
+            gate.touch()
+
+    threading.Thread(target=kill).start()
+    return source(10_000, noise=3, pause=0.03, gate=(9_999, str(gate)))
 
 
 def test_a_cluster_gives_the_same_bits_as_one_worker_whatever_dies(tmp_path, cli, no_plots):
@@ -89,13 +99,12 @@ def test_a_cluster_gives_the_same_bits_as_one_worker_whatever_dies(tmp_path, cli
             tvla(source(100, fail_at=50), tmp_path / "failing", remote)
 
         tvla(source(10_000, noise=3), tmp_path / "expected", Execution(1))
-        slow = source(10_000, noise=3, pause=0.03)
-        kill_at_first_checkpoint(running.workers[0], tmp_path / "lost-worker")
+        slow = kill_at_first_checkpoint(running.workers[0], tmp_path / "lost-worker")
         assert tvla(slow, tmp_path / "lost-worker", remote).assessment.n_traces == 10_000
         assert running.workers[0].poll() is not None
         assert same_t("expected", "lost-worker")
 
-        kill_at_first_checkpoint(running.scheduler, tmp_path / "lost-scheduler")
+        slow = kill_at_first_checkpoint(running.scheduler, tmp_path / "lost-scheduler")
         with pytest.raises(ToolError, match="lost the scheduler"):
             tvla(slow, tmp_path / "lost-scheduler", remote)
     tvla(source(10_000, noise=3), tmp_path / "lost-scheduler")

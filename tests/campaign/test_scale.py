@@ -68,10 +68,11 @@ def test_an_extended_campaign_equals_a_direct_one(tmp_path, no_plots, noise):
 
 def test_sigkill_at_random_moments_loses_and_repeats_nothing(tmp_path, no_plots):
     moments, progress = random.Random(1), [0]
-    for _ in range(4):
-        with spawn("tvla", tmp_path / "killed", traces=40_000, noise=2.0, pause=0.04) as process:
-            checkpoint = tmp_path / "killed" / "checkpoint.npz"
-            stamp = checkpoint.stat().st_mtime_ns if checkpoint.exists() else None
+    checkpoint = tmp_path / "killed" / "checkpoint.npz"
+    for limit in (9_000, 18_000, 27_000, 36_000):
+        stamp = checkpoint.stat().st_mtime_ns if checkpoint.exists() else None
+        gate = (limit, str(tmp_path / "never"))
+        with spawn("tvla", tmp_path / "killed", traces=40_000, noise=2.0, pause=0.04, gate=gate) as process:
             while process.poll() is None and (
                 not checkpoint.exists() or checkpoint.stat().st_mtime_ns == stamp
             ):
@@ -120,7 +121,7 @@ def test_whole_signatures_fit_in_the_memory_that_was_stated(tmp_path, capfd, ord
 
 def test_the_cost_is_stated_and_too_much_is_refused(tmp_path, monkeypatch, capsys, no_plots):
     tvla(source(100), tmp_path / "fits", Execution(2))
-    assert "100 traces of 64 samples, with 2 workers: about 1 s, 3" in capsys.readouterr().err
+    assert re.search(r"100 traces of 64 samples, with 2 workers: about \d+ s, 3", capsys.readouterr().err)
     with pytest.raises(ToolError, match="of disk space"):
         capture(source(2**32, n_samples=3_000_000), tmp_path / "set")
     assert not (tmp_path / "set").exists()

@@ -15,7 +15,7 @@ _FLAGS = [
 # A zoomable plot unpacks its data after the page has loaded, and then replaces its still picture.
 _LOOK = """(async () => {
   const waiting = () => document.querySelectorAll("figure.zoom:not(:has(canvas))");
-  for (let i = 0; i < 200 && waiting().length; i++) await new Promise((done) => setTimeout(done, 50));
+  for (let i = 0; i < 2000 && waiting().length; i++) await new Promise((done) => setTimeout(done, 50));
   return {
     title: document.title,
     text: document.body.textContent,

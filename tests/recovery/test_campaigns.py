@@ -1,4 +1,4 @@
-"""The figures of docs/recovery.md, on keys from the system's generator. `pytest -s` prints them."""
+"""The figures of docs/recovery.md, on keys that follow from each test's name. `pytest -s` prints them."""
 
 import numpy as np
 import pytest

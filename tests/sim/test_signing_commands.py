@@ -27,6 +27,9 @@ def files(cli, tmp_path, monkeypatch):
     "mode", [(), ("--context", "zürich"), ("--prehash", "sha2-512", "--context-hex", "00ff")]
 )
 def test_a_target_signs_like_the_host(cli, target, mode):
+    """SMALL would accept one wrong message in 64, since its digest has 6 bits. This one has 130."""
+    params = "shake:n=16,h=2,d=2,a=4,k=32"
+    assert cli("keygen", "--params", params, "--key", "sk.pem", "--pub", "pk.pem", "--force").status == 0
     assert "cycles" not in cli(*SIGN, *mode, "--deterministic", "--json").json
     expected = Path("sig").read_bytes()
     assert cli(*SIGN, *mode, "--deterministic", "--target", target, "--json").json["cycles"] > 0

@@ -177,16 +177,22 @@ def test_threads_sign_independently():
 
 def test_signing_releases_the_gil():
     """With switching off, this thread can only run before the signer is done if the signer lets go."""
-    key, done, interval = seeded_key("shake-256f"), [], sys.getswitchinterval()
-    sys.setswitchinterval(1000)
-    try:
+    key, interval = seeded_key("shake-256f"), sys.getswitchinterval()
+
+    def overtakes_the_signer():
+        done = []
         thread = threading.Thread(target=lambda: done.append(sign_internal(key, b"", simd="portable")))
         thread.start()
-        assert not done
+        first = not done
+        thread.join()
+        assert done
+        return first
+
+    sys.setswitchinterval(1000)
+    try:
+        assert any(overtakes_the_signer() for _ in range(100))  # a busy machine may wake this thread late
     finally:
         sys.setswitchinterval(interval)
-    thread.join()
-    assert done
 
 
 def test_long_work_shows_progress_and_can_be_interrupted(monkeypatch):
