@@ -189,6 +189,53 @@ def test_a_damaged_chunk_is_named_and_never_read_as_zeros(tmp_path, small_chunks
     cli("info", tmp_path).assert_error(2, "traces 4 to 7")
 
 
+@pytest.mark.parametrize("name", ["traces/c.1.0", "traces/c.4.0", "fields/index/c.0"])
+def test_a_store_that_lost_a_chunk_says_so_and_is_not_resumed(tmp_path, small_chunks, cli, name):
+    with StoreWriter(tmp_path) as writer:
+        add(writer, 18)
+    assert not open_traces(tmp_path).warnings
+    (tmp_path / name).unlink()
+    outcome = cli("info", tmp_path, "--quick")
+    assert f"{name} is missing" in outcome.out + outcome.err
+    with pytest.raises(InputError, match=f"{name} is missing"):
+        StoreWriter(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("n_samples", "one", "other"),
+    [
+        (10, "traces/c.0.0", "traces/c.2.0"),
+        (10, "traces/c.3.0", "traces/c.4.0"),
+        (101, "traces/c.5.0", "traces/c.5.1"),
+        (10, "fields/index/c.2", "fields/labels/c.2"),
+    ],
+)
+def test_swapped_chunks_are_detected(tmp_path, small_chunks, n_samples, one, other):
+    for count in (7, 11):
+        with StoreWriter(tmp_path) as writer:
+            add(writer, count, n_samples)
+    assert check(tmp_path, n_samples) == 18
+    contents = (tmp_path / one).read_bytes(), (tmp_path / other).read_bytes()
+    (tmp_path / one).write_bytes(contents[1])
+    (tmp_path / other).write_bytes(contents[0])
+    for use in (lambda: check(tmp_path, n_samples), lambda: StoreWriter(tmp_path)):
+        with pytest.raises(InputError, match=f"{one} is not the chunk"):
+            use()
+
+
+def test_fields_that_a_kill_left_ahead_may_get_other_values(tmp_path, small_chunks):
+    with StoreWriter(tmp_path) as writer:
+        add(writer, 3)
+        writer.commit()
+        count = (tmp_path / "traces" / "zarr.json").read_bytes()
+        writer.append(numbered(3, 12), [1] * 9, {"index": [-1] * 9})
+    (tmp_path / "traces" / "zarr.json").write_bytes(count)
+    with StoreWriter(tmp_path) as writer:
+        add(writer, 9)
+        assert check(tmp_path) == 3
+    assert check(tmp_path) == 12
+
+
 def test_a_newer_version_and_an_absurd_count_are_refused(store, cli):
     def edit(file, change):
         document = json.loads(file.read_text())
@@ -221,3 +268,6 @@ def test_a_store_of_format_version_1_still_opens_and_resumes(tmp_path):
     with StoreWriter(path, {"seed": 1}) as writer:
         writer.append(numbered(6, 7), [0], {"index": [6], "sk_seed": [bytes(16)], "note": ["new"]})
     assert check(path) == 7
+    shutil.copy(Path(__file__).parent / "data" / "store-v1" / "traces" / "c.0.0", path / "traces")
+    with pytest.raises(InputError, match="swapped or replaced"):  # extending it has added the checksums
+        check(path)

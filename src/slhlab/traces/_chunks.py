@@ -2,12 +2,17 @@
 
 The files are ordinary Zarr. We handle them here because the zarr package does not sync what it writes,
 and reads a lost chunk as zeros; a lab's evidence can afford neither.
+
+A chunk's own checksum fits it under any name, so an array's attributes also list a checksum for each place.
+That of a full chunk is the one it ends with. The last chunk may have grown since the list was written, so its
+entry covers only the values of the rows that were counted.
 """
 
 import json
 import math
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +26,7 @@ from slhlab.traces._base import Array
 
 METADATA = "zarr.json"
 _TEXT = "string"
+_CHECKSUMS = "slhlab_checksums_v1"
 _MAX_CHUNK_ITEMS = 1 << 26
 
 
@@ -54,6 +60,7 @@ class ChunkedArray:
     shape: tuple[int, ...]
     chunk: tuple[int, ...]
     attributes: dict[str, Any]
+    checksums: bytearray = field(default_factory=bytearray)  # four bytes a chunk, row by row; or none at all
     _latest: tuple[tuple[int, int], Array] | None = None  # so that reading trace by trace stays cheap
 
     @classmethod
@@ -67,11 +74,15 @@ class ChunkedArray:
             or min(shape) < 0
             or min(chunk) < 1
             or math.prod(chunk) > _MAX_CHUNK_ITEMS
+            or (chunk[0] > 1 and chunk[1:] != shape[1:])
             or document["codecs"] != array._codecs()
         ):
             raise InputError(f"{folder / METADATA}: not a layout that slhlab writes")
         if shape[0]:  # a count that the files do not bear out is refused before anything is allocated
             array._existing_file((shape[0] - 1) // chunk[0], array._n_columns - 1)
+        listed = array.attributes.pop(_CHECKSUMS, {})
+        if listed.get("rows") == shape[0]:  # a release that knows no list may have added rows since
+            array.checksums = bytearray.fromhex(listed["crc32c"])
         return array
 
     def save(self) -> None:
@@ -84,7 +95,8 @@ class ChunkedArray:
             chunk_key_encoding={"name": "default", "configuration": {"separator": "."}},
             fill_value={_TEXT: "", "bool": False}.get(self.data_type, 0),
             codecs=self._codecs(),
-            attributes=self.attributes,
+            attributes=self.attributes
+            | {_CHECKSUMS: {"rows": self.shape[0], "crc32c": self.checksums.hex()}},
         )
 
     @property
@@ -105,8 +117,28 @@ class ChunkedArray:
                 out[to_rows, to_columns] = chunk[from_rows, from_columns]
         return out if len(self.shape) > 1 else out[:, 0]
 
-    def write_band(self, row: int, band: Array) -> None:
-        """Replace one row of chunks. `band` has a chunk's height and the array's width."""
+    def loss(self) -> str | None:
+        """Says which chunk is the first that is missing, if any is."""
+        present = set(os.listdir(self.folder))
+        lost = next((at for at in self._places(self.shape[0]) if self._name(*at) not in present), None)
+        return self._missing(*lost) if lost else None
+
+    def reopen(self, n_rows: int) -> Array:
+        """Make sure of each chunk's place, keep `n_rows` rows, and return those of a last, unfilled chunk."""
+        whole = n_rows - n_rows % self.chunk[0]
+        found = bytearray()
+        for row, column in self._places(whole):
+            with self._existing_file(row, column).open("rb") as file:
+                file.seek(max(0, os.fstat(file.fileno()).st_size - 4))
+                found += file.read().ljust(4)
+            if self.checksums and found[-4:] != self.checksums[self._entry(row, column)]:
+                self._load_chunk(row, column)
+        rest = self.read(slice(whole, n_rows))
+        self.checksums = found + (self._checksum_of(rest) if len(rest) else b"")
+        return rest
+
+    def write_band(self, row: int, band: Array, held: int) -> None:
+        """Replace the last row of chunks. `band` has a chunk's height, of which `held` rows count."""
         self.folder.mkdir(exist_ok=True)
         for column in range(self._n_columns):
             part = band
@@ -114,9 +146,24 @@ class ChunkedArray:
                 part = np.zeros(self.chunk, self.dtype)  # Zarr stores edge chunks at full size
                 cut = band[:, column * self.chunk[1] : (column + 1) * self.chunk[1]]
                 part[:, : cut.shape[1]] = cut
-            plain = VLenUTF8().encode(part) if self.data_type == _TEXT else part
-            packed = Blosc("lz4", 5, Blosc.SHUFFLE).encode(plain)
-            write_bytes(self._file(row, column), packed + _checksum(packed))
+            packed = Blosc("lz4", 5, Blosc.SHUFFLE).encode(self._plain(part))
+            own = _checksum(packed)
+            write_bytes(self._file(row, column), packed + own)
+            listed = own if held == len(band) else self._checksum_of(part[:held])
+            self.checksums[self._entry(row, column).start :] = listed
+
+    def _plain(self, values: Array) -> Any:
+        return VLenUTF8().encode(values) if self.data_type == _TEXT else values
+
+    def _checksum_of(self, values: Array) -> bytes:
+        return _checksum(bytes(memoryview(self._plain(values))))
+
+    def _entry(self, row: int, column: int) -> slice:
+        at = 4 * (row * self._n_columns + column)
+        return slice(at, at + 4)
+
+    def _places(self, n_rows: int) -> Iterator[tuple[int, int]]:
+        return (divmod(i, self._n_columns) for i in range(-(-n_rows // self.chunk[0]) * self._n_columns))
 
     @property
     def _n_columns(self) -> int:
@@ -133,14 +180,19 @@ class ChunkedArray:
             {"name": "crc32c"},
         ]
 
-    def _file(self, row: int, column: int) -> Path:
+    def _name(self, row: int, column: int) -> str:
         index = (row, column, *[0] * len(self.shape))[: len(self.shape)]
-        return self.folder / ".".join(("c", *map(str, index)))
+        return ".".join(("c", *map(str, index)))
+
+    def _file(self, row: int, column: int) -> Path:
+        return self.folder / self._name(row, column)
+
+    def _missing(self, row: int, column: int) -> str:
+        return f"{self._file(row, column)} is missing: the store has lost {self._traces_of(row)}"
 
     def _existing_file(self, row: int, column: int) -> Path:
-        file = self._file(row, column)
-        if not file.is_file():
-            raise InputError(f"{file} is missing: the store has lost {self._traces_of(row)}")
+        if not (file := self._file(row, column)).is_file():
+            raise InputError(self._missing(row, column))
         return file
 
     def _traces_of(self, row: int) -> str:
@@ -153,11 +205,23 @@ class ChunkedArray:
         packed = stored[:-4]
         if not packed or _checksum(packed) != stored[-4:]:
             raise InputError(f"{file} is truncated or damaged: wrong checksum for {self._traces_of(row)}")
-        plain = Blosc().decode(packed)
-        return (
-            np.asarray(VLenUTF8().decode(plain))
-            if self.data_type == _TEXT
-            else np.frombuffer(plain, self.dtype)
+        if self.data_type == _TEXT:
+            values = np.asarray(VLenUTF8().decode(Blosc().decode(packed))).reshape(self.chunk)
+        elif int.from_bytes(packed[4:8], "little") == math.prod(self.chunk) * self.dtype.itemsize:
+            values = np.frombuffer(Blosc().decode(packed), self.dtype).reshape(self.chunk)
+        else:  # Blosc's header claims another size
+            raise self._misplaced(row, column)
+        if self.checksums:
+            held = self.shape[0] - row * self.chunk[0]
+            found = stored[-4:] if held >= self.chunk[0] else self._checksum_of(values[:held])
+            if found != self.checksums[self._entry(row, column)]:
+                raise self._misplaced(row, column)
+        return values
+
+    def _misplaced(self, row: int, column: int) -> InputError:
+        return InputError(
+            f"{self._file(row, column)} is not the chunk that was written for {self._traces_of(row)}: "
+            "it was swapped or replaced"
         )
 
 
@@ -182,9 +246,11 @@ class Appender:
         self.array = array
         self.n_rows = n_rows
         self._band = np.full((array.chunk[0], *array.shape[1:]), self._blank, array.dtype)
+        rest = array.reopen(n_rows)
+        self._band[: len(rest)] = rest
         self._unwritten = False
-        if held := n_rows % array.chunk[0]:
-            self._band[:held] = array.read(slice(n_rows - held, n_rows))
+        if array.shape[0] > n_rows:  # a kill left a field ahead of the traces; those rows will be replaced
+            self.commit()
 
     @property
     def _blank(self) -> object:
@@ -196,7 +262,7 @@ class Appender:
             self._band[target] = rows[source]
             self._unwritten = target.stop < height
             if not self._unwritten:
-                self.array.write_band(band, self._band)
+                self.array.write_band(band, self._band, height)
         self.n_rows += len(rows)
 
     def commit(self) -> None:
@@ -204,7 +270,7 @@ class Appender:
         if self._unwritten:
             band, held = divmod(self.n_rows, len(self._band))
             self._band[held:] = self._blank
-            self.array.write_band(band, self._band)
+            self.array.write_band(band, self._band, held)
             self._unwritten = False
         sync_folder(self.array.folder)
         self.array.shape = (self.n_rows, *self.array.shape[1:])

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from slhlab import __version__
 from slhlab._files import is_partial, to_json
-from slhlab._guard import LOCK, locked
+from slhlab._guard import LOCK, check_unlocked, locked
 from slhlab.errors import InputError, ToolError
 from slhlab.traces._base import LABELS, Array, TraceSet, escape_name, reading, sample_dtype
 from slhlab.traces._chunks import METADATA, Appender, ChunkedArray, data_type, write_metadata
@@ -87,6 +87,7 @@ class Store(TraceSet):
             self.n_traces, self.n_samples = self._traces.shape
             self.dtype = sample_dtype(self._traces.dtype, path)
             self._chunk_rows = self._traces.chunk[0]
+            self.warnings += filter(None, (array.loss() for array in (self._traces, *self._fields.values())))
 
     def _read(self, rows: slice, columns: slice) -> Array:
         assert self._traces
@@ -127,6 +128,7 @@ class StoreWriter:
         self._usable = True
         self._committed_at = time.monotonic()
         self._refuse_foreign()
+        check_unlocked(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
         with ExitStack() as lock:
             lock.enter_context(locked(self.path))
