@@ -5,9 +5,11 @@ import json
 import pickle
 import struct
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
+import scipy.io
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -83,6 +85,89 @@ def test_an_absurd_size_is_refused_at_once(cli, tmp_path, samples):
     finally:
         tracemalloc.stop()
     cli("info", write_segment(tmp_path / "cw", "x", samples, 10**15)).assert_error(2, "truncated")
+
+
+def test_traces_that_the_file_does_not_bear_out_are_refused(tmp_path, samples):
+    np.save(tmp_path / "empty rows.npy", np.empty((10**12, 0)))
+    write_trs(tmp_path / "empty rows.trs", samples[:0, :0], count=2**32 - 1)
+    trc = bytearray(write_trc(tmp_path / "empty rows.trc", samples[:1, :0]).read_bytes())
+    struct.pack_into("<I", trc, 11 + 144, 2**32 - 1)
+    (tmp_path / "empty rows.trc").write_bytes(trc)
+    with h5py.File(tmp_path / "many.h5", "w") as file:
+        file.create_dataset("traces", (60_000_000, 1), "i1")
+    with h5py.File(tmp_path / "numbered.h5", "w") as file:
+        file["trace0"] = samples[0]
+        file.create_dataset("trace1", (10**10,), "i2")
+    with h5py.File(tmp_path / "virtual.h5", "w") as file:
+        layout = h5py.VirtualLayout((400, 10**8), "i1")
+        layout[:] = h5py.VirtualSource("absent.h5", "traces", layout.shape)
+        file.create_virtual_dataset("traces", layout)
+    with h5py.File(tmp_path / "chunk.h5", "w") as file:
+        dataset = file.create_dataset("traces", (400, 10**7), "i1", chunks=(400, 10**7), compression="gzip")
+        dataset.id.write_direct_chunk((0, 0), b"x")
+    zarr.create_array(tmp_path / "chunk.zarr", shape=(400, 10**8), chunks=(400, 10**8), dtype="i1")
+    (tmp_path / "chunk.zarr" / "c" / "0").mkdir(parents=True)
+    (tmp_path / "chunk.zarr" / "c" / "0" / "0").write_bytes(b"x")
+    with zipfile.ZipFile(tmp_path / "packed.npz", "w", zipfile.ZIP_BZIP2) as archive:
+        with archive.open("traces.npy", "w") as member:
+            header = {"descr": "|i1", "fortran_order": False, "shape": (400, 10**8)}
+            np.lib.format.write_array_header_1_0(member, header)
+        archive.getinfo("traces.npy").file_size += 400 * 10**8
+    scipy.io.savemat(tmp_path / "a.mat", {"traces": samples})
+    content, shape = (tmp_path / "a.mat").read_bytes(), struct.pack("<2i", *samples.shape)
+    (tmp_path / "a.mat").write_bytes(content.replace(shape, struct.pack("<2i", 400, 10**8), 1))
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match=f"{path.name}.*claims.*limit"):
+            open_traces(path)
+
+
+@pytest.mark.parametrize("name", ["labels", "key"])
+@pytest.mark.parametrize("format", ["h5", "zarr", "npy", "cfg"])
+def test_a_field_that_claims_too_much_is_never_read(cli, tmp_path, samples, format, name):
+    path, shape = tmp_path / f"set.{format}", (40, 10**8)
+    if format == "h5":
+        with h5py.File(path, "w") as file:
+            file["traces"] = samples
+            file.create_dataset(name, shape, "u1", chunks=(1, 1000))
+    elif format == "zarr":
+        group = zarr.open_group(path, mode="w")
+        group["traces"] = samples
+        group.create_array(name, shape=shape, dtype="u1")
+    else:
+        config = write_segment(path, "", samples)
+        if format == "npy":
+            config.unlink()
+        sparse = path / (f"field.{name}.npy" if format == "cfg" else f"{name}.npy")
+        np.lib.format.open_memmap(sparse, "w+", "u1", (40, 2 << 20))
+        outcome = cli("info", path, "--labels", sparse)
+        outcome.assert_error(2, "the limit is 65,536")
+    with open_traces(path) as traces:
+        assert np.array_equal(traces.read(), samples)
+        assert name not in traces.fields and "the limit is" in traces.warnings[0]
+        with pytest.raises(InputError, match=None if format == "cfg" else "the limit is"):
+            load_labels(traces, field=None if name == "labels" else name)
+
+
+def test_large_sets_that_are_really_there_still_open(tmp_path):
+    wide = np.zeros((80, 1 << 20), "i1")
+    np.savez_compressed(tmp_path / "a.npz", traces=wide)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("traces", data=wide, chunks=(1, 1 << 20), compression="gzip", compression_opts=1)
+    with h5py.File(tmp_path / "virtual.h5", "w") as file:
+        layout = h5py.VirtualLayout(wide.shape, "i1")
+        layout[:] = h5py.VirtualSource("a.h5", "traces", wide.shape)
+        file.create_virtual_dataset("traces", layout)
+    dotted = {"name": "default", "separator": "."}
+    zarr.create_array(
+        tmp_path / "a.zarr",
+        data=wide + 1,
+        chunks=(8, 1 << 20),
+        chunk_key_encoding=dotted,
+        compressors=zarr.codecs.GzipCodec(level=1),
+    )
+    for path in tmp_path.iterdir():
+        with open_traces(path) as traces:
+            assert (traces.n_traces, traces.n_samples, traces.warnings) == (*wide.shape, [])
 
 
 class Marker:

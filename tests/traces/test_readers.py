@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 import pytest
+import scipy.io
 import zarr
 from traces.trace_files import write_database, write_segment, write_trc, write_trs
 
@@ -70,13 +71,56 @@ def test_no_other_array_stands_in_for_traces_that_cannot_be_read(tmp_path, sampl
     assert np.array_equal(read(tmp_path / "a.npz", channel="data"), fields["plaintext"])
 
 
-def test_matlab_files_say_which_way_they_are_read(tmp_path, samples):
-    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
-        file.create_dataset("traces", data=samples).attrs["MATLAB_class"] = np.bytes_("int16")
-    with (tmp_path / "a.mat").open("r+b") as file:
+def write_matlab(path, version, **variables):
+    if version != "7.3":
+        scipy.io.savemat(path, variables, format=version, do_compression=True)
+        return path
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in variables.items():
+            file.create_dataset(name, data=np.atleast_2d(values).T).attrs["MATLAB_class"] = np.bytes_("int16")
+    with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file")
-    with open_traces(tmp_path / "a.mat") as traces:
-        assert "each column of the MATLAB matrix traces" in traces.warnings[0]
+    return path
+
+
+@pytest.mark.parametrize("axis", ["row", "column"])
+@pytest.mark.parametrize("version", ["4", "5", "7.3"])
+def test_the_labels_tell_which_way_a_matlab_matrix_lies(tmp_path, samples, fields, version, axis):
+    matrix, labels = samples if axis == "row" else samples.T, fields["labels"]
+    beside = {"labels": labels, "key": fields["key"], "time": np.arange(50.0)}
+    with open_traces(write_matlab(tmp_path / "a.mat", version, traces=matrix, **beside)) as traces:
+        assert np.array_equal(traces.read(3, 30, slice(2, 9)), samples[3:30, 2:9])
+        assert np.array_equal(traces.field("key"), fields["key"])
+        assert np.array_equal(load_labels(traces), labels)
+        assert f"each {axis} of the MATLAB matrix traces" in traces.warnings[-1]
+
+
+@pytest.mark.parametrize(("version", "default"), [("5", "row"), ("7.3", "column")])
+def test_a_matlab_matrix_alone_says_which_way_it_is_read(tmp_path, samples, version, default):
+    path = write_matlab(tmp_path / "a.mat", version, traces=samples if default == "column" else samples.T)
+    with open_traces(path) as traces:
+        assert np.array_equal(traces.read(), samples.T)
+        assert f"each {default} of the MATLAB matrix traces" in traces.warnings[0]
+    with open_traces(path, channel="traces:rows" if default == "column" else "columns") as traces:
+        assert np.array_equal(traces.read(), samples) and not traces.warnings
+    assert np.array_equal(read(write_matlab(path, version, wave=samples[0])), samples[:1])
+
+
+def test_a_matlab_file_that_crashes_scipy_is_an_error(tmp_path, samples, cli):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"traces": samples})
+    element = struct.pack("<2I", 3, samples.nbytes)
+    path.write_bytes(path.read_bytes().replace(element, b"\xff\x7f" + element[2:]))
+    cli("info", path).assert_error(2, "cannot be read as a MATLAB file")
+
+
+def test_an_npy_file_of_records(tmp_path, samples, fields):
+    records = np.zeros(40, [("key", "u1", 16), ("trace", ">i2", 50), ("label", "u1")])
+    records["key"], records["trace"], records["label"] = fields["key"], samples, fields["labels"]
+    np.save(tmp_path / "a.npy", records)
+    assert np.array_equal(read(tmp_path / "a.npy"), samples)
+    with open_traces(tmp_path / "a.npy") as traces:
+        assert np.array_equal(traces.field("key", 7, 40), fields["key"][7:])
+        assert np.array_equal(load_labels(traces), fields["labels"])
 
 
 def test_hdf5_in_the_layout_of_ascad(tmp_path, samples, fields, cli):

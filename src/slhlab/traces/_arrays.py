@@ -23,6 +23,7 @@ from slhlab.traces._base import (
     sample_dtype,
     unpack_attributes,
 )
+from slhlab.traces._limits import too_wide, unfounded
 from slhlab.traces._npy import NpyArray, PickledError
 
 _USUAL_NAME = re.compile(r"traces?|samples|waves?|waveforms?|leakages?", re.IGNORECASE)
@@ -31,9 +32,10 @@ _METADATA_NAME = re.compile(
     r"meta|label|class|group|plain|cipher|text|key|mask|nonce|seed|input|output|\b[pc]ts?\b|\btime\b",
     re.IGNORECASE,
 )
-_MAX_UNWRITTEN_BYTES = 64 << 20
 
 FieldReader = Callable[[slice], Array]
+Check = Callable[[str], str | None]
+"""Says why the array of this name claims more than its file bears out, if it does."""
 
 
 class ArraySet(TraceSet):
@@ -42,10 +44,23 @@ class ArraySet(TraceSet):
     An array is anything with `shape`, `dtype` and slicing.
     """
 
-    def __init__(self, path: Path, format: str, arrays: Mapping[str, Any], channel: str | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        format: str,
+        arrays: Mapping[str, Any],
+        channel: str | None,
+        check: Check | None = None,
+    ) -> None:
         super().__init__(path)
         self.format = format
-        names = _choose(arrays, channel, path)
+        self._check = check or (lambda name: None)
+        self._arrange(arrays, channel)
+
+    def _arrange(self, arrays: Mapping[str, Any], channel: str | None) -> None:
+        names = choose_traces(arrays, channel, self.path)
+        if excess := next(filter(None, map(self._check, names)), None):
+            raise InputError(f"{self.path}: {excess}")
         self.name = names[0]
         self.array = arrays[self.name]
         self._one_by_one: Sequence[Any] | None = None
@@ -57,17 +72,18 @@ class ArraySet(TraceSet):
         else:
             (self.n_traces, self.n_samples), dtype = self.array.shape[:2], self.array.dtype
             self._chunk_rows = (getattr(self.array, "chunks", None) or (1,))[0]
-        self.dtype = sample_dtype(dtype, path)
+        self.dtype = sample_dtype(dtype, self.path)
 
         self._readers: dict[str, FieldReader] = {}
+        self._refused: dict[str, str] = {}
         parent = self.name[: self.name.rfind("/") + 1]
-        for name in sorted(arrays.keys() - names, key=list(arrays).index):
+        for name in filter((arrays.keys() - names).__contains__, arrays):
             if name.startswith(parent) or name.startswith("metadata/") or "/" not in name:
                 own = unquote(name.removeprefix(parent).removeprefix("metadata/"))
-                self._adopt(own, arrays[name], channel)
+                self._adopt(own, arrays[name], channel, self._check(name))
         self.fields = tuple(self._readers)
 
-    def _adopt(self, name: str, array: Any, channel: str | None) -> None:
+    def _adopt(self, name: str, array: Any, channel: str | None, excess: str | None) -> None:
         if not array.shape:
             if array.dtype.kind in "biufU" and isinstance(array, NpyArray):
                 self.attributes[name] = array.load().item()
@@ -75,6 +91,10 @@ class ArraySet(TraceSet):
             if _METADATA_NAME.search(name):
                 self.warnings.append(f"{name} has {array.shape[0]} rows for {self.n_traces} traces: left out")
         elif self._is_field(name, array):
+            if excess := too_wide(name, array) or excess:
+                self._refused[name] = excess
+                self.warnings.append(f"{excess}: left out")
+                return
             for member in array.dtype.names or [None]:
                 label = name if member is None else member if name == "metadata" else f"{name}.{member}"
                 if reader := field_reader(array, member):
@@ -106,13 +126,10 @@ class ArraySet(TraceSet):
     def _field(self, name: str, rows: slice) -> Array:
         return self._readers[name](rows)
 
-    def require_written(self, fraction: float) -> None:
-        """HDF5 and Zarr let a small file claim any size, and make up zeros for what was never written."""
-        if (1 - fraction) * self.n_traces * self.n_samples * self.dtype.itemsize > _MAX_UNWRITTEN_BYTES:
-            raise InputError(
-                f"{self.path}: {self.name} claims {self.n_traces} x {self.n_samples} samples, "
-                f"but only {fraction:.0%} of them were ever written"
-            )
+    def field(self, name: str, start: int = 0, stop: int | None = None) -> Array:
+        if name in self._refused:
+            raise InputError(f"{self.path}: {self._refused[name]}")
+        return super().field(name, start, stop)
 
 
 def field_reader(array: Any, member: str | None = None) -> FieldReader | None:
@@ -141,7 +158,7 @@ def field_reader(array: Any, member: str | None = None) -> FieldReader | None:
     return as_text if all(isinstance(item, bytes | str) for item in first) else None
 
 
-def _choose(arrays: Mapping[str, Any], channel: str | None, path: Path) -> list[str]:
+def choose_traces(arrays: Mapping[str, Any], channel: str | None, path: Path) -> list[str]:
     """The name of the array of traces, or the names of one array for each trace."""
     usable = {
         name: array
@@ -193,6 +210,11 @@ def _choose(arrays: Mapping[str, Any], channel: str | None, path: Path) -> list[
     raise InputError(f"{path} holds several arrays: choose the traces with --channel, from {everything}")
 
 
+def is_named_as_metadata(name: str) -> bool:
+    """Something with a row for each trace. A time axis has one for each sample."""
+    return _METADATA_NAME.search(name) is not None and "time" not in name.lower()
+
+
 def _is_named_as_traces(name: str) -> bool:
     own = name.rpartition("/")[2]
     return _LIKELY_NAME.search(own) is not None and not _METADATA_NAME.search(own)
@@ -205,7 +227,7 @@ def _holds_numbers(dtype: np.dtype[Any]) -> bool:
 
 def open_npy(path: Path, options: ReadOptions, resources: ExitStack) -> TraceSet:
     array = NpyArray.open(path, resources)
-    traces = ArraySet(path, "npy", {"traces": array}, options.channel)
+    traces = ArraySet(path, "npy", array.members() or {"traces": array}, options.channel)
     if array.spare_bytes:
         traces.warnings.append(
             f"{array.spare_bytes:,} bytes after the array, perhaps more traces, are left out"
@@ -267,9 +289,17 @@ def open_foreign_zarr(path: Path, options: ReadOptions) -> TraceSet:
         codecs = (*array.filters, *array.compressors)
         if any(getattr(codec, "codec_id", None) == "pickle" for codec in codecs):
             raise PickledError(f"{path}: {name} is stored as a pickle, which slhlab never loads")
-    traces = ArraySet(path, "zarr", arrays, options.channel)
-    stored = sum(1 for file in (path / traces.array.path).rglob("[0-9]*") if file.is_file())
-    piece = traces.array.shards or traces.array.chunks
-    traces.require_written(stored * math.prod(piece) / max(1, math.prod(traces.array.shape)))
+
+    def check(name: str) -> str | None:
+        array = arrays[name]
+        sizes = [file.stat().st_size for file in (path / array.path).rglob("[0-9]*") if file.is_file()]
+        sizes += [file.stat().st_size for file in (path / array.path).glob("c.*")]
+        written = len(sizes) * math.prod(array.shards or array.chunks) / max(1, math.prod(array.shape))
+        held = tuple(map(max, array.shape, array.chunks))  # a chunk is unpacked whole
+        return unfounded(
+            name, held if all(array.shape) else array.shape, array.dtype.itemsize, sum(sizes), written
+        )
+
+    traces = ArraySet(path, "zarr", arrays, options.channel, check)
     traces.attributes |= root.attrs.asdict()
     return traces

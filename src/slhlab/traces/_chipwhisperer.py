@@ -32,6 +32,7 @@ from slhlab.traces._base import (
 )
 from slhlab.traces._export import Export
 from slhlab.traces._joined import JoinedSet
+from slhlab.traces._limits import too_wide
 from slhlab.traces._npy import NpyArray, PickledError, write_array, write_field, write_samples
 
 # ChipWhisperer's three fields, and what other formats call them.
@@ -153,6 +154,8 @@ class _Segment(TraceSet):
         if field == "knownkey":
             if len(array.shape) == 1 and array.dtype.kind in "iu" and 0 < array.shape[0] <= 1024:
                 self.attributes[field] = array.load().astype(np.uint8).tobytes().hex()
+        elif excess := too_wide(field, array):
+            self.warnings.append(f"{excess}: left out")
         elif array.shape and (reader := field_reader(array)):
             if array.shape[0] < self.n_traces:
                 self.warnings.append(

@@ -59,7 +59,7 @@ _WRITERS: dict[str, Callable[[Export, Path], None]] = {
     ".hdf5": write_hdf5,
     ".cwp": write_project,
 }
-_SIGNATURES = {  # how a file of each format starts
+_SIGNATURES: dict[object, bytes] = {  # how a file of each format starts
     write_npy: rb"\A\x93NUMPY",
     write_npz: rb"\APK",
     write_trs: rb"\A[\x41-\x77][\0-\x08\x81-\x84]|\x41\x04.{4}\x42\x04",

@@ -19,6 +19,8 @@ from slhlab.traces._base import (
     unpack_attributes,
 )
 from slhlab.traces._export import Export
+from slhlab.traces._limits import unfounded
+from slhlab.traces._matlab import MatlabSet
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 
@@ -41,17 +43,12 @@ def open_hdf5(path: Path, options: ReadOptions, resources: ExitStack) -> TraceSe
             arrays[name] = node
 
     file.visititems(collect)
-    traces = ArraySet(path, "hdf5", arrays, options.channel)
-    dataset = traces.array
-    if "MATLAB_class" in dataset.attrs and traces.n_traces > 1:
-        traces.warnings.append(
-            f"each column of the MATLAB matrix {traces.name} is read as a trace: "
-            "if its rows are the traces, save it transposed"
-        )
-    if dataset.chunks:
-        traces.require_written(dataset.id.get_num_chunks() * math.prod(dataset.chunks) / max(1, dataset.size))
-    elif not dataset.is_virtual:
-        traces.require_written(1 if dataset.id.get_storage_size() else 0)
+    matlab = any("MATLAB_class" in dataset.attrs for dataset in arrays.values())
+    traces = (MatlabSet if matlab else ArraySet)(
+        path, "hdf5", arrays, options.channel, lambda name: _excess(name, arrays[name], path)
+    )
+    dataset = arrays[traces.name]
+    traces._elsewhere = _other_files(dataset, path)
     for node in (file, file.get("metadata", file), dataset):
         for name, value in node.attrs.items():
             if name == ATTRIBUTES:
@@ -59,6 +56,25 @@ def open_hdf5(path: Path, options: ReadOptions, resources: ExitStack) -> TraceSe
             elif (plain := _plain(value)) is not None:
                 traces.attributes[name] = plain
     return traces
+
+
+def _other_files(dataset: Any, path: Path) -> list[Path]:
+    """Where a virtual or external dataset keeps its values."""
+    names = [source.file_name for source in dataset.virtual_sources()] if dataset.is_virtual else []
+    names += [name for name, _, _ in dataset.external or ()]
+    files = (path if name == "." else folder / name for name in names for folder in (path.parent, Path()))
+    return [file for file in dict.fromkeys(files) if file.is_file()]
+
+
+def _excess(name: str, dataset: Any, path: Path) -> str | None:
+    shape, stored = dataset.shape, min(dataset.id.get_storage_size(), path.stat().st_size)
+    written = float(stored > 0)
+    if dataset.is_virtual or dataset.external:
+        stored, written = sum(file.stat().st_size for file in _other_files(dataset, path)), 1
+    elif dataset.chunks and dataset.size:
+        written = dataset.id.get_num_chunks() * math.prod(dataset.chunks) / dataset.size
+        shape = tuple(map(max, shape, dataset.chunks)) if stored else shape  # a chunk is unpacked whole
+    return unfounded(name, shape, dataset.dtype.itemsize, stored, written)
 
 
 def _plain(value: Any) -> Any:

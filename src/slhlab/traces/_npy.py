@@ -1,5 +1,6 @@
 """NumPy's .npy arrays, in a file or inside a zip archive, read piece by piece."""
 
+import copy
 import io
 import math
 import os
@@ -16,9 +17,9 @@ from numpy.lib import format as npy_format
 from slhlab.errors import InputError
 from slhlab.traces._base import ATTRIBUTES, LABELS, Array, escape_name, listing, pack_attributes, reading
 from slhlab.traces._export import Export
+from slhlab.traces._limits import FREE_BYTES, MAX_LABEL_BYTES, too_wide, unfounded
 
 MAGIC = b"\x93NUMPY"
-_MAX_ZIP_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _MAX_HEADER_BYTES = 10_012
 _BLOCK_BYTES = 1 << 20
 _SEEK_BYTES = 16 << 10  # a gap shorter than this is cheaper to read than to skip
@@ -59,8 +60,9 @@ def _fill(file: Any, target: Array) -> None:
 class NpyArray:
     """The header of an .npy array, checked against its size, and reads of its rows."""
 
-    def __init__(self, file: IO[bytes], size: int, name: str) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], size: int, name: str, stored: int | None = None) -> None:
+        self._file, self._name = file, name
+        self._record: tuple[int, int] | None = None  # a member's offset, and the size of its record
         with reading(name), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # NumPy remarks on the headers that Python 2 wrote
             # NumPy would read as much as a header claims, up to 4 GiB, before it refuses a long one.
@@ -89,6 +91,8 @@ class NpyArray:
                 f"{name} is truncated: its header claims {' x '.join(map(str, self.shape))} {self.dtype}, "
                 f"but it holds {held:,} of those {needed:,} bytes{place}"
             )
+        if excess := unfounded(name, self.shape, self.dtype.itemsize, size if stored is None else stored):
+            raise InputError(excess)
 
     @classmethod
     def open(cls, path: Path, resources: ExitStack) -> "NpyArray":
@@ -98,10 +102,19 @@ class NpyArray:
     @classmethod
     def open_member(cls, archive: zipfile.ZipFile, member: str, resources: ExitStack) -> "NpyArray":
         name, entry = f"{archive.filename}:{member}", archive.getinfo(member)
-        ratio = _MAX_ZIP_RATIO.get(entry.compress_type)
-        if ratio and entry.file_size > ratio * os.stat(str(archive.filename)).st_size:
-            raise InputError(f"{name} claims {entry.file_size:,} bytes, more than the archive can hold")
-        return cls(resources.enter_context(archive.open(member)), entry.file_size, name)
+        stored = min(entry.compress_size, os.stat(str(archive.filename)).st_size)
+        return cls(resources.enter_context(archive.open(member)), entry.file_size, name, stored)
+
+    def members(self) -> dict[str, "NpyArray"]:
+        """Each member of a list of records, as an array of its own."""
+        members = {}
+        for name in self.dtype.names or () if len(self.shape) == 1 else ():
+            assert self.dtype.fields
+            dtype, offset = self.dtype.fields[name][:2]
+            member = members[name] = copy.copy(self)
+            member.shape, member.dtype = (*self.shape, *dtype.shape), dtype.base
+            member._record = (offset, self.dtype.itemsize)
+        return members
 
     def __getitem__(self, key: slice | tuple[slice, slice]) -> Array:
         """Take `[a:b]`, or `[a:b, c:d]` of a matrix, with bounds that are given and in range."""
@@ -110,13 +123,19 @@ class NpyArray:
         outer, inner, length = (columns, rows, self.shape[0]) if self._transposed else (rows, columns, width)
         item = self.dtype.itemsize
         size = (inner.stop - inner.start) * item
-        values = read_records(self._file, self._start, length * item, outer, inner.start * item, size)
+        offset, stride = self._record or (0, length * item)
+        values = read_records(self._file, self._start, stride, outer, offset + inner.start * item, size)
         values = values.view(self.dtype).T if self._transposed else values.view(self.dtype)
         if isinstance(key, tuple):
             return values
         return values.reshape((len(values), *self.shape[1:]), order="F" if self._transposed else "C")
 
     def load(self) -> Array:
+        """All of a small array, or of one with a little for each trace."""
+        if not self.shape and self.dtype.itemsize > FREE_BYTES:
+            raise InputError(f"{self._name} claims one value of {self.dtype.itemsize:,} bytes, over 64 MiB")
+        if self.shape[:1] > (1,) and (excess := too_wide(self._name, self, MAX_LABEL_BYTES)):
+            raise InputError(excess)
         if not math.prod(self.shape) * self.dtype.itemsize:
             return np.empty(self.shape, self.dtype)
         return self[0 : self.shape[0]] if self.shape else self[0:1].reshape(())

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slhlab.errors import InputError
-from slhlab.traces import _arrays, _chipwhisperer, _hdf5, _lecroy, _npy, _otsca
+from slhlab.traces import _arrays, _chipwhisperer, _hdf5, _lecroy, _limits, _matlab, _npy, _otsca
 from slhlab.traces._base import ReadOptions, TraceSet, listing, natural_order, reading
 from slhlab.traces._joined import JoinedSet
 from slhlab.traces._scope_text import ScopeText
@@ -52,6 +52,7 @@ def _open(path: Path, options: ReadOptions) -> TraceSet:
         chooses = isinstance(traces, ScopeText | JoinedSet | _arrays.ArraySet)
         if options.channel and not chooses and options.channel.upper() != traces.attributes.get("channel"):
             raise InputError(f"{path} has no channel {options.channel!r}: leave out --channel")
+        _limits.check_rows(traces)
         traces._resources = resources.pop_all()
         return traces
 
@@ -76,6 +77,8 @@ def _open_file(path: Path, options: ReadOptions, resources: ExitStack) -> TraceS
         return _otsca.Database(path, options, resources)
     if start.startswith((_hdf5.MAGIC, b"MATLAB 7.3")) or suffix in _HDF5_SUFFIXES:
         return _hdf5.open_hdf5(path, options, resources)
+    if start.startswith(_matlab.MAGIC) or suffix == ".mat":
+        return _matlab.open_matlab(path, options, resources)
     if suffix == ".trs":
         return Trs(path, resources)
     if _lecroy.MAGIC in start or suffix == ".trc":

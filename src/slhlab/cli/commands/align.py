@@ -32,10 +32,13 @@ def align(
     Example:
       slhlab align jittery.zarr aligned.zarr --method elastic --max-shift 40
     """
-    from slhlab import campaign
+    from slhlab import _guard, campaign
     from slhlab.traces import open_traces
+    from slhlab.traces._convert import files_of
 
     with open_traces(file, channel=channel, dtype=dtype, decimal=decimal) as traces:
+        _guard.check_inputs(out, files_of(traces))
+        _guard.check_unlocked(out)
         result = campaign.align(traces, out, method, max_shift, reference)
         warnings = list(traces.warnings)
     if result.n_at_limit:

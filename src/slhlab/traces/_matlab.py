@@ -1,0 +1,116 @@
+"""MATLAB's files. They do not say whether a matrix has a trace in each row or in each column."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from slhlab.errors import InputError
+from slhlab.traces._arrays import ArraySet, Check, choose_traces, is_named_as_metadata
+from slhlab.traces._base import Array, ReadOptions, TraceSet
+from slhlab.traces._npy import NpyArray
+
+MAGIC = b"MATLAB 5.0"
+
+# SciPy loads variables whole, and crashes on some damaged files, so another process turns them into .npy.
+_UNPACK = """
+import math, re, sys, numpy, scipy.io
+path, folder = sys.argv[1:]
+numeric = re.compile("double|single|logical|u?int[0-9]+").fullmatch
+found = [each for each in scipy.io.whosmat(path) if numeric(each[2])]
+for index, (name, shape, _) in enumerate(found):
+    if math.prod(shape) > 2**28:
+        sys.exit(f"{name} claims the shape {shape}, and the limit is 2^28 values: save it with -v7.3")
+    numpy.save(f"{folder}/{index}", scipy.io.loadmat(path, variable_names=[name])[name], allow_pickle=False)
+    print(name.encode().hex())
+"""
+
+
+class _Transposed:
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.shape, self.dtype = array.shape[::-1], array.dtype
+        self.chunks = (getattr(array, "chunks", None) or ())[::-1]
+
+    def __getitem__(self, key: slice | tuple[slice, slice]) -> Array:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(0, self.shape[1]))
+        values: Array = self.array[columns, rows]
+        return values.T
+
+
+class MatlabSet(ArraySet):
+    """The axis of the traces is the one that `--channel` names, or else the one as long as their labels."""
+
+    def __init__(
+        self,
+        path: Path,
+        format: str,
+        arrays: Mapping[str, Any],
+        channel: str | None,
+        check: Check | None = None,
+    ) -> None:
+        # HDF5 shows a matrix transposed.
+        self._axes = ("columns", "rows") if format == "hdf5" else ("rows", "columns")
+        asked = re.fullmatch(r"(?:(.+):)?(rows|columns)", channel or "")
+        self._stored, self._channel = arrays, asked[1] if asked else channel
+        names = choose_traces(arrays, self._channel, path)
+        self._matrix, self._settled = names[0], True
+        shape = arrays[names[0]].shape
+        beside = (a.shape for name, a in arrays.items() if name not in names and is_named_as_metadata(name))
+        fitting = {axis for other in beside for axis, length in enumerate(shape[:2]) if length in other}
+        if len(shape) != 2:
+            axis = 0
+        elif asked:
+            axis = self._axes.index(asked[2])
+        elif 1 in shape:
+            axis = shape.index(1)
+        else:
+            self._settled = len(fitting) == 1
+            axis = min(fitting, default=0)
+        super().__init__(path, format, self._turned(axis), self._channel, check)
+        if 1 not in shape and not asked:
+            self._explain(axis, "as the arrays beside it suggest" if self._settled else "by default")
+
+    def _turned(self, axis: int) -> dict[str, Any]:
+        count: int = self._stored[self._matrix].shape[axis]
+
+        def is_across(name: str, shape: tuple[int, ...]) -> bool:
+            if len(shape) != 2 or name == self._matrix or shape[0] == shape[1]:
+                return len(shape) == 2 and axis == 1
+            return shape[1] == count
+
+        return {name: _Transposed(a) if is_across(name, a.shape) else a for name, a in self._stored.items()}
+
+    def _explain(self, axis: int, reason: str) -> None:
+        self.warnings.append(
+            f"each {self._axes[axis][:-1]} of the MATLAB matrix {self.name} is read as a trace, {reason}: "
+            "--channel rows or --channel columns settles it"
+        )
+
+    def _expect(self, n_labels: int) -> None:
+        if not self._settled and self.n_samples == n_labels != self.n_traces:
+            self._settled, self.warnings[:] = True, []
+            self._arrange(self._turned(1), self._channel)
+            self._explain(1, f"as there are {n_labels} labels")
+
+
+def open_matlab(path: Path, options: ReadOptions, resources: ExitStack) -> TraceSet:
+    """Versions 4 to 7. Version 7.3 is HDF5."""
+    folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="slhlab-")))
+    command = [sys.executable, "-P", "-c", _UNPACK, str(path), str(folder)]
+    child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if child.returncode:
+        cause = child.stderr.strip().rpartition("\n")[2] if child.returncode == 1 else "it is damaged"
+        raise InputError(f"{path} cannot be read as a MATLAB file: {cause}")
+    arrays = {
+        bytes.fromhex(name).decode(): NpyArray.open(folder / f"{index}.npy", resources)
+        for index, name in enumerate(child.stdout.splitlines())
+    }
+    scalars = {name: arrays.pop(name) for name in [*arrays] if arrays[name].shape == (1, 1)}
+    traces = MatlabSet(path, "matlab", arrays, options.channel)
+    traces.attributes |= {name: a.load().item() for name, a in scalars.items() if a.dtype.kind in "iuf"}
+    return traces
