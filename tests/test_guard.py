@@ -98,6 +98,17 @@ def test_a_file_that_merely_has_the_name_is_kept(tmp_path, results, name):
         assert sorted(folder.iterdir()) == before
 
 
+def test_a_vivado_project_is_ours_only_by_its_own_settings(tmp_path):
+    (tmp_path / "sources").mkdir()
+    (tmp_path / "sources" / "top.sv").write_text("module top; endmodule")
+    names = ["sources/top.sv", "design.tcl"]
+    (tmp_path / "design.tcl").write_text("set part {xc7a100t}\nread_verilog sources/top.sv\n")
+    with pytest.raises(InputError, match="sv exists"):
+        check_folder(tmp_path, names)
+    (tmp_path / "design.tcl").write_text("set part {xc7a100t}\nset bitstream {a.bit}\nset generics {}\n")
+    check_folder(tmp_path, names)
+
+
 def test_what_is_locked_is_refused_until_it_is_free(results):
     for lock in (".lock", "t.npy"):
         with held(results / lock):

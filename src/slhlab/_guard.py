@@ -34,7 +34,7 @@ _REPORT = "report.html"
 _CONTENTS = {
     "checkpoint.npz": rb"\APK\x03\x04.{26}checkpoint\.npy",
     "result.json": rb'\A\{\s*"format_version": \d+,.*"(verdict|sk_seed|injections|simulated)":',
-    "design.tcl": rb"(\A|\n)set part \{",
+    "design.tcl": rb"\Aset part \S+\r?\nset bitstream .*\nset generics ",
     _REPORT: rb"Made by slhlab ",
     "t.npy": rb"\A\x93NUMPY.{4}\{'descr': '<f8', 'fortran_order': False, 'shape': \(\d+,\)",
 }
