@@ -34,7 +34,7 @@ TABLES = {
     "sorted, numbered in a later column": "note,index,label\n" + rows("run,{i},{c}", BY_CLASS),
     "sorted, then numbered afresh": ",trace,label\n"
     + "".join(f"{row},{i},{CLASSES[i]}\n" for row, i in enumerate(BY_CLASS)),
-    "sorted, from a thousand": rows("100{i},{c}", BY_CLASS),
+    "sorted, from a thousand": "id,label\n" + rows("100{i},{c}", BY_CLASS),
     "sorted, by savetxt": "# trace label\n" + rows("{i:.18e} {c:.18e}", BY_CLASS),
     "sorted, with a total": "trace,label\n" + rows("{i},{c}", BY_CLASS) + "Total,5\n",
     "numbers with gaps": "trace,label\n" + rows("{j}0,{c}"),
@@ -117,7 +117,7 @@ def test_fields_that_give_no_two_classes(traces, field, cause):
         ("label\n" + rows("{c}", range(9)), "has 9 labels"),
         ("0\n" + rows("{c}"), "has 11 labels"),
         ("fixed\n" + rows("{w}"), "has 11 labels"),
-        ("trace,label\n" + rows("{i},{c}").replace("4,1", "4,"), "trace 4 has no label"),
+        ("trace,label\n" + rows("{i},{c}").replace("4,1", "4,"), r"trace 4 \(line 6\) has no label"),
         ("trace,label\n" + rows("{i},{c}").replace("4,1", "4,2"), "3 different values.*trace 4"),
         ("trace,label\n" + rows("{i},{c}").replace("4,1", "3,1"), "no row for 4"),
         ("trace,label\n" + rows("{j}0,{c}", BY_CLASS), "no row for 11"),

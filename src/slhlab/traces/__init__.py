@@ -1,6 +1,6 @@
 """Trace sets: our own store, and readers and writers for the files of other tools."""
 
-from slhlab.traces._base import TraceSet
+from slhlab.traces._base import LabelSource, TraceSet
 from slhlab.traces._convert import Conversion, convert
 from slhlab.traces._labels import load_labels
 from slhlab.traces._open import open_traces
@@ -9,6 +9,7 @@ from slhlab.traces._store import StoreWriter
 
 __all__ = [
     "Conversion",
+    "LabelSource",
     "Quality",
     "QualityCheck",
     "StoreWriter",

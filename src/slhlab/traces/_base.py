@@ -33,6 +33,28 @@ class ReadOptions:
     decimal: str | None = None
 
 
+@dataclass(frozen=True)
+class LabelSource:
+    """Where `load_labels` found the classes.
+
+    Attributes:
+        file: The file of labels, or the set itself.
+        column: The column or field, with any range. An untitled column has its number, from 1.
+            None for a plain array or list.
+        value: What marks class 0, if that was given.
+        order: The column that matched the rows to the traces, if they were in another order.
+    """
+
+    file: Path
+    column: str | None = None
+    value: str | None = None
+    order: str | None = None
+
+    def __str__(self) -> str:
+        parts = {"column": self.column, "class 0 is": self.value, "in the order of column": self.order}
+        return ", ".join([str(self.file), *(f"{key} {part}" for key, part in parts.items() if part)])
+
+
 class TraceSet(ABC):
     """Traces of equal length on disk, with metadata for each. Nothing is loaded until it is asked for.
 
@@ -44,6 +66,8 @@ class TraceSet(ABC):
         n_traces, n_samples, dtype: The shape and type of the samples.
         fields: The names of the per-trace metadata.
         attributes: What the file says about the whole set. A store has "settings" and "provenance".
+        warnings: What was left out or had to be assumed, in reading the set and its labels.
+        label_source: Where the last `load_labels` on this set found the classes.
     """
 
     format: str
@@ -55,7 +79,10 @@ class TraceSet(ABC):
         self.dtype: np.dtype[Any] = np.dtype(np.float64)
         self.fields: tuple[str, ...] = ()
         self.attributes: dict[str, Any] = {}
-        self.warnings: list[str] = []  # what the reader left out or had to assume
+        self.warnings: list[str] = []
+        self.label_source: LabelSource | None = None
+        self._label_column: str | None = None  # the title in the file of what is the field LABELS here
+        self._doubted: dict[int, str] = {}  # samples that may be no samples, and how to leave them out
         self._chunk_rows = 1  # reads are cheapest in multiples of this
         self._elsewhere: list[Path] = []  # parts of the set that `path` only refers to
         self._resources = ExitStack()
@@ -128,6 +155,10 @@ class TraceSet(ABC):
 
     def __repr__(self) -> str:
         return f"<TraceSet {self.path}: {self.format}, {self.n_traces} x {self.n_samples} {self.dtype}>"
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
     def _locate_range(self, rows: slice) -> str:
         return f"{self.path}, traces {rows.start} to {rows.stop - 1}"

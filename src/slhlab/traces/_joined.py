@@ -58,6 +58,7 @@ class JoinedSet(TraceSet):
         self.n_traces = self._starts[-1]
         first = self._first or self._open(names[0])
         self.format, self.n_samples, self.dtype = first.format, first.n_samples, first.dtype
+        self._label_column, self._doubted = first._label_column, first._doubted
         self.attributes = first.attributes | {"files": len(names)}
         named = list(dict.fromkeys(name for layout in layouts for name in layout))
         self._shared = [
@@ -77,7 +78,7 @@ class JoinedSet(TraceSet):
                 self._compare(self._first, part, name)
             for warning in part.warnings:
                 if part is self._first or not self._first or warning not in self._first.warnings:
-                    self._warn(f"{name}: {warning}")
+                    self._warn_of_part(f"{name}: {warning}")
             self._current = (name, part)
         return self._current[1]
 
@@ -103,9 +104,9 @@ class JoinedSet(TraceSet):
                     f"{ours} in {first.path.name}, {theirs} in {part.path.name}"
                 )
 
-    def _warn(self, warning: str) -> None:
-        if warning not in self.warnings and len(self.warnings) < _MAX_WARNINGS:
-            self.warnings.append(warning)
+    def _warn_of_part(self, warning: str) -> None:
+        if len(self.warnings) < _MAX_WARNINGS:
+            self._warn(warning)
 
     def _spans(self, rows: slice) -> Iterator[tuple[int, int, int]]:
         """Yield each part that the rows touch, with the range within it."""

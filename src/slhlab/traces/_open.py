@@ -31,7 +31,8 @@ def open_traces(
 
     Args:
         path: A store, a file, or a folder of files that together are one set.
-        channel: Which column, array or scope channel to read, where there are several.
+        channel: Which column, array or scope channel to read, where there are several. A text table also
+            takes "rows", "columns", or "FIRST:LAST" for the columns that hold each row's samples.
         dtype: The sample type of an ot-sca database, if it is not uint16.
         decimal: "point" or "comma", for a text file that leaves this in doubt.
     """
@@ -42,6 +43,9 @@ def open_traces(
     if dtype is not None and traces.format != _otsca.Database.format:
         traces.close()
         raise InputError(f"{path} states its own sample type, {traces.dtype}: leave out --dtype")
+    if decimal is not None and traces.format != ScopeText.format:
+        traces.close()
+        raise InputError(f"{path} is not a text file: leave out --decimal")
     return traces
 
 
@@ -49,7 +53,9 @@ def _open(path: Path, options: ReadOptions) -> TraceSet:
     with reading(path), ExitStack() as resources:
         traces = (_open_folder if path.is_dir() else _open_file)(path, options, resources)
         resources.enter_context(traces._resources)
-        chooses = isinstance(traces, ScopeText | JoinedSet | _arrays.ArraySet)
+        chooses = (
+            isinstance(traces, ScopeText | JoinedSet | _arrays.ArraySet) and traces.format != "chipwhisperer"
+        )
         if options.channel and not chooses and options.channel.upper() != traces.attributes.get("channel"):
             raise InputError(f"{path} has no channel {options.channel!r}: leave out --channel")
         _limits.check_rows(traces)

@@ -9,9 +9,13 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from slhlab.errors import InputError
-from slhlab.traces._text import Row, TextTable, is_missing, is_number, parse_number
+import numpy as np
 
+from slhlab.errors import InputError
+from slhlab.traces._text import Row, TextTable, are_bytes, check_length, is_missing, is_number, parse_number
+from slhlab.traces._titles import names_a_field
+
+MAX_CHANNELS = 8  # a wider table holds several traces
 _UNIT = re.compile(
     r"-|[(\[].*[)\]]|(in )?([munpkµμ]?(s|v|a|w|hz)|"
     r"sec(ond)?s?|volts?|voltage|amp(ere)?s?|watts?|sequence|db\w*)",
@@ -24,11 +28,19 @@ _DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 class Layout:
     rows: list[Row]  # the first rows of numbers
     columns: list[int]  # the cells that hold them
-    names: list[str]  # for each of those columns; "" if it has none
-    units: list[str]
+    others: list[int]  # the columns that hold something else, or nothing
+    titles: Row
+    units: list[str]  # for each of `columns`
     decimal: str
     settings: dict[str, str]
-    empty: list[str]  # the names of columns among the others that hold no numbers
+    warnings: list[str]
+
+    def name(self, column: int) -> str:
+        """The title of a column, or else its number from 1."""
+        return self.titles.get(column) or str(column + 1)
+
+    def cells(self, column: int) -> list[str]:
+        return [row.get(column) for row in self.rows]
 
     def values(self, column: int) -> list[float]:
         found = (parse_number(row.get(column), self.decimal) for row in self.rows)
@@ -44,28 +56,34 @@ def find_layout(table: TextTable, decimal_option: str | None) -> Layout:
         table.use(None)
         decimal = ","
         columns, start = _find_numbers(table)
-    first = [table.head[start].get(column) for column in columns]
-    if (
-        len(first) > 8
-        and start + 1 < len(table.head)
-        and first[-8:] == [str(n) for n in _last_indices(first)]
-    ):
-        start += 1  # a data frame's column numbers
+    warnings = []
+    while len(columns) > MAX_CHANNELS and start + 1 < len(table.head):
+        row = table.head[start]
+        if not _holds_titles(table.head[start:], columns):
+            break
+        if not _rises_evenly(row) or all(map(is_number, row.cells)):
+            warnings.append(f"line {row.line} is taken for titles, though it holds numbers")
+        start += 1
     header, rows = table.head[:start], table.head[start:]
     comments = list(table.split(entry for entry in table.comments if entry[0] < rows[0].line))
     titles = header or comments
     if table.delimiter is None:
         titles = [*titles[:-2], *(_rejoin(row, len(rows[0].cells)) for row in titles[-2:])]
-    names, units, n_title_rows = _find_names(titles, columns)
-    above_gaps = (titles[-n_title_rows].get(c) for c in range(columns[0], columns[-1]) if c not in columns)
-    empty = list(filter(None, above_gaps)) if n_title_rows else []
+    units, n_title_rows = _find_units(titles, columns)
+    names = titles[-n_title_rows] if n_title_rows else Row(0, [])
+    # Tektronix keeps its settings to the left of the first samples.
+    has_settings = columns[0] >= 2 and not names.get(0) and rows[0].get(0) and not rows[-1].get(0)
     beside = [Row(row.line, row.cells[: columns[0]]) for row in rows[:40]] if columns[0] >= 2 else []
-    settings = _settings([*titles[: -n_title_rows or None], *beside])
+    used = {c for row in rows for c, cell in enumerate(row.cells) if cell}
+    used |= {c for c in range(len(rows[-1].cells)) if names.get(c) or columns[0] < c < columns[-1]}
+    others = sorted(used - {*columns, *range(columns[0] if has_settings else 0)})
+    settings = _settings([*titles[: -n_title_rows or None], *(() if names.get(0) else beside)])
     if n_title_rows == 2:  # Rigol gives Start and Increment as further columns of the two title rows
         above, below = (row.cells[columns[-1] + 1 :] for row in titles[-2:])
         settings |= {key: value for key, value in zip(above, below, strict=False) if key}
+        others = [c for c in others if c < columns[-1] or any(row.get(c) for row in rows)]
     decimal = decimal or _find_decimal(table, rows, columns)
-    return Layout(rows, columns, names, units, decimal, settings, empty)
+    return Layout(rows, columns, others, names, units, decimal, settings, warnings)
 
 
 def _rejoin(row: Row, width: int) -> Row:
@@ -76,37 +94,67 @@ def _rejoin(row: Row, width: int) -> Row:
     return Row(row.line, titles if len(titles) == width else [" ".join(row.cells)])
 
 
-def _last_indices(cells: list[str]) -> range:
-    """What the last eight of these cells would be, if they counted the columns from 0."""
-    offset = 0 if cells[0] == "0" else 1
-    return range(len(cells) - offset - 8, len(cells) - offset)
+def _holds_titles(rows: list[Row], columns: list[int]) -> bool:
+    """Is the first of these wide rows no trace? Columns may be headed by their numbers or their times."""
+    first = rows[0].get(columns[0])
+    if (
+        first
+        and not re.search(r"\d", first)
+        and not (is_number(first) or is_missing(first) or are_bytes([first]))
+    ):
+        return True
+    for column, cell in enumerate(rows[0].cells):
+        if names_a_field(cell) and all(row.get(column) != cell for row in rows[1:]):
+            return True
+    return _rises_evenly(rows[0]) and not (first and _rises_evenly(rows[1]))
+
+
+def _rises_evenly(row: Row) -> bool:
+    numbers = (parse_number(cell.replace(",", "."), ".") for cell in row.cells[-1000:])
+    steps = np.diff(np.clip([number for number in numbers if number is not None], -1e300, 1e300))
+    return bool(len(steps) >= MAX_CHANNELS and steps.min() > 0.99 * steps.max() > 0)
 
 
 def _find_numbers(table: TextTable) -> tuple[list[int], int]:
     patterns = Counter(
         tuple(index for index, cell in enumerate(row.cells) if is_number(cell)) for row in table.head[-7:]
     )
-    columns = list(max(patterns, key=lambda pattern: patterns[pattern] * len(pattern) ** 2))
+    numeric = max(patterns, key=lambda pattern: patterns[pattern] * len(pattern) ** 2)
+    late = table.head[len(table.head) // 2 :]
+    columns = [c for c in numeric if len(late[0].cells) <= c or not are_bytes([row.get(c) for row in late])]
     if not columns:
         last = table.head[-1]
+        check_length(max(last.cells, key=len), f"{table.path}, line {last.line}")
         shown = " ".join(last.cells)[:40]
         raise InputError(f"{table.path} is not a table of numbers: line {last.line} reads {shown!r}")
     start = next(i for i, row in enumerate(table.head) if all(is_number(row.get(c)) for c in columns))
     while start and _is_spoilt_data(table.head, start - 1, columns):
         start -= 1
     rows = table.head[start:]
-    _refuse_suffixed(table, rows[-min(3, len(rows))])
+    if len(columns) <= MAX_CHANNELS:
+        _refuse_suffixed(table, rows)
     # A channel whose late cells are empty is still a channel.
     between = set(range(columns[0], columns[-1])) - set(columns)
-    columns += [c for c in between if sum(is_number(row.get(c)) for row in rows) > len(rows) / 4]
+    counts = Counter(
+        c for row in rows for c, cell in enumerate(row.cells) if c in between and is_number(cell)
+    )
+    columns += [
+        c for c in counts if counts[c] > len(rows) / 4 and not are_bytes([row.get(c) for row in rows])
+    ]
     return sorted(columns), start
 
 
 def _is_spoilt_data(head: list[Row], index: int, columns: list[int]) -> bool:
     """A first row with a gap or a bad value must be reported as that, and not pass for a title."""
-    first, *others = map(head[index].get, columns)
+    row = head[index]
+    first = row.get(columns[0])
     if is_number(first):
-        return not others or len(head[index].cells) > columns[0] + 1
+        return len(columns) == 1 or len(row.cells) > columns[0] + 1
+    if len(row.cells) <= columns[len(columns) // 2] and len(columns) > 1:
+        return False
+    others = [row.get(column) for column in columns[1:]]
+    if len(columns) > MAX_CHANNELS:
+        return sum(map(is_number, others)) > len(others) / 2
     if not all(map(is_number, others)):
         return False
     if first and is_missing(first):
@@ -117,11 +165,14 @@ def _is_spoilt_data(head: list[Row], index: int, columns: list[int]) -> bool:
     return bool(others) and titled and (not first or not re.fullmatch(r"[^0-9]+", first))
 
 
-def _refuse_suffixed(table: TextTable, row: Row) -> None:
+def _refuse_suffixed(table: TextTable, rows: list[Row]) -> None:
     """Otherwise a column of "3.2 mV" would be passed over, and its neighbour read in its place."""
-    for cell in row.cells:
+    row = rows[-min(3, len(rows))]
+    for column, cell in enumerate(row.cells):
         found = re.fullmatch(r"[$€£]?(.*[0-9]) ?([munpkµμ]?[VAW%€])?", cell)
-        if found and not is_number(cell) and is_number(found[1]):
+        if not found or is_number(cell) or not is_number(found[1]):
+            continue
+        if not are_bytes([each.get(column) for each in rows]):  # 1A may be a byte
             raise InputError(
                 f"{table.path}, line {row.line}: {cell!r} is not a plain number; remove its unit"
             )
@@ -175,19 +226,15 @@ def _find_decimal(table: TextTable, rows: list[Row], columns: list[int]) -> str:
     return "."
 
 
-def _find_names(header: list[Row], columns: list[int]) -> tuple[list[str], list[str], int]:
-    """The names and units of the columns, and how many rows they take."""
-    blank = [""] * len(columns)
+def _find_units(header: list[Row], columns: list[int]) -> tuple[list[str], int]:
+    """The units of the columns, and how many rows they and the titles take."""
     rows = [[row.get(column) for column in columns] for row in header[-2:]]
     if not rows or not any(rows[-1][1:] or rows[-1]):
-        return blank, blank, 0
+        return [""] * len(columns), 0
     if not all(_UNIT.fullmatch(cell) for cell in rows[-1] if cell):
-        units = [found[1] if (found := re.search(r"[(\[](\w+)[)\]]$", name)) else "" for name in rows[-1]]
-        return rows[-1], units, 1
-    units = [cell.strip("()[] -") for cell in rows[-1]]
-    if len(rows) == 2 and all(rows[0][1:]) and not any(is_number(cell) and len(cell) > 1 for cell in rows[0]):
-        return rows[0], units, 2
-    return rows[-1], units, 1
+        return [found[1] if (found := re.search(r"[(\[](\w+)[)\]]$", name)) else "" for name in rows[-1]], 1
+    titled = len(rows) == 2 and all(rows[0][1:]) and not any(is_number(c) and len(c) > 1 for c in rows[0])
+    return [cell.strip("()[] -") for cell in rows[-1]], 2 if titled else 1
 
 
 def _settings(header: list[Row]) -> dict[str, str]:
