@@ -26,6 +26,9 @@ def centre_exact(
 def welch(
     first: NDArray[np.float64], first_count: int, second: NDArray[np.float64], second_count: int, /
 ) -> NDArray[np.float64]: ...
+def deviations(
+    traces: NDArray[Any], centre: NDArray[Any], weight: NDArray[Any], simd: str, /
+) -> NDArray[np.float64]: ...
 def add_noise(
     clean: NDArray[np.uint16], keys: NDArray[np.uint64], sigma: float, simd: str, /, first: int = 0
 ) -> NDArray[np.float32]: ...

@@ -119,6 +119,13 @@ void merge_centred(CentredSums into, uint64_t into_count, CentredSums from, uint
 // Welch's t for each sample. It is NaN where the sums have overflowed.
 void welch(CentredSums first, uint64_t first_count, CentredSums second, uint64_t second_count, double *t);
 
+template <class Sample> using Real = std::conditional_t<std::is_same_v<Sample, double>, double, float>;
+
+// With z = |trace - centre| * weight, writes the means of z and of z^2, the largest z and its place.
+template <class Sample>
+void deviations(Simd simd, const Sample *trace, const Real<Sample> *centre, const Real<Sample> *weight,
+                size_t length, double *out);
+
 // noisy[j] = clean[j] + sigma z, where the standard normal z depends on `key` and first + j alone.
 // `first` is a multiple of 128.
 void add_noise(Simd simd, const uint16_t *clean, float *noisy, size_t length, uint64_t key, float sigma,

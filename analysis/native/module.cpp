@@ -146,6 +146,23 @@ Array<double> py_welch(Array<double> first, uint64_t first_count, Array<double> 
     return t;
 }
 
+template <class Sample>
+Array<double> py_deviations(Array<Sample> traces, Array<Real<Sample>> centre, Array<Real<Sample>> weight,
+                            std::string simd_name) {
+    require(traces.ndim() == 2 && traces.shape(1) == centre.size() && centre.size() == weight.size(),
+            "the traces have the wrong shape");
+    Simd simd = path(simd_name);
+    size_t count = traces.shape(0), length = traces.shape(1);
+    Array<double> found({count, size_t(4)});
+    double *out = found.mutable_data();
+    {
+        py::gil_scoped_release unlocked;
+        for (size_t i = 0; i < count; i++)
+            deviations(simd, traces.data() + i * length, centre.data(), weight.data(), length, out + 4 * i);
+    }
+    return found;
+}
+
 Array<float> py_add_noise(Array<uint16_t> clean, Array<uint64_t> keys, float sigma, std::string simd_name,
                           size_t first) {
     require(first % 128 == 0, "a piece of a trace must start at a multiple of 128 samples");
@@ -181,5 +198,10 @@ PYBIND11_MODULE(_kernels, module) {
     module.def("merge_centred", py_merge_centred, in_place, py::arg(), py::arg(), py::arg());
     module.def("centre_exact", py_centre_exact);
     module.def("welch", py_welch);
+    auto as_it_is = py::arg("traces").noconvert();
+    module.def("deviations", py_deviations<int16_t>, as_it_is, py::arg(), py::arg(), py::arg());
+    module.def("deviations", py_deviations<uint16_t>, as_it_is, py::arg(), py::arg(), py::arg());
+    module.def("deviations", py_deviations<float>, as_it_is, py::arg(), py::arg(), py::arg());
+    module.def("deviations", py_deviations<double>, as_it_is, py::arg(), py::arg(), py::arg());
     module.def("add_noise", py_add_noise, py::arg(), py::arg(), py::arg(), py::arg(), py::arg("first") = 0);
 }

@@ -1,0 +1,7 @@
+"""Looks for the faults of a measurement that would make a verdict wrong: outliers, misalignment and drift."""
+
+from slhlab.analysis.screening.findings import Finding
+from slhlab.analysis.screening.outliers import Outlier
+from slhlab.analysis.screening.screen import Screen, find_outliers
+
+__all__ = ["Finding", "Outlier", "Screen", "find_outliers"]

@@ -1,0 +1,109 @@
+"""Decides, from the ledger's figures and without a label, which traces are outliers."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slhlab.analysis.screening.findings import MATERIAL, MOST_LISTED, Finding, name_traces
+from slhlab.analysis.screening.ledger import Ledger, Mask
+from slhlab.analysis.screening.reference import Reference
+from slhlab.analysis.statistics.sums import Floats
+
+FEWEST_TRACES = 6
+_CHANCE = 0.002  # that the tail of the usual traces reaches the fence for a single sample
+_ABSURD = 200  # times the usual peak: no noise reaches that far, however many traces hold it
+_MANY_SPIKES = 10
+_GAUSSIAN_VARIANCE = {1: 1, 2: 2, 3: 15}  # of z, z^2 and z^3
+
+
+class Outlier(NamedTuple):
+    """`reason` completes a sentence that begins "The trace"."""
+
+    trace: int
+    reason: str
+
+
+class Outliers:
+    """Three kinds: traces that are offset, that differ nearly everywhere, or that hold a wild sample."""
+
+    def __init__(self, ledger: Ledger, reference: Reference, n_traces: int) -> None:
+        self._ledger, self._n_traces = ledger, n_traces
+        rows, sampled = ledger.rows, ledger.sampled()
+        n_samples = len(reference.centre)
+
+        self._offsets = rows["level"] - np.median(rows["level"][sampled])
+        wander = 1.483 * float(np.median(np.abs(self._offsets[sampled])))
+        self._offset_sizes = np.minimum(np.abs(self._offsets) / math.hypot(wander, reference.noise), 1e12)
+        self._offset = (self._offset_sizes > 5) & (np.abs(self._offsets) > 8 * wander) & (n_samples >= 8)
+
+        # Spikes have energy too, but in few samples: size^2 / energy is the share of samples that carry it.
+        self._usual_energy = float(np.quantile(rows["energy"][sampled], 0.7)) or 1.0
+        spread_out = rows["size"] ** 2 >= rows["energy"] * max(0.3, 6 / n_samples)
+        self._garbage = spread_out & (rows["energy"] > 16 * self._usual_energy)
+
+        broad = self._offset | self._garbage
+        others = sampled & ~broad
+        peaks = rows["peak"][others if others.any() else sampled]
+        absurd = _ABSURD * (float(np.median(peaks)) or 1.0)
+        wild = ~broad & (rows["peak"] > min(absurd, _fence(peaks, n_traces)))
+        spikes = wild & (rows["peak"] <= absurd)
+        count, places = np.count_nonzero(spikes), len(np.unique(rows["sample"][spikes]))
+        if count >= _MANY_SPIKES and 2 * places >= min(count, n_samples):  # then they are the set's noise
+            wild &= ~spikes
+        self.mask: Mask = broad | wild
+        usual = sampled & ~self.mask
+        self._variance = (float(rows["energy"][usual].mean()) if usual.any() else 0.0) or 1.0
+
+    def listed(self, chosen: Mask, most: int | None = None) -> list[Outlier]:
+        return [
+            Outlier(int(self._ledger.rows["index"][row]), self._reason(row))
+            for row in np.flatnonzero(chosen)[:most]
+        ]
+
+    def finding(self, chosen: Mask, order: int) -> Finding | None:
+        """A finding about the chosen outliers, if they would weaken a test of this order."""
+        rows, weights = self._ledger.rows, self._ledger.weights(chosen)
+        broad = self._offset | self._garbage
+        squares = np.where(broad, rows["energy"], rows["peak"] ** 2) / self._variance
+        squares = np.where(self._offset, np.maximum(squares, self._offset_sizes**2), squares)
+        added = weights * squares**order / (_GAUSSIAN_VARIANCE[order] * self._n_traces)
+        _, places = np.unique(rows["sample"], return_inverse=True)
+        if added[broad].sum() + np.bincount(places, added * ~broad).max() <= MATERIAL:
+            return None
+        count, how_many = self._ledger.count(chosen)
+        listed = rows["index"][chosen][:MOST_LISTED].tolist()
+        worst = int(np.argmax(squares * chosen))
+        seen = (
+            f"{how_many} of {self._n_traces:,} traces {'is an outlier' if count == 1 else 'are outliers'}, "
+            f"which can hide a leak: {name_traces(listed, count)}. "
+            f"Trace {rows['index'][worst]} {self._reason(worst)}"
+        )
+        remedy = f"leave {'it' if count == 1 else 'them'} out with `tvla --exclude-outliers`"
+        # k outliers give a t of about the root of k at most, so they make no leak.
+        return Finding("outliers", tuple(listed), count, seen, remedy, True, False)
+
+    def _reason(self, row: int) -> str:
+        figures = self._ledger.rows[row]
+        if self._offset[row]:
+            offset = self._offsets[row]
+            return f"lies {abs(offset):.4g} {'above' if offset > 0 else 'below'} the others"
+        if self._garbage[row]:
+            times = math.sqrt(figures["energy"] / self._usual_energy)
+            return f"departs from the others {times:.3g} times as far as is usual"
+        return f"holds {figures['value']:.6g} at sample {figures['sample']}, far outside the others' range"
+
+
+def _fence(peaks: Floats, n_traces: int) -> float:
+    """The largest peak that chance explains, if the tail of the peaks goes on as a power law.
+
+    That is the heaviest tail that noise usually has, so heavy-tailed noise moves the fence out by itself.
+    """
+    rare = min(0.25, max(0.05, 4 / len(peaks)))
+    common = min(0.6, 5 * rare)
+    inner, outer = np.quantile(peaks, [1 - common, 1 - rare])
+    if not inner:
+        return math.inf
+    slope = math.log(outer / inner) / math.log(common / rare)
+    least = 2 + 40 / len(peaks)  # few traces show little of the tail
+    return float(outer * max(least, math.exp(min(50, slope * math.log(rare * n_traces / _CHANCE)))))
