@@ -101,6 +101,8 @@ def test_a_matlab_matrix_alone_says_which_way_it_is_read(tmp_path, samples, vers
     with open_traces(path) as traces:
         assert np.array_equal(traces.read(), samples.T)
         assert f"each {default} of the MATLAB matrix traces" in traces.warnings[0]
+        assert [traces.turn_for(count) for count in (50, 7, 40, 50)] == [False, False, True, False]
+        assert np.array_equal(traces.read(), samples) and "40 labels" in traces.warnings[0]
     with open_traces(path, channel="traces:rows" if default == "column" else "columns") as traces:
         assert np.array_equal(traces.read(), samples) and not traces.warnings
     assert np.array_equal(read(write_matlab(path, version, wave=samples[0])), samples[:1])

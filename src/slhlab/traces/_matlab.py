@@ -91,11 +91,14 @@ class MatlabSet(ArraySet):
             "--channel rows or --channel columns settles it"
         )
 
-    def _expect(self, n_labels: int) -> None:
-        if not self._settled and self.n_samples == n_labels != self.n_traces:
-            self._settled, self.warnings[:] = True, []
-            self._arrange(self._turned(1), self._channel)
-            self._explain(1, f"as there are {n_labels} labels")
+    def turn_for(self, n_labels: int) -> bool:
+        """Take the other axis for the traces, if only that one fits this many labels. Says whether it did."""
+        if self._settled or not self.n_samples == n_labels != self.n_traces:
+            return False
+        self._settled, self.warnings[:] = True, []
+        self._arrange(self._turned(1), self._channel)
+        self._explain(1, f"as there are {n_labels} labels")
+        return True
 
 
 def open_matlab(path: Path, options: ReadOptions, resources: ExitStack) -> TraceSet:
