@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.statistics.sums import Floats
 from slhlab.analysis.statistics.snr import Spread, welch
+from slhlab.analysis.statistics.sums import Floats
 
 VIEWS = ("value", "transition")
 _MOST_IN_A_BATCH = 255  # a byte counts them

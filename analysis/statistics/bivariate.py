@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from slhlab.analysis.statistics.sums import Floats
+from slhlab.analysis.statistics.cross_check import lesser_t
 from slhlab.analysis.statistics.snr import Spread, welch
-from slhlab.analysis.statistics.ttest import checked_labels, checked_traces
+from slhlab.analysis.statistics.sums import Floats
+from slhlab.analysis.statistics.ttest import check_scale, checked_labels, checked_traces
+from slhlab.analysis.statistics.verdict import Scores
 from slhlab.errors import InputError
 
 MOST_SAMPLES = 1000
@@ -37,6 +39,7 @@ class BivariateTTest:
             return
         if not np.isfinite(samples).all():
             raise InputError("the traces hold a sample that is not a finite number")
+        check_scale(samples, 4)
         self._begin(samples[0])
         for label in range(2):
             centred = samples[classes == label] - self._pivot
@@ -53,6 +56,18 @@ class BivariateTTest:
     def t(self) -> Floats:
         """A symmetric (samples, samples) array."""
         return welch(self.spread(0), self.spread(1))
+
+    def scores(self, first: int = 0, n_samples: int | None = None) -> Scores:
+        """Each pair counts at its later sample. Ours are those from `first` on, in traces of `n_samples`."""
+        spreads, width = (self.spread(0), self.spread(1)), len(self._pivot)
+        pairs = np.tril(welch(*spreads))
+        v0, v1 = (spread.variance * (1 - 1 / spread.n) for spread in spreads)
+        checked = np.tril(lesser_t(spreads[0].mean - spreads[1].mean, (v0, v1), self.counts))
+        # The pair that is strongest after the cross-check speaks for its sample.
+        strongest = np.arange(width), checked.argmax(axis=1)
+        t, check = np.zeros((2, n_samples or first + width))
+        t[first : first + width], check[first : first + width] = pairs[strongest], checked[strongest]
+        return Scores(t, 2, self.counts, width * (width + 1) // 2, sum(self.counts), check.take)
 
     def spread(self, label: int) -> Spread:
         """The centred products of one class."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha
+from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha, critical_value
 
 _MOST_RANKS = 10_000
 _FEWEST_SAMPLES = 10
@@ -29,7 +29,8 @@ def higher_criticism(t: ArrayLike, counts: tuple[int, int], alpha: float = ALPHA
     """How far the number of small p-values exceeds what chance gives; None for fewer than 10 samples.
 
     With the L p-values in ascending order, it is the largest (k - L p_k) / sqrt(L p_k (1 - p_k)) over the
-    lower half, or the lowest 10,000. A p below 1 / L counts as 1 / L: single outliers are Mini-p's business.
+    lower half, or the lowest 10,000. A p below 1 / L counts as 1 / L, or chance would rule the statistic,
+    unless it is a leak by itself: Higher Criticism passes no set in which Mini-p finds one.
     """
     check_alpha(alpha)
     size = np.abs(np.asarray(t, np.float64)).ravel()
@@ -42,6 +43,7 @@ def higher_criticism(t: ArrayLike, counts: tuple[int, int], alpha: float = ALPHA
     # The smaller class gives the fewest degrees of freedom that Welch's t can have.
     freedom = sum(counts) - 2 if counts[0] == counts[1] else min(counts) - 1
     p = np.clip(2 * special.stdtr(freedom, -largest), 1 / n, 1 - 1 / n)
+    p[largest > critical_value(np.size(t), counts, alpha)] = min(alpha, ALPHA) / n
     statistic = float(((ranks - n * p) / np.sqrt(n * p * (1 - p))).max())
     low, high = 1.0, 200.0
     while high - low > 1e-4:

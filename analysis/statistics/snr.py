@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from slhlab.analysis.statistics.sums import Floats
-from slhlab.analysis.statistics.ttest import checked_traces
+from slhlab.analysis.statistics.ttest import check_scale, checked_traces
 from slhlab.errors import InputError
 
 
@@ -59,6 +59,7 @@ class SNR:
             raise InputError(f"classes must be whole numbers from 0 to {len(self.counts) - 1}, or -1")
         if samples.dtype.kind == "f" and not np.isfinite(samples).all():
             raise InputError("the traces hold a sample that is not a finite number")
+        check_scale(samples, 2)
         self._begin(samples[0])
         rows = np.flatnonzero(chosen >= 0)
         members = chosen[rows].astype(np.intp)

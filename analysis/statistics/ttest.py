@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from slhlab.analysis import _kernels
+from slhlab.analysis.statistics.cross_check import cross_check
 from slhlab.analysis.statistics.sums import Floats, Sums
 from slhlab.errors import InputError
 
 _SAMPLES_AT_ONCE = 4000  # keeps the temporaries of t() in the cache
 _CONVERTED_AT_ONCE = 1 << 23  # samples; bounds the copy that an unusual array needs
+_UNDERFLOW = 1e-290  # a sum of powers below this has lost digits
+_EXACT_IN_A_DOUBLE = 1 << 53
 
 
 class TTest:
@@ -60,6 +63,7 @@ class TTest:
             return
         self._check_length(samples.shape[1])
         self._check_finite(samples)
+        check_digits(samples)
         kind = _kind(samples, self._classes[0].kind if self._classes else None)
         if not self._classes:
             self._classes = [Sums.empty(kind, self.order, samples.shape[1]) for _ in range(2)]
@@ -99,9 +103,20 @@ class TTest:
             t[begin:end] = _kernels.welch(
                 first.centred(begin, end), first.count, second.centred(begin, end), second.count
             )
+        if first.kind == "float":
+            self._check_underflow()
         if np.isnan(t).any():
             raise InputError(f"sample {np.isnan(t).argmax()} is too large for a t-test of order {self.order}")
         return t
+
+    def cross_check(self, samples: NDArray[np.intp]) -> Floats:
+        """For these samples, a |t| whose standard error also holds for skewed and two-valued ones."""
+        found = np.empty(len(samples))
+        for begin in range(0, len(samples), _SAMPLES_AT_ONCE):
+            part = slice(begin, begin + _SAMPLES_AT_ONCE)
+            first, second = (self.moments(label, samples[part]) for label in range(2))
+            found[part] = cross_check(first, second, self.counts)
+        return found
 
     def moments(self, label: int, samples: NDArray[np.intp]) -> Floats:
         """For these samples of one class: the means, then the central moments from 2 to twice the order."""
@@ -139,6 +154,21 @@ class TTest:
         if self.n_samples not in (None, n_samples):
             raise InputError(f"these traces have {n_samples} samples, but earlier ones had {self.n_samples}")
 
+    def _check_underflow(self) -> None:
+        """Powers of tiny deviations vanish, and the sample then looks constant when it is not."""
+        first, second = (sums.table for sums in self._classes)
+        (flat,) = np.nonzero((first[-1] < _UNDERFLOW) & (second[-1] < _UNDERFLOW))
+        first, second = first[:3, flat], second[:3, flat]
+        # Two doubles that differ do so by at least 2^-53 of their size.
+        smallest = _EXACT_IN_A_DOUBLE * _UNDERFLOW ** (0.5 / self.order)
+        tiny = np.maximum(np.abs(first[0]), np.abs(second[0])) < smallest
+        varies = (first[0] != second[0]) | first[1:].any(axis=0) | second[1:].any(axis=0)
+        if (tiny & varies).any():
+            raise InputError(
+                f"sample {flat[(tiny & varies).argmax()]} is too small for a t-test of order {self.order}: "
+                "multiply the traces by a constant, which does not change t"
+            )
+
     def _check_finite(self, samples: NDArray[Any]) -> None:
         if samples.dtype.kind == "f" and not np.isfinite([samples.min(), samples.max()]).all():
             row = next(i for i, trace in enumerate(samples) if not np.isfinite(trace).all())
@@ -165,6 +195,33 @@ def checked_traces(traces: ArrayLike) -> NDArray[Any]:
     if samples.dtype.kind not in "biuf":
         raise InputError(f"samples must be real numbers, not {samples.dtype}")
     return samples
+
+
+def check_digits(samples: NDArray[Any]) -> None:
+    """Refuse 64-bit integers whose differences lie in the digits that a double drops."""
+    if samples.dtype.kind not in "iu" or samples.itemsize < 8:
+        return
+    low, high = samples.min(axis=0).astype(np.float64), samples.max(axis=0).astype(np.float64)
+    size = np.maximum(-low, high)
+    (narrow,) = np.nonzero((size >= _EXACT_IN_A_DOUBLE) & (high - low < size * 2.0**-30))
+    rounded = narrow[(samples[:, narrow] & 0x7FF).any(axis=0)]  # a double drops up to 11 of 64 bits
+    if len(rounded):
+        raise InputError(
+            f"sample {rounded[0]} holds integers near {samples[0, rounded[0]]:.3g}, whose last digits a "
+            "double cannot keep: subtract a constant from the traces, which does not change t"
+        )
+
+
+def check_scale(samples: NDArray[Any], power: int) -> None:
+    """Refuse traces that would overflow, underflow or be rounded in sums of this power."""
+    check_digits(samples)
+    if samples.dtype.kind == "f" and samples.itemsize > 4:
+        size, limit = max(-samples.min(), samples.max()), 10.0 ** (250 / power)
+        if size and not 1 / limit < size < limit:
+            raise InputError(
+                f"samples near {size:.3g} are too {'large' if size > 1 else 'small'} for this test: "
+                "multiply the traces by a constant, which does not change its result"
+            )
 
 
 def checked_labels(labels: ArrayLike, n_traces: int) -> NDArray[np.uint8]:

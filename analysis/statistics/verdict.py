@@ -1,5 +1,6 @@
 """From a t-test to a verdict and a list of leaks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -46,23 +47,41 @@ class Milestone(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """A t for each sample. Where a sample has several of the `n_tests` tests, it is the strongest of them."""
+    """A t for each sample. Where a sample has several of the `n_tests` tests, it is the strongest of them.
+
+    `cross_check` gives, for chosen samples, a second |t| that a leak has to pass too: see cross_check.py.
+    """
 
     t: NDArray[np.float64]
     order: int
     counts: tuple[int, int]
     n_tests: int
     n_traces: int
+    cross_check: Callable[[NDArray[np.intp]], NDArray[np.float64]] | None = None
 
     @classmethod
     def of(cls, test: TTest) -> "Scores":
         t = test.t()
-        return cls(t, test.order, test.counts, len(t), sum(test.counts))
+        # Below order 3, the two standard errors are one and the same for equal classes.
+        check = test.cross_check if test.order == 3 or test.counts[0] != test.counts[1] else None
+        return cls(t, test.order, test.counts, len(t), sum(test.counts), check)
+
+    def checked_t(self) -> NDArray[np.float64]:
+        """|t|, lowered to the cross-check's wherever it is above 1. This is what Higher Criticism needs."""
+        size = np.abs(self.t)
+        if self.cross_check:
+            large = np.flatnonzero(size > 1)
+            size[large] = np.minimum(size[large], self.cross_check(large))
+        return size
 
 
 @dataclass
 class Assessment:
-    """A t-test, judged. `leaks` lists the strongest of the `n_leaks` that were found, strongest first."""
+    """A t-test, judged. `leaks` lists the strongest of the `n_leaks` that were found, strongest first.
+
+    `n_explained` samples pass the usual critical value, but not the higher one that their shape calls for.
+    If no other sample leaks, `critical_value` is that of the sample with the largest |t|.
+    """
 
     t: NDArray[np.float64]
     order: int
@@ -77,6 +96,7 @@ class Assessment:
     n_over: int
     n_leaks: int
     leaks: list[Leak]
+    n_explained: int = 0
 
     @property
     def verdict(self) -> str:
@@ -86,8 +106,9 @@ class Assessment:
         """The finding, in a sentence or two."""
         where = f"{self.n_traces:,} traces of {len(self.t):,} samples, at order {self.order}"
         if self.n_over:
+            strongest = self.leaks[0]
             return (
-                f"|t| reaches {self.max_abs_t:,.2f} at sample {self.argmax:,}, above the critical value "
+                f"|t| reaches {abs(strongest.t):,.2f} at sample {strongest.peak:,}, above the critical value "
                 f"{self.critical_value:,.2f}, in {where}. Samples above it: {self.n_over:,}."
             )
         return (
@@ -98,6 +119,12 @@ class Assessment:
 
     def cautions(self) -> list[str]:
         """Reasons to doubt the verdict that lie in the statistics."""
+        if self.n_explained and not self.n_over:
+            cause = "two-valued, bimodal or skewed" if self.order == 3 else "skewed, and the classes unequal"
+            return [
+                f"the critical value was raised to {self.critical_value:,.2f}, as t varies more by chance "
+                f"where samples are {cause}: more traces in the smaller class would show a weaker leak"
+            ]
         clear = 2 * self.critical_value < self.max_abs_t < np.inf
         if not self.n_over or clear or min(self.counts) >= _FEW_TRACES:
             return []
@@ -121,6 +148,7 @@ class Assessment:
             "detectable_effect": self.detectable_effect,
             "power": POWER,
             "n_over": self.n_over,
+            "n_explained": self.n_explained,
             "n_leaks": self.n_leaks,
             "leaks": [leak.to_dict() for leak in self.leaks],
         }
@@ -147,23 +175,45 @@ def assess(test: TTest, alpha: float = ALPHA) -> Assessment:
 def judge(scores: Scores, alpha: float = ALPHA) -> Assessment:
     t, size = scores.t, np.abs(scores.t)
     critical = critical_value(scores.n_tests, scores.counts, alpha, scores.order)
-    n_leaks, leaks = find_leaks(t, critical)
+    over = np.flatnonzero(size > critical)
+    explained, raised = _explained(scores, over, alpha)
+    n_leaks, leaks = _stretches(t, over[~explained])
     return Assessment(
-        **scores._asdict(),
+        t=t,
+        order=scores.order,
+        counts=scores.counts,
+        n_tests=scores.n_tests,
+        n_traces=scores.n_traces,
         alpha=alpha,
-        critical_value=critical,
+        critical_value=critical if n_leaks else max(critical, raised),
         detectable_effect=detectable_effect(critical, scores.counts),
         max_abs_t=float(size.max()),
         argmax=int(size.argmax()),
-        n_over=int(np.count_nonzero(size > critical)),
+        n_over=int(np.count_nonzero(~explained)),
         n_leaks=n_leaks,
         leaks=leaks,
+        n_explained=int(np.count_nonzero(explained)),
     )
+
+
+def _explained(scores: Scores, over: NDArray[np.intp], alpha: float) -> tuple[NDArray[np.bool_], float]:
+    """Which of these samples fail the cross-check, and the |t| that the strongest would need to pass it."""
+    if scores.cross_check is None or not len(over):
+        return np.zeros(len(over), bool), 0.0
+    half = sum(scores.counts) // 2
+    needed = critical_value(scores.n_tests, (half, half), alpha)  # Student's, as the variance is pooled
+    checked, size = scores.cross_check(over), np.abs(scores.t[over])
+    strongest = size.argmax()
+    shortfall = needed / max(float(checked[strongest]), needed / 1000)
+    return checked <= needed, float(size[strongest]) * shortfall
 
 
 def find_leaks(t: NDArray[np.float64], critical: float) -> tuple[int, list[Leak]]:
     """How many stretches of `t` pass `critical`, and the strongest of them."""
-    over = np.flatnonzero(np.abs(t) > critical)
+    return _stretches(t, np.flatnonzero(np.abs(t) > critical))
+
+
+def _stretches(t: NDArray[np.float64], over: NDArray[np.intp]) -> tuple[int, list[Leak]]:
     if len(over) == 0:
         return 0, []
     size = np.abs(t[over])

@@ -6,8 +6,8 @@ import numpy as np
 
 from slhlab.analysis import TTest, assess
 from slhlab.analysis.figures import Growth, embed, keep_peaks, plot_growth, plot_t
-from slhlab.report.page import Badge, Facts, Link, Report, Section, Table, Text
 from slhlab.analysis.statistics.verdict import Milestone
+from slhlab.report.page import Badge, Facts, Link, Report, Section, Table, Text
 
 
 def test_thinning_keeps_lone_peaks_of_either_sign():

@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 from slhlab import InputError
-from slhlab.analysis import TTest, _kernels, assess, thresholds, ttest
+from slhlab.analysis import TTest, _kernels, assess
+from slhlab.analysis.statistics import thresholds, ttest
 
 ORDERS = [1, 2, 3]
 
