@@ -35,6 +35,21 @@ def elastic_shifts(traces: ArrayLike, reference: ArrayLike, max_shift: int) -> N
     return np.repeat(np.vstack(paths), _SEGMENT, axis=1)[:, : len(pattern)]
 
 
+def common_pattern(traces: ArrayLike, max_shift: int) -> NDArray[np.float64]:
+    """A reference made from a few dozen traces: their median, once they have the commonest timing among them.
+
+    It has neither one trace's noise nor its faults, and most traces need no shift to match it.
+    """
+    samples = checked_traces(traces)
+    distance = np.abs(samples - np.median(samples, axis=0)).sum(axis=1)
+    pattern = samples[np.argsort(distance, kind="stable")[len(samples) // 4]].astype(np.float64)
+    for _ in range(2):
+        shifts = static_shifts(samples, pattern, max_shift)
+        values, counts = np.unique(shifts, return_counts=True)
+        pattern = np.median(shifted(samples, shifts - values[counts.argmax()]), axis=0).astype(np.float64)
+    return np.asarray(pattern)
+
+
 def shifted(traces: ArrayLike, shifts: NDArray[np.intp]) -> NDArray[Any]:
     """Apply either kind of shifts. Samples keep their values; the first and the last fill the ends."""
     samples = checked_traces(traces)

@@ -33,7 +33,7 @@ class Drift:
 
     @property
     def counts(self) -> NDArray[np.int64]:
-        return np.array([(0, 0), *(test.counts for test in self._periods.values())], np.int64).sum(axis=0)
+        return sum((np.array(test.counts) for test in self._periods.values()), np.zeros(2, np.int64))
 
     @property
     def clustering(self) -> float:
@@ -93,8 +93,8 @@ class Drift:
         self._length, self._changes, *self._ends = state["order"].tolist()
         parts: dict[int, dict[str, NDArray[Any]]] = {}
         for key in state.keys() - {"order"}:
-            number, name = key.split(".")
-            parts.setdefault(int(number), {})[name] = state[key]
+            period, name = key.split(".")
+            parts.setdefault(int(period), {})[name] = state[key]
         self._periods = {number: TTest(self._order) for number in sorted(parts)}
         for number, test in self._periods.items():
             test.restore(parts[number])

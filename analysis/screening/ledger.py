@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Rows = NDArray[np.void]
+Rows = NDArray[Any]  # of ROW
 Mask = NDArray[np.bool_]
 
 # With z a sample's distance from the reference, in units of that sample's usual spread:

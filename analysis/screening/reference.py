@@ -53,7 +53,7 @@ class Reference:
     def measure(self, traces: NDArray[Any]) -> Rows:
         """The ledger's figures for each trace, but for its index and label."""
         native = traces.dtype if traces.dtype in _NATIVE else np.result_type(traces.dtype, np.int16)
-        traces = np.require(traces, native if native in _NATIVE else np.float64, "CA")
+        traces = np.require(traces, native if native in _NATIVE else np.float64, ["C", "A"])
         real = np.result_type(traces.dtype, np.float32)
         rows = np.zeros(len(traces), ROW)
         rows["size"], rows["energy"], rows["peak"], rows["sample"] = _kernels.deviations(

@@ -86,3 +86,20 @@ def test_info_and_tvla_report_it(cli, tmp_path, noise):
     np.save(tmp_path / "a.npy", noise)
     assert "a.npy, trace 33, sample 4 is NaN" in cli("info", tmp_path / "a.npy").out
     cli(*tvla, tmp_path / "again").assert_error(2, "a.npy, trace 33, sample 4 is NaN")
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "remedy"),
+    [("overrange", "outliers", "tvla --exclude-outliers"), ("late", "misaligned", "tvla --align static")],
+)
+def test_info_names_the_traces_and_the_remedy(cli, tmp_path, fault, code, remedy):
+    traces = np.resize([0.0, 60, 300, 60], 48) + np.random.default_rng(0).normal(0, 4, (300, 48))
+    np.save(tmp_path / "sound.npy", traces)
+    for index in (0, 217):
+        traces[index] = np.roll(traces[index], 1) if fault == "late" else [9.9e37, *traces[index, 1:]]
+    np.save(tmp_path / "bad.npy", traces)
+    assert "found no outliers" in cli("info", tmp_path / "sound.npy").out
+    text = cli("info", tmp_path / "bad.npy").out
+    assert "traces 0 and 217" in text and remedy in text and "found no" not in text
+    (found,) = cli("info", tmp_path / "bad.npy", "--json").json["quality"]["findings"]
+    assert (found["code"], found["traces"]) == (code, [0, 217])

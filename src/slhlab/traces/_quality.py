@@ -217,11 +217,16 @@ def _count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def check_quality(traces: TraceSet) -> Quality:
-    """Read a whole set, and report what is wrong with it."""
+def check_quality(traces: TraceSet, also: Callable[[int, Array], None] | None = None) -> Quality:
+    """Read a whole set, and report what is wrong with it.
+
+    `also` gets each batch's first index and traces, so that a further check needs no second reading.
+    """
     check = QualityCheck(traces)
     with progress("Checking traces", traces.n_traces) as advance:
-        for _, batch in traces.batches() if traces.n_samples else ():
+        for first, batch in traces.batches() if traces.n_samples else ():
             check.update(batch)
+            if also:
+                also(first, batch)
             advance(len(batch))
     return check.result()

@@ -33,7 +33,7 @@ def info(
     quick: Annotated[bool, typer.Option("--quick", help="Skip the check of the samples.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Describe a trace set, and check it for clipping, failed captures, repeats and NaN.
+    """Describe a trace set, and check it for outliers, misalignment, clipping, failed captures and NaN.
 
     Reads our store, ChipWhisperer projects, ot-sca databases, .trs, ETS and other HDF5, .npy, .npz, LeCroy
     .trc, and CSV or text exports of scopes.
@@ -43,20 +43,21 @@ def info(
       slhlab info capture.cwp --label-field keylist
     """
     from slhlab import InputError
-    from slhlab.traces import check_quality, load_labels, open_traces
+    from slhlab.traces import load_labels, open_traces
 
     with open_traces(path, channel=channel, dtype=dtype, decimal=decimal) as traces:
         asked = labels is not None or label_field is not None
-        classes, remarks = None, []
+        known, classes, remarks = None, None, []
         if asked or "labels" in traces.fields:
             try:
-                ones = int(load_labels(traces, labels, label_field).sum())
+                known = load_labels(traces, labels, label_field)
+                ones = int(known.sum())
                 classes = [traces.n_traces - ones, ones]
             except InputError as error:
                 if asked:
                     raise
                 remarks.append(str(error))
-        quality = {} if quick else asdict(check_quality(traces))
+        quality = {} if quick else _check(traces, known)
         result = {
             **shape(traces),
             "fields": {name: _describe_field(traces, name) for name in traces.fields},
@@ -66,6 +67,23 @@ def info(
             "quality": quality or None,
         }
     emit(result, _info_text(result), as_json)
+
+
+def _check(traces: "TraceSet", labels: Any) -> dict[str, Any]:
+    from slhlab.analysis.screening import Screen
+    from slhlab.traces import check_quality
+
+    screen = Screen()
+
+    def look(first: int, batch: Any) -> None:
+        screen.update(batch, first, None if labels is None else labels[first : first + len(batch)])
+
+    quality = asdict(check_quality(traces, look))
+    findings = screen.findings()
+    return quality | {
+        "findings": [asdict(found) for found in findings],
+        "warnings": [*quality["warnings"], *(f"{found.seen}; {found.remedy}" for found in findings)],
+    }
 
 
 def _describe_field(traces: "TraceSet", name: str) -> dict[str, Any]:
@@ -98,9 +116,16 @@ def _info_text(result: dict[str, Any]) -> str:
         rows.append(("range", f"{quality['minimum']:g} to {quality['maximum']:g}"))
         if not any(
             quality[key]
-            for key in ("clipped_samples", "constant_traces", "repeated_traces", "non_finite_traces")
+            for key in (
+                "clipped_samples",
+                "constant_traces",
+                "repeated_traces",
+                "non_finite_traces",
+                "findings",
+            )
         ):
             rows.append(("check", "found no clipping, failed captures, repeated traces or NaN"))
+            rows.append(("screen", "found no outliers or misalignment that could hide a leak"))
     rows += _flatten(json.loads(to_json(result["attributes"])))
     width = min(32, max(len(name) for name, _ in rows))
     return "\n".join(
