@@ -11,13 +11,12 @@ from typing import Literal, NamedTuple
 from slhlab.errors import InputError
 from slhlab.traces._base import TraceSet, listing
 from slhlab.traces._joined import FILE
-from slhlab.traces._text import Row, TextTable, check_length, is_missing, is_number, parse_number
-from slhlab.traces._titles import LABEL_NAME, has_two_values, label_candidates
+from slhlab.traces._text import Row, TextTable, check_length, is_missing, is_number, parse_hex, parse_number
+from slhlab.traces._titles import LABEL_NAME, TOTAL, has_two_values, label_candidates
 
 # What is a label and never a title, even if it occurs just once.
 _LABEL_WORD = re.compile(r"fix(ed)?|rand(om)?|rnd|true|false|yes|no|(0x)?[0-9a-f]{8,}", re.IGNORECASE)
 _SURVEYED_CELLS = 1 << 20
-_TOTAL = re.compile(r"(totals?|sum|summe):?", re.IGNORECASE)
 _TRACE_TITLE = re.compile(r"trace[ _-]?(#|n[or]\.?|num(ber)?|index|idx|id)?", re.IGNORECASE)
 _COUNTER_TITLE = re.compile(r"#|n[or]\.?|num(ber)?|index|idx|id", re.IGNORECASE)
 
@@ -57,7 +56,8 @@ def read_label_table(path: Path, name: str | None, order: str | None, traces: Tr
         check_length(max(cells, key=len), f"{path}, line {last.line}")
         cells = cells[1:] if LABEL_NAME.fullmatch(cells[0]) else cells
         return LabelColumn(cells, [last.line] * len(cells))
-    if table.delimiter == "," and all(re.fullmatch(r"\d,0+", ",".join(row.cells)) for row in table.head[-5:]):
+    pairs = [",".join(row.cells) for row in table.head if sum(map(bool, row.cells)) > 1]
+    if table.delimiter == "," and pairs and all(re.fullmatch(r"\d,0+", pair) for pair in pairs):
         table.use(None)  # 1,0 and 0,0 are numbers with a decimal comma
     if table.delimiter is None and not any(
         re.search(r"\d", cell) for row in table.head[-5:] for cell in row.cells
@@ -68,7 +68,7 @@ def read_label_table(path: Path, name: str | None, order: str | None, traces: Tr
     key = None if order == "rows" else _find_key(table, titles, start, column, order, traces)
     labels, lines, keys = [], [], []
     for row in table.rows(table.head[start].line):
-        if _TOTAL.fullmatch(row.get(0)):
+        if TOTAL.fullmatch(row.get(0)):
             continue
         check_length(row.get(column), f"{path}, line {row.line}")
         labels.append(sys.intern(row.get(column)))
@@ -163,6 +163,7 @@ def _is_title(cell: str, name: str) -> bool:
 
 def _skip_titles(head: list[Row], column: int, start: int) -> int:
     counts = Counter(row.get(column).casefold() for row in head)
+    titled = start > 0
 
     def is_title(row: Row) -> bool:
         cell = row.get(column)
@@ -171,7 +172,10 @@ def _skip_titles(head: list[Row], column: int, start: int) -> int:
         if is_number(cell) or (is_missing(cell) and cell != "-") or _LABEL_WORD.fullmatch(cell):
             # A data frame heads its only column with 0, beside an empty cell.
             return len(row.cells) == 2 and not row.cells[0] and cell == "0" and head[-1].get(0) != ""
-        return counts[cell.casefold()] == 1
+        if parse_hex(cell) and len(cell) == len(head[-1].get(column)) and re.search(r"\d", cell):
+            return False
+        # Below known titles, only a row of units can follow.
+        return counts[cell.casefold()] == 1 and not (titled and any(map(is_number, row.cells)))
 
     while start < min(len(head) - 1, 50) and is_title(head[start]):
         start += 1
@@ -182,7 +186,7 @@ def _find_key(
     table: TextTable, titles: list[Row], start: int, label: int, order: str | None, traces: TraceSet
 ) -> _Key | None:
     """Files' names come first; then numbers under a fitting title; then numbers in the first column."""
-    rows = [row for row in table.head[start:] if not _TOTAL.fullmatch(row.get(0))]
+    rows = [row for row in table.head[start:] if not TOTAL.fullmatch(row.get(0))]
     # A few bad cells do not disqualify a column, or a sorted table would be read in the order of its rows.
     most = 0.6 * len(rows)
     counts = Counter(c for row in rows for c, cell in enumerate(row.cells) if cell and c != label)

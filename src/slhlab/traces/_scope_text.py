@@ -13,7 +13,7 @@ import numpy as np
 from slhlab._text import open_text
 from slhlab.errors import InputError
 from slhlab.traces import _text_columns as roles
-from slhlab.traces._base import LABELS, Array, ReadOptions, TraceSet, listing
+from slhlab.traces._base import LABELS, Array, ReadOptions, TraceSet, listing, natural_order
 from slhlab.traces._text import (
     MAX_CELL,
     MAX_CELL_LINES,
@@ -27,7 +27,7 @@ from slhlab.traces._text import (
     parse_number,
 )
 from slhlab.traces._text_layout import MAX_CHANNELS, find_layout
-from slhlab.traces._titles import LABEL_NAME, names_a_field
+from slhlab.traces._titles import LABEL_NAME, TOTAL, names_a_field
 
 _BLOCK_CHARACTERS = 1 << 19
 _TIME = re.compile(
@@ -255,10 +255,13 @@ class ScopeText(TraceSet):
         """Where no series of titles vouches for the samples, say what may not be one."""
         layout, groups = self._layout, roles.series(self._layout, self._signals)
         if len(groups) == 1 and not groups.keys() & {"", "#"}:
+            titles = [layout.name(column) for column in self._signals]
+            if all(map(str.isidentifier, titles)) and titles != sorted(titles, key=natural_order):
+                self._warn(f"the samples are read as they stand, out of their order: {listing(titles, 4)}")
             return
         if len(groups) > 1:
-            titles = listing(filter(None, map(layout.titles.get, self._signals)))
-            self._warn(f"taken as samples: the columns {titles}; --channel FIRST:LAST chooses others")
+            titled = listing(filter(None, map(layout.titles.get, self._signals)))
+            self._warn(f"taken as samples: the columns {titled}; --channel FIRST:LAST chooses others")
         if doubted := roles.doubted_samples(layout, self._signals):
             rest = sorted(set(self._signals) - set(doubted))
             remedy = (
@@ -345,8 +348,10 @@ class ScopeText(TraceSet):
         widths = {
             line.count(delimiter) + 1 if delimiter else len(line.split()) for line in lines if line != "\n"
         }
-        if widths != {self._width} or (self._layout.columns[0] and any(map(is_comment, lines))):
+        if widths != {self._width}:
             return None
+        if self._layout.columns[0] and any(is_comment(line) or TOTAL.match(line) for line in lines):
+            return None  # NumPy would not notice, as the first column is not numbers
         if self._layout.decimal == "," and delimiter != "," and not as_text:
             lines = text.replace(",", ".").split("\n")
         wanted = [*columns, self._layout.columns[0], self._last]
@@ -405,6 +410,8 @@ class ScopeText(TraceSet):
     def _is_remark(self, row: Row) -> bool:
         """A line such as "End of data" or "Total", which may follow the samples."""
         first = row.get(self._layout.columns[0])
+        if TOTAL.fullmatch(row.get(0)):
+            return True
         if first:
             return first[0].isalpha() and not (is_number(first) or is_missing(first) or parse_hex(first))
         return not any(is_number(row.get(column)) for column in self._layout.columns)

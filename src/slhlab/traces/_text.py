@@ -131,7 +131,11 @@ class TextTable:
             line = line.strip("\n\x1a\ufeff")
             if '"' in line:
                 text = line if self.delimiter else line.strip()
-                cells = next(csv.reader([text], delimiter=self.delimiter or " ", skipinitialspace=True))
+                try:
+                    cells = next(csv.reader([text], delimiter=self.delimiter or " ", skipinitialspace=True))
+                except csv.Error as error:
+                    cause = str(error).partition(" - ")[0]
+                    raise InputError(f"{self.path}, line {number}: check its quotes ({cause})") from None
             else:
                 cells = line.split(self.delimiter)
             cells = [cell.strip().strip("\0") for cell in cells]

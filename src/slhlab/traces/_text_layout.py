@@ -21,6 +21,7 @@ _UNIT = re.compile(
     r"sec(ond)?s?|volts?|voltage|amp(ere)?s?|watts?|sequence|db\w*)",
     re.IGNORECASE,
 )
+_NEARLY_NUMBER = re.compile(r"[-+(]?[0-9.,]+(e[-+]?[0-9]+)?[-)]?", re.IGNORECASE)  # as accountants write -1
 _DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
 
@@ -152,6 +153,10 @@ def _is_spoilt_data(head: list[Row], index: int, columns: list[int]) -> bool:
         return len(columns) == 1 or len(row.cells) > columns[0] + 1
     if len(row.cells) <= columns[len(columns) // 2] and len(columns) > 1:
         return False
+    if sum(bool(_NEARLY_NUMBER.fullmatch(cell)) for cell in row.cells) > max(
+        MAX_CHANNELS, len(row.cells) / 2
+    ):
+        return True
     others = [row.get(column) for column in columns[1:]]
     if len(columns) > MAX_CHANNELS:
         return sum(map(is_number, others)) > len(others) / 2
@@ -161,8 +166,10 @@ def _is_spoilt_data(head: list[Row], index: int, columns: list[int]) -> bool:
         return True
     if others == [str(number) for number in range(1, len(columns))]:  # Keysight names its channels so
         return False
+    if not first:
+        return others != [str(number) for number in range(len(others))]  # as a data frame heads its columns
     titled = index > 0 and all(cell and not is_number(cell) for cell in map(head[index - 1].get, columns))
-    return bool(others) and titled and (not first or not re.fullmatch(r"[^0-9]+", first))
+    return bool(others) and titled and not re.fullmatch(r"[^0-9]+", first)
 
 
 def _refuse_suffixed(table: TextTable, rows: list[Row]) -> None:

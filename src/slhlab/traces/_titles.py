@@ -15,11 +15,13 @@ CLASS_WORDS = {
     "no": 0,
     "yes": 1,
 }
+TOTAL = re.compile(r"(totals?|sum|summe):?", re.I)
 _SURE_LABEL = re.compile(r"(class[ _]?)?labels?|class(es)?|klasse", re.I)
 LABEL_NAME = re.compile(rf"{_SURE_LABEL.pattern}|group|set", re.I)
 FIELD_NAME = re.compile(
-    rf"({LABEL_NAME.pattern}|is[ _-]?(fix(ed)?|rand(om)?)|fixed|random|keys?|pt|ct|(plain|cipher)([ _]?text)?|"
-    r"text_?(in|out)|message|msg|nonce|iv|masks?|seed|[ps]k|opt_rand|randomizer)([ _-][a-z]+)?",
+    rf"({LABEL_NAME.pattern}|is[ _-]?(fix(ed)?|rand(om)?)|fixed|random|keys?|pt|ct|text_?(in|out)|"
+    r"(plain|cipher)([ _]?text)?|message|msg|nonce|iv|masks?|seed|[ps]k|opt_rand|randomizer)"
+    r"([ _-][a-z]+)?",
     re.I,
 )
 
