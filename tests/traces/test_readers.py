@@ -101,7 +101,8 @@ def test_a_matlab_matrix_alone_says_which_way_it_is_read(tmp_path, samples, vers
     with open_traces(path) as traces:
         assert np.array_equal(traces.read(), samples.T)
         assert f"each {default} of the MATLAB matrix traces" in traces.warnings[0]
-        assert [traces.turn_for(count) for count in (50, 7, 40, 50)] == [False, False, True, False]
+        np.save(tmp_path / "l.npy", np.arange(40) % 2)
+        assert len(load_labels(traces, tmp_path / "l.npy")) == 40
         assert np.array_equal(traces.read(), samples) and "40 labels" in traces.warnings[0]
     with open_traces(path, channel="traces:rows" if default == "column" else "columns") as traces:
         assert np.array_equal(traces.read(), samples) and not traces.warnings

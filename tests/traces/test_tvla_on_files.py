@@ -41,3 +41,15 @@ def test_float32_samples_on_a_large_offset_give_welchs_t_over_all_traces(tvla, t
 def test_no_verdict_on_a_tiny_class_or_a_subset(tvla, tmp_path, samples, labels, cause):
     tvla(samples, labels).assert_error(2, cause)
     assert not (tmp_path / "out" / "result.json").exists()
+
+
+def test_info_and_convert_take_the_order_of_labels_and_name_their_source(cli, tmp_path):
+    np.save(tmp_path / "a.npy", np.eye(4))
+    (tmp_path / "l.csv").write_text(",label\n3,0\n2,0\n1,1\n0,1\n")
+    given = [tmp_path / "a.npy", "--labels", tmp_path / "l.csv", "--json"]
+    cli("info", *given).assert_error(2, "--label-order")
+    assert "l.csv, column label" in cli("info", *given, "--label-order", "rows").json["labels"]
+    assert (
+        "order of column 1" in cli("convert", *given, tmp_path / "b.npy", "--label-order", "1").json["labels"]
+    )
+    assert np.load(tmp_path / "b.labels.npy").tolist() == [1, 1, 0, 0]

@@ -44,6 +44,14 @@ LabelFieldOption = Annotated[
         "Traces that hold VALUE (hex for bytes), or else the one value that repeats, are class 0 (fixed).",
     ),
 ]
+LabelOrderOption = Annotated[
+    str | None,
+    typer.Option(
+        "--label-order",
+        metavar="COLUMN|rows",
+        help="The column of --labels that says which trace a row is about, or rows to take them as they are.",
+    ),
+]
 
 
 def shape(traces: "TraceSet") -> dict[str, Any]:

@@ -16,6 +16,7 @@ from slhlab.errors import InputError
 from slhlab.traces import _npy
 from slhlab.traces._base import LABELS, Array, LabelSource, TraceSet, listing, reading
 from slhlab.traces._label_table import read_label_table
+from slhlab.traces._matlab import MatlabSet
 from slhlab.traces._scope_text import ScopeText
 from slhlab.traces._text import MAX_CELL, are_bytes, is_missing, parse_number
 from slhlab.traces._text_columns import typed
@@ -60,6 +61,8 @@ def load_labels(
     else:
         with reading(file):
             source, labels, lines = _read_file(Path(file), name, bool(equals or picked), order, traces)
+        if isinstance(traces, MatlabSet):
+            traces.turn_for(len(labels))
         if len(labels) != traces.n_traces:
             raise InputError(
                 f"{file} has {len(labels)} labels, but {traces.path} has {traces.n_traces} traces"

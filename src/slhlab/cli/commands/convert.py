@@ -11,6 +11,7 @@ from slhlab.cli._traces import (
     DecimalOption,
     DtypeOption,
     LabelFieldOption,
+    LabelOrderOption,
     LabelsOption,
     SetArgument,
     shape,
@@ -29,6 +30,7 @@ def convert(
     ],
     labels: LabelsOption = None,
     label_field: LabelFieldOption = None,
+    label_order: LabelOrderOption = None,
     channel: ChannelOption = None,
     dtype: DtypeOption = None,
     decimal: DecimalOption = None,
@@ -50,13 +52,15 @@ def convert(
     with library.open_traces(path, channel=channel, dtype=dtype, decimal=decimal) as source:
         if labels is not None and out.name:
             check_output(out, [path, labels], force)
-        asked = labels is not None or label_field is not None
-        classes = library.load_labels(source, labels, label_field) if asked else None
+        asked = (labels, label_field, label_order) != (None, None, None)
+        classes = library.load_labels(source, labels, label_field, order=label_order) if asked else None
         done = library.convert(source, out, labels=classes, overwrite=force, lossy=lossy)
+        origin = str(source.label_source) if asked else None
         warnings = [*source.warnings, *done.warnings]
     with library.open_traces(out) as written:
-        result = {**shape(written), "files": done.files, "warnings": warnings}
+        result = {**shape(written), "files": done.files, "labels": origin, "warnings": warnings}
     lines = [f"Wrote {size_text(result)} to {' and '.join(map(str, done.files))}"]
+    lines += [f"Labels: {origin}"] * asked
     emit(result, "\n".join(lines + [f"warning: {warning}" for warning in warnings]), as_json)
 
 

@@ -13,6 +13,7 @@ from slhlab.cli._traces import (
     DecimalOption,
     DtypeOption,
     LabelFieldOption,
+    LabelOrderOption,
     LabelsOption,
     SetArgument,
     shape,
@@ -27,6 +28,7 @@ def info(
     path: SetArgument,
     labels: LabelsOption = None,
     label_field: LabelFieldOption = None,
+    label_order: LabelOrderOption = None,
     channel: ChannelOption = None,
     dtype: DtypeOption = None,
     decimal: DecimalOption = None,
@@ -46,11 +48,11 @@ def info(
     from slhlab.traces import load_labels, open_traces
 
     with open_traces(path, channel=channel, dtype=dtype, decimal=decimal) as traces:
-        asked = labels is not None or label_field is not None
+        asked = (labels, label_field, label_order) != (None, None, None)
         known, classes, remarks = None, None, []
         if asked or "labels" in traces.fields:
             try:
-                known = load_labels(traces, labels, label_field)
+                known = load_labels(traces, labels, label_field, order=label_order)
                 ones = int(known.sum())
                 classes = [traces.n_traces - ones, ones]
             except InputError as error:
@@ -62,6 +64,7 @@ def info(
             **shape(traces),
             "fields": {name: _describe_field(traces, name) for name in traces.fields},
             "classes": classes,
+            "labels": str(traces.label_source) if classes else None,
             "attributes": traces.attributes,
             "warnings": [*traces.warnings, *remarks, *quality.pop("warnings", ())],
             "quality": quality or None,
@@ -112,6 +115,7 @@ def _info_text(result: dict[str, Any]) -> str:
         rows.append(("fields", ", ".join(described)))
     if classes := result["classes"]:
         rows.append(("classes", f"{classes[0]:,} of class 0 (fixed), {classes[1]:,} of class 1 (random)"))
+        rows.append(("labels", result["labels"]))
     if (quality := result["quality"]) and quality["minimum"] is not None:
         rows.append(("range", f"{quality['minimum']:g} to {quality['maximum']:g}"))
         if not any(
