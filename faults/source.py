@@ -112,15 +112,14 @@ class Request:
     opt_rand: bytes
 
     def replay(self, injection: Injection, fault_free: bytes, output: bytes | None) -> "Replay":
-        # M' of a pure signature without a context is two zero bytes and the message.
-        return Replay(injection, self.key.public_key, self.message[2:], fault_free, output)
+        prefix = encode_message(b"", params=self.key.params)
+        return Replay(injection, self.key.public_key, self.message[len(prefix) :], fault_free, output)
 
     @classmethod
     def from_seed(cls, params: Params, seed: int) -> "Request":
         draws = Draws(seed, "request")
-        return cls(
-            keygen(params, draws.take(3 * params.n)), encode_message(draws.take(32)), draws.take(params.n)
-        )
+        key = keygen(params, draws.take(3 * params.n))
+        return cls(key, encode_message(draws.take(32), params=params), draws.take(params.n))
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,8 @@ void FaultyRun::h_msg(uint32_t *digest, const uint32_t *r, slh_message *message)
     signing_ = false;
     slh_h_msg(&real_, digest, r, message);
     message_call(kHMsg, digest, p_.m);
+    if (real_.backend->h_msg != slh_h_msg) // SPHINCS+ 3.1: the fault hits the digest as it was hashed
+        slh_host_reorder_digest(&p_, digest);
 }
 
 void FaultyRun::hash(uint32_t *out, const slh_adrs *adrs, const uint32_t *in, uint32_t count) {

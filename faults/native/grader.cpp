@@ -53,7 +53,7 @@ Grader::Grader(const slh_ctx &public_key, std::string message, Words signature)
     Context ctx(key_);
     const slh_params &p = ctx.params;
     Message reader(message_);
-    slh_h_msg(&ctx, digest_, signature_.data(), &reader.message);
+    ctx.backend->h_msg(&ctx, digest_, signature_.data(), &reader.message);
     layers.resize(p.d);
     slh_position at = layers[0].at = slh_first_position(&p, digest_);
 

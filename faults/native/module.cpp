@@ -36,7 +36,8 @@ slh_params params_of(const py::object &params) {
 Context context_of(const py::object &key, const std::string &path) {
     slh_ctx ctx{};
     ctx.params = params_of(key.attr("params"));
-    if (!(ctx.backend = slh_host_backend(path.c_str())))
+    bool fips = key.attr("params").attr("scheme").cast<std::string>() == "fips205";
+    if (!(ctx.backend = (fips ? slh_host_backend : slh_host_sphincs_backend)(path.c_str())))
         throw py::value_error("unsupported code path");
     for (auto [name, to] : {std::pair{"sk_seed", ctx.sk_seed}, std::pair{"sk_prf", ctx.sk_prf},
                             std::pair{"pk_seed", ctx.pk_seed}, std::pair{"pk_root", ctx.pk_root}})

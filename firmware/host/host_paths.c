@@ -91,6 +91,37 @@ const slh_backend *slh_host_backend(const char *name) {
     return NULL;
 }
 
+void slh_host_reorder_digest(const slh_params *p, uint32_t *digest) {
+    uint8_t md[SLH_MAX_DIGEST] = {0};
+    for (uint32_t from = 0; from < p->k * p->a; from++) {
+        /* `from` counts from each byte's lowest bit, and `to` from its highest. */
+        uint32_t tree = from / p->a, to = (tree + 1) * p->a - 1 - from % p->a;
+        md[to / 8] |= (uint8_t)((((uint8_t *)digest)[from / 8] >> from % 8 & 1) << (7 - to % 8));
+    }
+    __builtin_memcpy(digest, md, (p->k * p->a + 7) / 8);
+}
+
+static void sphincs_h_msg(slh_ctx *ctx, uint32_t *digest, const uint32_t *r, slh_message *message) {
+    slh_h_msg(ctx, digest, r, message);
+    slh_host_reorder_digest(&ctx->params, digest);
+}
+
+static slh_backend sphincs_backends[PATHS];
+
+__attribute__((constructor)) static void derive_sphincs_backends(void) {
+    for (size_t path = 0; path < PATHS; path++) {
+        sphincs_backends[path] = *paths[path].backend;
+        sphincs_backends[path].h_msg = sphincs_h_msg;
+    }
+}
+
+const slh_backend *slh_host_sphincs_backend(const char *name) {
+    for (size_t path = 0; path < PATHS; path++)
+        if (paths[path].backend == slh_host_backend(name))
+            return &sphincs_backends[path];
+    return NULL;
+}
+
 const slh_soft_hash *slh_soft_choose(const slh_ctx *ctx, slh_hash hash) {
     static const slh_soft_hash *const portable[] = {&slh_soft_shake256, &slh_soft_sha256, &slh_soft_sha512,
                                                     &host_kupyna256};

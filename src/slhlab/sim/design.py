@@ -108,6 +108,8 @@ class Design:
         """Why this target cannot use the set, if it cannot."""
         if params.family is Family.KUPYNA:
             return f"{params.label} runs on the host only, not on {self.target}"
+        if params.scheme != "fips205":
+            return f"{params.name} is SPHINCS+ 3.1, and the firmware of {self.target} follows FIPS 205"
         if signing and self.keccak_shares == 3 and params.family is Family.SHA2:
             hybrid = Params(Family.SHA2_KECCAK_PRF, params.n, params.h, params.d, params.a, params.k)
             return (

@@ -108,7 +108,7 @@ def sign(
     `advance` is told the size of each piece that is read. Without a pre-hash the message is read twice.
     """
     opt_rand = choose_opt_rand(key, deterministic, opt_rand)
-    with open_message(message, context, prehash, advance) as encoded:
+    with open_message(message, context, prehash, advance, key.params) as encoded:
         return _sign(key, encoded.read, opt_rand)
 
 
@@ -123,5 +123,5 @@ def verify(
 ) -> bool:
     """Algorithm 24, or 25 with `prehash`. A signature of the wrong length raises InputError."""
     check_length(key.params, "the signature", signature, key.params.sig_bytes)
-    with open_message(message, context, prehash, advance) as encoded:
+    with open_message(message, context, prehash, advance, key.params) as encoded:
         return _host.verify(key, code_path(), encoded.read, bytes(signature))

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, cast
 
 from slhlab.errors import InputError, ToolError
+from slhlab.slhdsa.params import SPHINCS_3_1, Params
 
 Message = bytes | bytearray | memoryview | os.PathLike[str] | BinaryIO
 """The bytes themselves, the path of a file, or an open binary file, which is read from where it stands."""
@@ -119,7 +120,11 @@ def _rereadable(file: BinaryIO) -> Iterator[BinaryIO]:
 
 @contextmanager
 def open_message(
-    message: Message, context: bytes = b"", prehash: str | None = None, advance: Advance | None = None
+    message: Message,
+    context: bytes = b"",
+    prehash: str | None = None,
+    advance: Advance | None = None,
+    params: Params | None = None,
 ) -> Iterator[Encoded]:
     """M' in bounded memory. `advance` is told the size of each piece that is read from the message."""
     if isinstance(context, str):
@@ -129,6 +134,10 @@ def open_message(
             f"the context has {len(context):,} bytes, but FIPS 205 allows at most {_MAX_CONTEXT}"
         )
     prefix = bytes([prehash is not None, len(context)]) + context
+    if params and params.scheme == SPHINCS_3_1:
+        if context or prehash is not None:
+            raise InputError(f"{params.name} takes no context and no pre-hash: SPHINCS+ 3.1 has neither")
+        prefix = b""
     if prehash is None:
         with _opened(message) as file, _rereadable(file) as body:
             yield Encoded(prefix, body, body.tell(), advance)
@@ -144,15 +153,22 @@ def open_message(
 
 
 def encode_message(
-    message: Message, context: bytes = b"", prehash: str | None = None, *, limit: int | None = None
+    message: Message,
+    context: bytes = b"",
+    prehash: str | None = None,
+    *,
+    limit: int | None = None,
+    params: Params | None = None,
 ) -> bytes:
     """M' as bytes, for the reference and the simulated targets. More than `limit` bytes are refused.
+
+    It is that of FIPS 205, unless `params` is a set of SPHINCS+ 3.1, which signs the message as it is.
 
     >>> encode_message(b"abc", context=b"x")
     b'\\x00\\x01xabc'
     """
     whole = bytearray()
-    with open_message(message, context, prehash) as encoded:
+    with open_message(message, context, prehash, params=params) as encoded:
         while piece := encoded.read(len(whole)):
             whole += piece
             if limit is not None and len(whole) > limit:

@@ -1,7 +1,7 @@
-"""Parameter sets: the twelve of FIPS 205 (Table 2), and non-standard ones for research."""
+"""Parameter sets: the twelve of FIPS 205 (Table 2), those of SPHINCS+ 3.1, and others for research."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from slhlab.errors import InputError
@@ -21,6 +21,9 @@ class Family(IntEnum):
     def label(self) -> str:
         return self.name.lower().replace("_", "-")
 
+
+FIPS_205 = "fips205"
+SPHINCS_3_1 = "sphincs+-3.1"
 
 # (n, h, d, a, k), in the order of the object identifiers.
 _SHAPES = {
@@ -65,6 +68,8 @@ class Params:
     """Height of a FORS tree."""
     k: int
     """Number of FORS trees."""
+    scheme: str = FIPS_205
+    """Or "sphincs+-3.1", whose FORS indices take their bits in the other order, and whose M' is M."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "family", Family(self.family))
@@ -72,6 +77,10 @@ class Params:
             raise InputError(f"parameter set {self.name}: {problem}")
 
     def _problem(self) -> str | None:
+        if self.scheme not in (FIPS_205, SPHINCS_3_1):
+            return f"the standard must be {FIPS_205} or {SPHINCS_3_1}, not {self.scheme!r}"
+        if self.scheme == SPHINCS_3_1 and self.family not in (Family.SHAKE, Family.SHA2):
+            return "SPHINCS+ 3.1 is offered with shake and sha2 only"
         if self.n not in (16, 24, 32):
             return "n must be 16, 24 or 32"
         if not 1 <= self.d <= self.h or self.h % self.d:
@@ -96,12 +105,13 @@ class Params:
     def name(self) -> str:
         """The name that `get_params` turns back into this set."""
         spelled_out = f"{self.family.label}:n={self.n},h={self.h},d={self.d},a={self.a},k={self.k}"
-        return _NAME_OF.get(self._definition, spelled_out)
+        return "sphincs+-" * (self.scheme == SPHINCS_3_1) + _NAME_OF.get(self._definition, spelled_out)
 
     @property
     def standard(self) -> bool:
         """Whether this is one of the twelve sets of FIPS 205."""
-        return self.family in (Family.SHAKE, Family.SHA2) and self._definition in _NAME_OF
+        approved = self.scheme == FIPS_205 and self.family in (Family.SHAKE, Family.SHA2)
+        return approved and self._definition in _NAME_OF
 
     @property
     def label(self) -> str:
@@ -151,19 +161,34 @@ _EXAMPLE = "shake:n=16,h=4,d=2,a=3,k=4"
 def get_params(name: str | Params) -> Params:
     """Look up a set by its short name, by its FIPS name, or as `FAMILY:n=..,h=..,d=..,a=..,k=..`.
 
+    With `sphincs+-` in front, or under PQClean's name, it is that set of SPHINCS+ 3.1.
+
     >>> get_params("SLH-DSA-SHAKE-128f").sig_bytes
     17088
+    >>> get_params("sphincs-shake-128f-simple").name
+    'sphincs+-shake-128f'
     """
     if isinstance(name, Params):
         return name
     text = "".join(name.lower().split()).replace("_", "-").removesuffix("(non-standard)")
-    text = text.removeprefix("slh-dsa-")
+    if not (sphincs := re.fullmatch(r"sphincs(?:\+|plus)?-(.*?)(?:-simple)?", text)):
+        return _look_up(text.removeprefix("slh-dsa-"), name)
+    if re.search("robust|haraka|sha256|shake256", sphincs[1]):
+        raise InputError(
+            f"unknown parameter set {name!r}: of SPHINCS+, the lab has version 3.1's simple sets with shake "
+            "or sha2, such as sphincs+-shake-128f, and none that is robust, uses Haraka or is older"
+        )
+    return replace(_look_up(sphincs[1], name), scheme=SPHINCS_3_1)
+
+
+def _look_up(text: str, name: str) -> Params:
     if text in _NAMED:
         return Params(*_NAMED[text])
     if ":" not in text:
         raise InputError(
             f"unknown parameter set {name!r}: choose shake- or sha2- with one of {', '.join(_SHAPES)}, "
-            f"or a non-standard set such as sha2-128f-keccak-prf, kupyna-256f or {_EXAMPLE}"
+            f"or a non-standard set such as sphincs+-shake-128f, sha2-128f-keccak-prf, kupyna-256f "
+            f"or {_EXAMPLE}"
         )
     label, _, settings = text.partition(":")
     families = {family.label: family for family in Family}
@@ -173,4 +198,4 @@ def get_params(name: str | Params) -> Params:
     values = {pair[1]: int(pair[2]) for pair in pairs if pair}
     if len(pairs) != 5 or len(values) != 5:
         raise InputError(f"parameter set {name!r} must give each of n, h, d, a and k once, as in {_EXAMPLE}")
-    return Params(families[label], **values)
+    return Params(families[label], **values, scheme=FIPS_205)

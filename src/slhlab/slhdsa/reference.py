@@ -6,7 +6,7 @@ pre-hash into their input.
 
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 from slhlab.slhdsa.keys import PublicKey, SecretKey, check_length
-from slhlab.slhdsa.params import Params
+from slhlab.slhdsa.params import SPHINCS_3_1, Params
 
 __all__ = ["keygen", "sign", "verify"]
 
@@ -136,7 +136,11 @@ def fors_node(fn: Hashes, sk_seed: bytes, i: int, z: int, adrs: Address) -> byte
 
 def fors_indices(params: Params, md: bytes) -> list[int]:
     """The leaf that `md` selects in each FORS tree, counted across all trees."""
-    return [tree * 2**params.a + digit for tree, digit in enumerate(base_2b(md, params.a, params.k))]
+    if params.scheme == SPHINCS_3_1:  # md is one little-endian number, and its lowest digit comes first
+        digits = [(int.from_bytes(md, "little") >> params.a * i) % 2**params.a for i in range(params.k)]
+    else:
+        digits = base_2b(md, params.a, params.k)
+    return [tree * 2**params.a + digit for tree, digit in enumerate(digits)]
 
 
 def fors_sign(fn: Hashes, md: bytes, sk_seed: bytes, adrs: Address) -> bytes:

@@ -59,7 +59,9 @@ def sign(
         else:
             if design is not None:
                 design.check_supports(secret.params)
-            encoded = slhdsa.encode_message(source, domain, prehash, limit=shared.MAX_SIMULATED_MESSAGE)
+            encoded = slhdsa.encode_message(
+                source, domain, prehash, limit=shared.MAX_SIMULATED_MESSAGE, params=secret.params
+            )
     if design is not None:
         from slhlab.sim import Signer
 

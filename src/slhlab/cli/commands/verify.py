@@ -78,6 +78,7 @@ def verify(
     if digest:
         if prehash is None:
             raise InputError("--digest needs --prehash, to say which hash made it")
+        slhdsa.encode_message(b"", domain, prehash, params=key.params)  # not every set has pre-hashes
         encoded = _encode_digest(message, domain, prehash)
     elif internal:
         encoded = _read_whole(message)
@@ -88,7 +89,9 @@ def verify(
                     key, source, signature, context=domain, prehash=prehash, advance=advance
                 )
             else:
-                encoded = slhdsa.encode_message(source, domain, prehash, limit=shared.MAX_SIMULATED_MESSAGE)
+                encoded = slhdsa.encode_message(
+                    source, domain, prehash, limit=shared.MAX_SIMULATED_MESSAGE, params=key.params
+                )
     if encoded is not None and design is not None:
         from slhlab.sim import Signer
 

@@ -49,7 +49,9 @@ class Callbacks {
 // A context that wipes its secrets, and the stack below it, however the operation ends.
 class Signer : slh_soft_state, public Callbacks {
   public:
-    Signer(const py::object &params, const std::string &path) : backend(slh_host_backend(path.c_str())) {
+    Signer(const py::object &params, const std::string &path) {
+        bool fips = params.attr("scheme").cast<std::string>() == "fips205";
+        backend = (fips ? slh_host_backend : slh_host_sphincs_backend)(path.c_str());
         auto field = [&](const char *name) { return params.attr(name).cast<uint32_t>(); };
         ctx.params = {
             field("family"), field("n"), field("h"), field("d"), field("a"), field("k"), 0, 0, 0, 0, 0};
