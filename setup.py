@@ -1,5 +1,6 @@
 """Maps the top-level folders into the `slhlab` namespace and lists the native extensions."""
 
+import hashlib
 import os
 from glob import glob
 from pathlib import Path
@@ -34,12 +35,14 @@ def extension(name: str, folders: list[str]) -> Extension:
         return sorted(path for folder in folders for s in suffixes for path in glob(f"{folder}/*.{s}"))
 
     strict = ["-Werror"] if os.environ.get("SLHLAB_WERROR") else []
+    # Results name the code that was compiled, whatever has become of the files since.
+    code = hashlib.sha256(b"".join(Path(path).read_bytes() for path in files("c", "cpp", "h", "inc")))
     return Extension(
         name,
         sources=files("c", "cpp"),
         depends=files("h", "inc"),
         include_dirs=[*folders, get_include()],
-        define_macros=[("SLH_HOST", "1")],
+        define_macros=[("SLH_HOST", "1"), ("SOURCES_SHA256", f'"{code.hexdigest()}"')],
         extra_compile_args=["-O3", "-g0", "-fvisibility=hidden", "-pthread", "-Wall", "-Wextra", *strict],
         extra_link_args=["-pthread"],
         language="c++",

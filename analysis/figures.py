@@ -13,8 +13,8 @@ from matplotlib.figure import Figure as Canvas
 from numpy.typing import NDArray
 
 from slhlab.analysis.statistics.planning import NoiseCurve
-from slhlab.report.page import Figure
 from slhlab.analysis.statistics.verdict import Assessment, Milestone
+from slhlab.report.page import Figure
 
 INK, MUTED, GRID = "#1c2430", "#5b6675", "#e6eaf0"
 BLUE, RED, GREEN, AMBER, PURPLE = "#2563a8", "#c2362b", "#1f8a62", "#c98413", "#7a51a8"

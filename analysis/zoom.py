@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis.figures import Band, embed, plot_t
-from slhlab.report.page import Html
 from slhlab.analysis.statistics.verdict import Assessment
+from slhlab.report.page import Html
 
 _MOST_POINTS = 1 << 24  # about 15 MB of page
 _FINE_POINTS = 200_000  # up to here, t keeps two decimals; beyond, one

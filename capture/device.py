@@ -1,6 +1,6 @@
 """What a campaign asks of anything that makes traces: a simulator, or a board and a scope."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.capture.schedule import TraceInput
+from slhlab.targets.inputs import TraceInput
 
 
 @dataclass(frozen=True)
@@ -51,19 +51,6 @@ def incident_warnings(incidents: Mapping[str, Any]) -> list[str]:
     if clipped := incidents.get(CLIPPED_AND_KEPT):
         warnings.append(f"{clipped} traces are clipped at the ADC's limits, which can hide a leak.")
     return warnings
-
-
-@runtime_checkable
-class Streaming(Protocol):
-    """A device that can also run many traces side by side, and hand them over before they end."""
-
-    def pieces(
-        self, inputs: Sequence[TraceInput], width: int, advance: Callable[[int], None]
-    ) -> Iterator[tuple[int, NDArray[Any]]]:
-        """Yield the columns of `acquire`, `width` at a time, each with the number of its first sample.
-
-        `width` is a multiple of 128. A piece is valid until the next.
-        """
 
 
 class Backend(Protocol):

@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from slhlab.capture.bench import Bench
+from slhlab._settings import choose
+from slhlab.capture.instruments.settings import Bench
 from slhlab.capture.leakage_model import LeakageModel
 from slhlab.errors import InputError
-from slhlab.sim import TARGETS, Window
 from slhlab.slhdsa import Params, SecretKey, get_params
+from slhlab.targets.lookup import find_target
+from slhlab.targets.target import Setup, Target
 
 SCHEDULES = ("fixed-vs-random", "random-vs-random", "profile", "one-key")
 MOST_TRACES = 1 << 32  # the exact sums of the t-test hold this many
@@ -22,7 +25,7 @@ class Experiment:
     """Everything that decides the traces. Trace i depends on these settings and i alone.
 
     Args:
-        target: "cpu", "accel" or "masked".
+        target: "cpu", "accel" or "masked", or the path of a target file.
         params: The parameter set. By default that of `key`, or else shake-128f.
         traces: How many traces to take.
         window: "key-load", "first-prf", "sign", "all", or "A:B" in cycles.
@@ -39,7 +42,7 @@ class Experiment:
         bench: How the board and the scope of the cw305 backend are set up.
     """
 
-    target: str
+    target: str | Path | Target
     params: str | Params | None = None
     traces: int = 1000
     window: str = "first-prf"
@@ -56,9 +59,8 @@ class Experiment:
     leakage: str | None = None
 
     def __post_init__(self) -> None:
-        check_choice("target", self.target, TARGETS)
-        check_choice("schedule", self.schedule, SCHEDULES)
-        Window.parse(self.window)
+        choose("schedule", self.schedule, SCHEDULES)
+        self.subject.window(self.window)
         LeakageModel.parse(self.leakage)
         for name in ("traces", "seed"):
             if not isinstance(getattr(self, name), Integral):
@@ -71,8 +73,8 @@ class Experiment:
             raise InputError(f"the seed must not be negative: {self.seed}")
         if not isinstance(self.masks, bool):
             raise InputError(f"masks must be True or False, not {self.masks!r}")
-        if not self.masks and self.target != "masked":
-            raise InputError(f"--masks off applies to the masked target: {self.target} has no masks")
+        if not self.masks and not self.subject.masked:
+            raise InputError(f"--masks off applies to a masked target: {self.subject.name} has no masks")
         if self.fixed_key is not None and self.schedule != "fixed-vs-random":
             raise InputError(f"--fixed-key applies to the fixed-vs-random schedule, not to {self.schedule}")
         if self.key and self.schedule != "one-key":
@@ -82,8 +84,17 @@ class Experiment:
                 f"the key is for {self.key.params}, but the parameter set is {self.parameter_set}"
             )
         if self.bench and self.backend != "cw305":
-            raise InputError(f"--bench applies to --backend cw305, not to {self.backend}")
+            raise InputError(f"--bench and a [bench] table apply to --backend cw305, not to {self.backend}")
         self.given_fixed_key()
+
+    @cached_property
+    def subject(self) -> Target:
+        """The target, with its sources."""
+        return find_target(self.target, self.rtl, self.firmware)
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.parameter_set, self.subject.window(self.window), self.traces)
 
     @property
     def parameter_set(self) -> Params:
@@ -97,7 +108,7 @@ class Experiment:
 
     @property
     def label(self) -> str:
-        return self.target if self.masks else f"{self.target} with masks off"
+        return self.subject.name + ("" if self.masks else " with masks off")
 
     @property
     def has_classes(self) -> bool:
@@ -124,21 +135,16 @@ class Experiment:
 
     def conditions(self) -> dict[str, Any]:
         """The settings that an observer at the bench would know."""
-        masks = {"masks": "on" if self.masks else "off"} if self.target == "masked" else {}
+        masks = {"masks": "on" if self.masks else "off"} if self.subject.masked else {}
         model = self.leakage_model
         leakage = {"leakage": str(model), "samples_per_cycle": model.samples_per_cycle}
         return {
-            "target": self.target,
+            "target": self.subject.name,
             "params": self.parameter_set.name,
-            "window": str(Window.parse(self.window)),
+            "window": str(self.setup.window),
             "schedule": self.schedule,
             "noise": float(self.noise),
             **masks,
             **((self.bench or Bench()).conditions() if self.backend == "cw305" else {}),
             **({} if model.is_default else leakage),
         }
-
-
-def check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"unknown {what} {value!r}: choose from {', '.join(choices)}")

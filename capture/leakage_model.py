@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from slhlab.analysis.noise import add_noise
 from slhlab.errors import InputError
+from slhlab.sim.registers import within
 
 COUNTS = ("toggles", "weight")
 # Each setting's field, type and limits.
@@ -101,7 +102,7 @@ class LeakageModel:
         return float((self.adc_range[1] - self.adc_range[0]) / ((1 << self.adc_bits) - 1))
 
     def gain(self, group: str) -> float:
-        fitting = [(len(name), gain) for name, gain in self.gains if f"{group}.".startswith(f"{name}.")]
+        fitting = [(len(name), gain) for name, gain in self.gains if within(group, name)]
         return max(fitting, default=(0, 1.0))[1]
 
     def blur(self, cycle: int) -> tuple[int, int]:

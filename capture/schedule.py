@@ -1,32 +1,33 @@
 """The inputs of each trace, derived from the seed and the trace's number alone."""
 
 import hashlib
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from slhlab import slhdsa
 from slhlab.capture.experiment import Experiment
-from slhlab.sim import KeyLoad
-from slhlab.sim.mailbox import SPLIT_BYTES
 from slhlab.slhdsa.hashes import Hashes
+from slhlab.targets.inputs import MESSAGE_BYTES, SPLIT_BYTES, TraceInput
 
 FIXED, RANDOM = 0, 1
-MESSAGE_BYTES = 32
+
+NOT_BLIND = (
+    "this is no blind test: the key follows from --seed, so anyone can guess it. Capture with --key SK.pem"
+)
+_GUESSED_SEEDS = 1 << 16
 
 
-class TraceInput(NamedTuple):
-    """`message` is the M' of slh_sign_internal. `key_load` is the key as the target gets it, in shares."""
+def _stream(seed: int) -> bytes:
+    return b"slhlab inputs 1/%d/" % seed
 
-    number: int
-    label: int
-    sk_seed: bytes
-    sk_prf: bytes
-    pk_seed: bytes
-    pk_root: bytes
-    message: bytes
-    opt_rand: bytes
-    key_load: KeyLoad
-    noise_key: int
+
+def is_guessable(provenance: Mapping[str, Any], key: slhdsa.PublicKey) -> bool:
+    """Whether the key of a one-key set came from its seed. If the set is silent, small seeds are tried."""
+    n = key.params.n
+    drawn = (
+        hashlib.shake_128(_stream(seed) + b"key").digest(3 * n)[2 * n :] for seed in range(_GUESSED_SEEDS)
+    )
+    return provenance.get("key_from") == "seed" or key.pk_seed in drawn
 
 
 class Schedule:
@@ -39,7 +40,7 @@ class Schedule:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
         self.params = experiment.parameter_set
-        self._stream = b"slhlab inputs 1/%d/" % experiment.seed
+        self._stream = _stream(experiment.seed)
         self.fixed_key: bytes | None = None
         self.key: slhdsa.SecretKey | None = None
         n = self.params.n
@@ -62,8 +63,18 @@ class Schedule:
         elif self.fixed_key and label == FIXED:
             sk_seed = self.fixed_key
         experiment = self.experiment
-        load = KeyLoad.split(experiment.target, sk_seed, sk_prf, pk_seed, pk_root, masks, experiment.masks)
+        load = experiment.subject.key_load(sk_seed, sk_prf, pk_seed, pk_root, masks, experiment.masks)
         return TraceInput(index, label, sk_seed, sk_prf, pk_seed, pk_root, message, opt_rand, load, noise_key)
+
+    def varied(self, index: int, secret: int, masks: int) -> TraceInput:
+        """Input `index`, but with the SK.seed and the masks of these numbers, whatever its class."""
+        given, experiment = self[index], self.experiment
+        sk_seed = self._draw(b"other key %d" % secret, len(given.sk_seed))
+        keys = (sk_seed, given.sk_prf, given.pk_seed, given.pk_root)
+        load = experiment.subject.key_load(
+            *keys, self._draw(b"masks %d" % masks, SPLIT_BYTES), experiment.masks
+        )
+        return given._replace(sk_seed=sk_seed, key_load=load)
 
     def settings(self) -> dict[str, Any]:
         """What identifies these inputs in stored results. For one key, nothing that leads to its secrets."""

@@ -5,22 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from slhlab import __version__
-from slhlab.capture.bench.cw305 import Cw305
+from slhlab._settings import choose
+from slhlab.capture.backends.cw305 import Cw305
+from slhlab.capture.backends.simulated import Simulated
 from slhlab.capture.device import Backend, Batch, Device
-from slhlab.capture.experiment import Experiment, check_choice
-from slhlab.capture.model import MOST_LANES, Model, auto_backend, model_backend
-from slhlab.capture.modelled import Modelled
+from slhlab.capture.experiment import Experiment
 from slhlab.capture.schedule import Schedule
-from slhlab.capture.simulated import Verilator
 from slhlab.errors import ToolError
+from slhlab.targets.provenance import Provenance
 
-BACKENDS: dict[str, Callable[[Experiment], Backend]] = {
-    "auto": auto_backend,
-    "verilator": Verilator,
-    "model": model_backend,
-    "cw305": Cw305,
-}
+_BOARDS: dict[str, Callable[[Experiment], Backend]] = {"cw305": Cw305}
 
 
 class Source:
@@ -28,9 +22,8 @@ class Source:
 
     def __init__(self, experiment: Experiment, backend: Backend | None = None) -> None:
         if backend is None:
-            check_choice("backend", experiment.backend, tuple(BACKENDS))
-            make = BACKENDS[experiment.backend]
-            backend = make(experiment) if experiment.leakage_model.is_default else Modelled(experiment, make)
+            name = choose("backend", experiment.backend, ["auto", *experiment.subject.engines, *_BOARDS])
+            backend = _BOARDS.get(name, Simulated)(experiment)
         self.experiment = experiment
         self.backend = backend
         self.schedule = Schedule(experiment)
@@ -38,7 +31,7 @@ class Source:
     @property
     def traces_at_once(self) -> int:
         """Fewer traces than this may cost as much."""
-        return MOST_LANES if self.backend.name == Model.name else 1
+        return self.experiment.subject.traces_at_once(self.backend.name)
 
     def acquire(
         self, device: Device, indices: range, advance: Callable[[int], None] = lambda _: None
@@ -58,9 +51,5 @@ class Source:
 
     def provenance(self) -> dict[str, Any]:
         backend = self.backend
-        return {
-            "slhlab": __version__,
-            "backend": backend.name,
-            "simulated": backend.simulated,
-            **backend.provenance(),
-        }
+        stated = {"backend": backend.name, "simulated": backend.simulated, **backend.provenance()}
+        return Provenance.read(stated).to_dict()

@@ -4,10 +4,10 @@ from slhlab.faults.collisions import KeyCollisions
 from slhlab.faults.countermeasures import COUNTERMEASURES, sign_guarded
 from slhlab.faults.forgery import FaultedSigner, Forgery, forge
 from slhlab.faults.grading import Grade, Grader, Outcome, Reuse, WotsKey, fault_free_signer
-from slhlab.faults.hash_level import HashSource, HashTarget
-from slhlab.faults.levels import make_sources
-from slhlab.faults.rtl_level import BootSource, RtlSource
 from slhlab.faults.source import Cost, FaultSource, Injection, Injector, Replay, Request, Survey
+from slhlab.faults.sources.hash_level import HashSource, HashTarget
+from slhlab.faults.sources.levels import make_sources
+from slhlab.faults.sources.rtl_level import BootSource, RtlSource
 
 __all__ = [
     "COUNTERMEASURES",

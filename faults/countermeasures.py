@@ -2,9 +2,9 @@
 
 import secrets
 
+from slhlab._settings import choose
 from slhlab.errors import InputError, ToolError
 from slhlab.faults import _inject
-from slhlab.faults.source import choose
 from slhlab.slhdsa import Params, SecretKey
 from slhlab.slhdsa.host import choose_opt_rand, code_path
 from slhlab.slhdsa.sizes import draft_bytes

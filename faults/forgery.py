@@ -13,8 +13,8 @@ from slhlab.errors import InputError
 from slhlab.faults import _inject
 from slhlab.faults.countermeasures import COUNTERMEASURES, cache_size
 from slhlab.faults.grading import Reuse, WotsKey, signed_digits, wots_values
-from slhlab.faults.sites import SiteSet
 from slhlab.faults.source import Draws
+from slhlab.faults.sources.sites import SiteSet
 from slhlab.slhdsa import PublicKey, SecretKey, encode_message, reference, verify_internal
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 from slhlab.slhdsa.host import code_path

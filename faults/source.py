@@ -153,12 +153,6 @@ class Replay:
             write_bytes(folder / "faulty.sig", self.output)
 
 
-def choose(what: str, name: str, choices: Sequence[str]) -> str:
-    if name not in choices:
-        raise InputError(f"unknown {what} {name!r}: choose from {', '.join(choices)}")
-    return name
-
-
 def signature_places(params: Params) -> list[str]:
     """The parts of a signature, in the order of their computation."""
     return ["message", "FORS", *(f"layer {layer}" for layer in range(params.d))]

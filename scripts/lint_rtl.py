@@ -5,10 +5,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from slhlab.capture.bench import sources as cw305
-from slhlab.sim import TARGETS, Design
-from slhlab.sim.synth import CONFIGURATIONS
+from slhlab.capture.instruments import sources as cw305
 from slhlab.sim.tools import VERILATOR
+from slhlab.targets.soc.design import TARGETS, Design
+from slhlab.targets.soc.synthesis import CONFIGURATIONS
 
 
 def lint(top: str, parameters: dict[str, int], sources: list[Path]) -> bool:

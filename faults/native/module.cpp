@@ -191,6 +191,7 @@ std::vector<bool> cache_misses(const py::object &params, uint32_t slots,
 } // namespace
 
 PYBIND11_MODULE(_inject, module) {
+    module.attr("SOURCES_SHA256") = SOURCES_SHA256;
     bind_signer(module);
     bind_grader(module);
     module.def("xmss_root", xmss_root);

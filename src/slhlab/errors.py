@@ -11,3 +11,7 @@ class InputError(SlhlabError, ValueError):
 
 class ToolError(SlhlabError, RuntimeError):
     """A tool, target, instrument or disk failed. The command exits with status 3."""
+
+
+class Unavailable(InputError):
+    """A check needs something that this target or these traces cannot offer. A suite lists it as not run."""

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from slhlab.capture import Experiment, Schedule
-from slhlab.capture.bench.cw305 import BenchDevice
+from slhlab.capture.backends.cw305 import BenchDevice
 from slhlab.sim import Design, Recorder
 
 TINY = "shake:n=16,h=2,d=2,a=2,k=2"

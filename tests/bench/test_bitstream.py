@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from slhlab.capture.bench import sources
+from slhlab.capture.instruments import sources
 from slhlab.sim import Design
 from slhlab.sim.tools import VERILATOR
 

@@ -9,12 +9,12 @@ from bench.doubles.cw305 import bit_file
 from bench.support import TINY
 
 from slhlab import InputError, ToolError, slhdsa
-from slhlab.capture.bench import sources
-from slhlab.capture.bench.board import Board
-from slhlab.capture.bench.script import Report, Script
-from slhlab.capture.bench.sources import BOARD
+from slhlab.capture.instruments import sources
+from slhlab.capture.instruments.board import Board
+from slhlab.capture.instruments.script import Report, Script
+from slhlab.capture.instruments.sources import BOARD
 from slhlab.sim import Design, Signer
-from slhlab.sim.regmap import MAP
+from slhlab.targets.soc.regmap import MAP
 
 NEWAE = files("chipwhisperer") / "hardware" / "firmware" / "cw305"
 

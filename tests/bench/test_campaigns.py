@@ -7,7 +7,7 @@ from bench.support import TINY, assert_belong_to
 from slhlab import InputError
 from slhlab.campaign import load_experiment
 from slhlab.capture import Experiment, Schedule
-from slhlab.capture.bench import Bench
+from slhlab.capture.instruments.settings import Bench
 from slhlab.sim import Recorder
 from slhlab.traces import load_labels, open_traces
 

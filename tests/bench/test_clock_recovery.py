@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from slhlab import ToolError
-from slhlab.capture.bench.clock_recovery import cycle_starts, resample, rising_edge
+from slhlab.capture.instruments.clock_recovery import cycle_starts, resample, rising_edge
 
 PERIOD, ORIGIN, CYCLES = 12.5, 32.3, 20_000
 

@@ -6,7 +6,8 @@ import pytest
 from bench.support import TINY
 
 from slhlab import InputError
-from slhlab.campaign.faults.glitch_options import parse_cycles, parse_percents
+from slhlab._settings import parse_span
+from slhlab.faults.sources.glitch_options import parse_percents
 from slhlab.sim import Recorder
 
 SWEEP = ("faults", "sweep", "--params", TINY)
@@ -166,7 +167,7 @@ def test_bad_options(lab, cli, tmp_path):
 def test_ranges():
     assert parse_percents("widths", "0.1:0.3:0.1") == (0.1, 0.2, 0.3)
     assert parse_percents("widths", " -5, 7.5 ") == (-5, 7.5)
-    assert [parse_cycles(text) for text in ("7", "1_000:1003", "0:10:5")] == [
+    assert [parse_span(text, "cycles", stepped=True) for text in ("7", "1_000:1003", "0:10:5")] == [
         range(7, 8),
         range(1000, 1003),
         range(0, 10, 5),
@@ -176,4 +177,4 @@ def test_ranges():
             parse_percents("widths", text)
     for text in ("", "-1", "5:5", "1:9:0", "1:2:3:4"):
         with pytest.raises(InputError):
-            parse_cycles(text)
+            parse_span(text, "cycles", stepped=True)

@@ -16,8 +16,8 @@ from bench.support import TINY, assert_belong_to, capture, simulate
 
 from slhlab import InputError, ToolError
 from slhlab.capture import Experiment, Schedule
-from slhlab.capture.bench.cw305 import BenchDevice
-from slhlab.capture.bench.settings import SCOPES
+from slhlab.capture.backends.cw305 import BenchDevice
+from slhlab.capture.instruments.settings import SCOPES
 from slhlab.sim import Design, Recorder
 
 FOUR = ("lite", "pro", "husky", "picoscope")

@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from slhlab.capture.bench import sources
+from slhlab.capture.instruments import sources
 from slhlab.sim import Design
 from slhlab.sim.synth.netlist import ARTIX7, run_yosys
-from slhlab.sim.synth.report import summarize
+from slhlab.targets.soc.design import hdl
+from slhlab.targets.soc.synthesis import summarize
 
 # AMD's figures for the XC7A100T.
 LUTS, FLIP_FLOPS, BLOCK_RAMS = 63_400, 126_800, 135
@@ -15,7 +16,7 @@ LUTS, FLIP_FLOPS, BLOCK_RAMS = 63_400, 126_800, 135
 
 def netlist_of(target, folder, flow=ARTIX7):
     design = Design(target)
-    return run_yosys(design, design.parameters, flow, sources.TOP, sources.top_files(design, folder))
+    return run_yosys(hdl(design, sources.TOP, sources.top_files(design, folder)), flow, "soc_ram")
 
 
 def test_yosys_reads_the_top_and_every_port_has_a_pin(tmp_path):

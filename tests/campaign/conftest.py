@@ -1,7 +1,7 @@
 import pytest
 
-from slhlab.report.page import Report
 from slhlab.campaign import TvlaResult
+from slhlab.report.page import Report
 
 
 @pytest.fixture

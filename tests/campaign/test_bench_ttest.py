@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from slhlab.campaign.bench.ttest import bench_ttest
+from slhlab.benchmarks.ttest import bench_ttest
 
 
 @pytest.mark.skipif(not find_spec("scalib"), reason="SCALib is not installed")

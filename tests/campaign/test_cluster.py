@@ -16,7 +16,8 @@ import pytest
 from campaign.synthetic import source
 
 from slhlab import ToolError
-from slhlab.campaign import Execution, cluster, tvla
+from slhlab.campaign import Execution, tvla
+from slhlab.runner import cluster
 from slhlab.traces import open_traces
 
 distributed = pytest.importorskip("distributed")

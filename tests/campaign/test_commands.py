@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from slhlab import slhdsa
-from slhlab.campaign import demonstration, load_experiment
+from slhlab.campaign import load_experiment
+from slhlab.evaluate import demo as demonstration
 from slhlab.sim import Design
 from slhlab.traces import open_traces
 
@@ -223,12 +224,7 @@ def test_the_demo_links_four_reports_and_states_a_surprise(cli, tmp_path, monkey
         )
         monkeypatch.setitem(demonstration.RUNS, name, (smaller, *rest))
     runs = cli("demo", "--out", tmp_path, "--json").json["runs"]
-    assert [run["verdict"] for run in runs.values()] == [
-        "no-leak-detected",
-        "leak",
-        "no-leak-detected",
-        "leak",
-    ]
+    assert [run["verdict"] for run in runs.values()] == ["inconclusive", "leak", "no-leak-detected", "leak"]
     page = (tmp_path / "report.html").read_text()
     assert "Unexpected verdict: cpu<" in page
     for name in runs:

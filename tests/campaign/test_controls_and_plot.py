@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from slhlab.analysis.figures import Band
-from slhlab.report.page import Report, Section
 from slhlab.analysis.statistics.verdict import Scores, judge
 from slhlab.analysis.zoom import Calls, zoomable_t
 from slhlab.campaign import tvla, tvla_on_set
 from slhlab.capture import Experiment
+from slhlab.report.page import Report, Section
 from slhlab.sim import Design
 from slhlab.traces import open_traces
 

@@ -3,7 +3,7 @@
 import pytest
 
 from slhlab import InputError
-from slhlab.campaign.recovery.result import check_folder
+from slhlab.evaluate.recovery.result import check_folder
 
 TVLA = ("tvla", "--target", "accel", "--traces", 20)
 SWEEP = ("faults", "sweep", "--params", "shake:n=16,h=2,d=2,a=2,k=2", "--injections", 2)

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from slhlab import InputError, ToolError
-from slhlab.campaign import budget
-from slhlab.campaign.accumulate import trace_shards
-from slhlab.campaign.checkpoint import Checkpoint
-from slhlab.campaign.runner import Execution, even_shards, run_campaign, run_shards
+from slhlab.evaluate.leakage.accumulate import trace_shards
+from slhlab.runner import budget
+from slhlab.runner.checkpoint import Checkpoint
+from slhlab.runner.loop import even_shards, run_campaign, run_shards
+from slhlab.runner.workers import Execution
 
 
 @dataclass

@@ -16,8 +16,10 @@ from campaign.synthetic import LEAKING_SAMPLE, Synthetic, source
 from scipy import stats
 
 from slhlab import InputError, ToolError
-from slhlab.campaign import Execution, budget, capture, session, tvla
-from slhlab.campaign.checkpoint import Checkpoint
+from slhlab.campaign import Execution, capture, tvla
+from slhlab.capture import session
+from slhlab.runner import budget
+from slhlab.runner.checkpoint import Checkpoint
 from slhlab.traces import open_traces
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from slhlab import slhdsa
 from slhlab.capture import Experiment, Schedule
-from slhlab.capture.intermediates import SECRET, Values, intermediates
+from slhlab.evaluate.leakage.intermediates import SECRET, Values, intermediates
 from slhlab.sim import Recorder
 from slhlab.slhdsa import reference
 from slhlab.slhdsa.hashes import Hashes

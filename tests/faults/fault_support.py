@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from slhlab.campaign.faults.result import totals
 from slhlab.faults.grading import signed_digits
+from slhlab.faults.sweep.counts import totals
 
 SMALL = "shake:n=16,h=4,d=2,a=3,k=4"
 SOC_SET = "shake:n=16,h=2,d=2,a=2,k=2"

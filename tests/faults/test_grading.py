@@ -8,7 +8,7 @@ from faults.fault_support import SMALL
 from slhlab import InputError
 from slhlab.faults import Grader, HashSource, Outcome, Reuse, WotsKey
 from slhlab.faults.grading import wots_values
-from slhlab.faults.sites import MODELS, SITES
+from slhlab.faults.sources.sites import MODELS, SITES
 from slhlab.slhdsa import get_params, reference, verify_internal
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 

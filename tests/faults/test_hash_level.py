@@ -4,7 +4,7 @@ from faults.fault_support import SMALL, expected_counts, inject_all, tally
 from slhlab import InputError
 from slhlab.faults import COUNTERMEASURES, HashSource, Outcome
 from slhlab.faults.countermeasures import REDUNDANT
-from slhlab.faults.sites import MODELS, SITES
+from slhlab.faults.sources.sites import MODELS, SITES
 from slhlab.slhdsa import reference, sign_internal
 from slhlab.slhdsa.hashes import AddressType, Hashes
 

@@ -5,9 +5,9 @@ import math
 import pytest
 from faults.fault_support import expected_counts, inject_all, tally
 
-from slhlab.campaign.faults import sweep
 from slhlab.faults import HashSource, KeyCollisions
 from slhlab.faults.countermeasures import REDUNDANT
+from slhlab.faults.sweep.run import sweep
 
 long = pytest.mark.long
 

@@ -10,13 +10,13 @@ from sim.sim_support import altered
 from slhlab import InputError, ToolError, slhdsa
 from slhlab.faults import BootSource, Outcome, Request, RtlSource, sign_guarded
 from slhlab.faults.countermeasures import REDUNDANT
-from slhlab.faults.secret_scan import SecretScan
-from slhlab.faults.soc_faults import MODELS, SocFault
+from slhlab.faults.sources.secret_scan import SecretScan
+from slhlab.faults.sources.soc_faults import MODELS, SocFault
 from slhlab.sim import Design, Signer
-from slhlab.sim.boot import offer_image, provisioned_loader
-from slhlab.sim.firmware_build import build_firmware
-from slhlab.sim.regmap import MAP
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
+from slhlab.targets.soc.boot import offer_image, provisioned_loader
+from slhlab.targets.soc.design import build_firmware
+from slhlab.targets.soc.regmap import MAP
 
 long = pytest.mark.long
 REQUEST = Request.from_seed(slhdsa.get_params(SOC_SET), 0)

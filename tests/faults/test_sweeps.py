@@ -8,10 +8,10 @@ from faults.fault_support import SMALL
 from scipy.stats import binomtest
 
 from slhlab import slhdsa
+from slhlab.benchmarks.faults import bench_injection
 from slhlab.campaign import Execution
-from slhlab.campaign.bench.faults import bench_injection
-from slhlab.campaign.faults import sweep
 from slhlab.faults import COUNTERMEASURES, HashSource
+from slhlab.faults.sweep.run import sweep
 
 
 @pytest.fixture

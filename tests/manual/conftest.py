@@ -6,8 +6,12 @@ from dataclasses import replace
 import pytest
 from manual.browser import Browser
 
-from slhlab.campaign import carriers, faults, recovery, reproduce
+from slhlab import campaign
+from slhlab.campaign import faults
 from slhlab.capture import Source
+from slhlab.evaluate import faults as fault_check
+from slhlab.evaluate import recovery
+from slhlab.evaluate.leakage import carriers
 
 MOST_TRACES = 100
 MOST_INJECTIONS = 16
@@ -47,9 +51,9 @@ def capped(monkeypatch):
         )
 
     monkeypatch.setattr(Source, "__init__", small_source)
-    for module in (faults, reproduce.run):
+    for module in (faults, fault_check):
         monkeypatch.setattr(module, "sweep", small_sweep)
-    monkeypatch.setattr(recovery, "recover", short_recovery)
+    monkeypatch.setattr(campaign, "recover", short_recovery)
     # The traces that a campaign takes for itself: to profile a target, and to find a leak's registers.
     monkeypatch.setattr(recovery.profile, "_CLEAN_TRACES", MOST_TRACES)
     monkeypatch.setattr(carriers, "_ALWAYS_AFFORDABLE", 64)

@@ -6,9 +6,9 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from slhlab import campaign
-from slhlab.report.page import Badge, Facts, Html, Link, Report, Section, Table, Text
-from slhlab.campaign import recovery
 from slhlab.capture import Experiment
+from slhlab.evaluate import recovery
+from slhlab.report.page import Badge, Facts, Html, Link, Report, Section, Table, Text
 from slhlab.traces import StoreWriter, open_traces
 
 # It breaks out of text, of both kinds of attribute and of matplotlib's mathematics, and it is a file's name.

@@ -10,14 +10,14 @@ import pytest
 
 from slhlab import InputError
 from slhlab.campaign import reproduce, tvla
-from slhlab.campaign.published import CALLS
-from slhlab.campaign.reproduce import Mark, hardware
-from slhlab.campaign.reproduce.hardware import Measured
-from slhlab.campaign.reproduce.marks import UNEXPLAINED
-from slhlab.campaign.stored import load_stored, outputs
 from slhlab.capture import Experiment
+from slhlab.paper.published import CALLS
+from slhlab.paper.reproduce import Mark, hardware
+from slhlab.paper.reproduce.hardware import Measured
+from slhlab.paper.reproduce.marks import UNEXPLAINED
+from slhlab.paper.stored import load_stored, outputs
 from slhlab.sim import TARGETS
-from slhlab.sim.synth.report import CONFIGURATIONS
+from slhlab.targets.soc.synthesis import CONFIGURATIONS
 
 
 def row(comparisons, start):

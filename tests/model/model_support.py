@@ -8,8 +8,8 @@ from sim.random_programs import generate
 from sim.sim_support import altered, random_input
 
 from slhlab.sim import Recorder
-from slhlab.sim.model import ModelRecorder
-from slhlab.sim.regmap import MAP
+from slhlab.targets.soc.model_recorder import ModelRecorder
+from slhlab.targets.soc.regmap import MAP
 
 HERE = Path(__file__).parent
 

@@ -6,8 +6,9 @@ from model.model_support import assert_same, inputs_for, random_commands, random
 
 from slhlab import InputError, ToolError
 from slhlab.sim import TARGETS, Design, Recorder
-from slhlab.sim.model import CHECKED_RTL, ModelRecorder, build, circuit_hash
+from slhlab.sim.model import build
 from slhlab.sim.model.build import VectorPath
+from slhlab.targets.soc.model_recorder import CHECKED_RTL, ModelRecorder, circuit_hash
 
 FAMILIES = ("shake", "sha2", "sha2-keccak-prf")
 SIGNERS = [(t, f) for t in ("accel", "masked") for f in FAMILIES if (t, f) != ("masked", "sha2")]

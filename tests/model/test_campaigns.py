@@ -11,14 +11,15 @@ from model.model_support import tiny
 from sim.sim_support import altered
 
 from slhlab import ToolError
-from slhlab.report.page import Report
-from slhlab.campaign import Execution, TvlaResult, capture, streaming, tvla
-from slhlab.campaign.accumulate import AccumulateJob
-from slhlab.campaign.bench.model import bench_model
-from slhlab.campaign.univariate import ByClass
+from slhlab.benchmarks.model import bench_model
+from slhlab.campaign import Execution, TvlaResult, capture, tvla
 from slhlab.capture import Experiment, Source
+from slhlab.evaluate.leakage import streaming
+from slhlab.evaluate.leakage.accumulate import AccumulateJob
+from slhlab.evaluate.leakage.univariate import ByClass
+from slhlab.report.page import Report
 from slhlab.sim import Design
-from slhlab.sim.model import ModelRecorder, circuit_hash
+from slhlab.targets.soc.model_recorder import ModelRecorder, circuit_hash
 from slhlab.traces import open_traces
 
 
@@ -40,7 +41,7 @@ def small_pieces(monkeypatch):
 
 @pytest.mark.parametrize(("noise", "order"), [(0, 1), (0, 3), (7.5, 2)])
 def test_t_does_not_depend_on_backend_or_workers(tmp_path, monkeypatch, small_pieces, noise, order):
-    monkeypatch.setattr("slhlab.campaign.accumulate.batch_size", lambda _: 8)  # as for long traces
+    monkeypatch.setattr("slhlab.evaluate.leakage.accumulate.batch_size", lambda _: 8)  # as for long traces
     experiment = Experiment("accel", traces=290, noise=noise, backend="verilator")
     expected = tvla(experiment, tmp_path / "rtl", Execution(1), order=order)
     assert not small_pieces
@@ -134,7 +135,7 @@ def test_single_registers_need_verilator(tmp_path, cli):
 
 
 def test_bench_rows(monkeypatch):
-    monkeypatch.setattr("slhlab.campaign.bench.model._FEWEST_CYCLES", 1)
+    monkeypatch.setattr("slhlab.benchmarks.model._FEWEST_CYCLES", 1)
     [row] = bench_model([("accel", tiny("shake"), "sign")], traces=8)
     assert row.n_samples > 50_000
     assert row.speedup == pytest.approx(row.verilator_ms / row.model_ms)

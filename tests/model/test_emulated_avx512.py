@@ -8,9 +8,9 @@ import pytest
 from model.model_support import HERE, inputs_for, random_commands
 from slhdsa.signer_support import FLAGS, need, run
 
-from slhlab.sim import regmap
-from slhlab.sim.model import ModelRecorder
 from slhlab.sim.model.build import PATHS, SOURCES, compiler_flags
+from slhlab.targets.soc import regmap
+from slhlab.targets.soc.model_recorder import ModelRecorder
 
 
 def case_header(model, inputs):
@@ -38,7 +38,11 @@ def test_avx512_under_bochs(tmp_path, monkeypatch, target, processor, variant):
     inputs = inputs_for(recorder, 8)
     (tmp_path / "case.h").write_text(case_header(ModelRecorder(recorder), inputs))
     (tmp_path / "soc_map.h").write_text(regmap.c_header(vars(regmap.MAP)))
-    flags = [*compiler_flags(recorder.design, PATHS["avx512"][variant]), "-Werror", "-fno-exceptions"]
+    flags = [
+        *compiler_flags(recorder.design.keccak_shares, PATHS["avx512"][variant]),
+        "-Werror",
+        "-fno-exceptions",
+    ]
     run("g++", *flags, "-I.", f"-I{SOURCES}", "-c", HERE / "bare_model.cpp", cwd=tmp_path)
     code = run("objdump", "-d", "bare_model.o", cwd=tmp_path)
     assert "vpternlogq" in code

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from slhlab import slhdsa
-from slhlab.campaign.recovery import recover
+from slhlab.evaluate.recovery import recover
 
 pytestmark = pytest.mark.long
 

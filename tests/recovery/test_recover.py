@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from slhlab import InputError, slhdsa
-from slhlab.campaign.recovery.attack import _confirms, recover
-from slhlab.campaign.recovery.sets import OBSERVED, CapturedSet, Cut, Site, cut_calls
 from slhlab.capture import Experiment, Schedule
+from slhlab.evaluate.recovery.attack import _confirms, recover
+from slhlab.evaluate.recovery.sets import OBSERVED, CapturedSet, Cut, Site, cut_calls
 from slhlab.sim import Design, Recorder
 from slhlab.traces import StoreWriter, open_traces
 

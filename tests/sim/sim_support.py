@@ -4,8 +4,8 @@ import random
 import shutil
 
 from slhlab.sim import Design, KeyLoad
-from slhlab.sim.mailbox import SPLIT_BYTES
 from slhlab.sim.tools import RISCV_GCC
+from slhlab.targets.inputs import SPLIT_BYTES
 
 # A Yosys flow that maps nothing: seconds, where synthesis takes minutes.
 ELABORATE = "proc -noopt; flatten; opt_clean; memory_collect; hierarchy"

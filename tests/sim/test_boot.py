@@ -7,9 +7,9 @@ from sim.sim_support import assemble
 
 from slhlab import slhdsa
 from slhlab.sim import secure_boot
-from slhlab.sim.regmap import MAP
 from slhlab.sim.tools import RISCV_GCC
 from slhlab.sim.tools import run as run_tool
+from slhlab.targets.soc.regmap import MAP
 
 
 @pytest.fixture(scope="module")

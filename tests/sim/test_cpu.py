@@ -10,9 +10,9 @@ from sim.random_programs import CODE_AT, DATA_AT, INSTRUCTIONS, generate
 from sim.sim_support import assemble
 
 from slhlab.sim import run_program
-from slhlab.sim.program import Program
-from slhlab.sim.soc import Probes, Soc
 from slhlab.sim.tools import RISCV_GCC
+from slhlab.targets.soc.machine import Probes, Soc
+from slhlab.targets.soc.program import Program
 
 needs_qemu = pytest.mark.skipif(not shutil.which("qemu-riscv32"), reason="qemu-user is not installed")
 

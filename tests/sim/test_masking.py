@@ -1,16 +1,19 @@
 """The threshold implementation: shared chi, netlist check, generator, and the shares at run time."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sim.sim_support import ELABORATE, altered, random_input
 
-from slhlab.campaign.published import YOSYS_LUTS
+from slhlab.paper.published import YOSYS_LUTS
 from slhlab.sim import Design, Recorder
-from slhlab.sim.regmap import MAP
 from slhlab.sim.synth import synthesize
-from slhlab.sim.synth.masking import check_masking
 from slhlab.sim.synth.netlist import run_yosys
 from slhlab.slhdsa.hashes import Hashes
+from slhlab.targets.soc.design import hdl
+from slhlab.targets.soc.masking import check_masking
+from slhlab.targets.soc.regmap import MAP
 
 GATES = {"$_AND_": np.logical_and, "$_XOR_": np.logical_xor, "$_NOT_": np.logical_not}
 FIELDS = {"a": (0, 5), "b": (5, 5), "c": (10, 5), "guard_b": (15, 2), "guard_c": (17, 2)}
@@ -18,9 +21,13 @@ MASKED_UNIT = {"KeccakShares": 3, "Sha256": 0, "Sha512": 0}
 TINY = "shake:n=16,h=1,d=1,a=2,k=1"
 
 
+def netlist_of(design, parameters, flow, top):
+    return run_yosys(replace(hdl(design, top), parameters=parameters), flow)
+
+
 def chi_row(design):
     """The RTL of one row on all 2^19 inputs: (inputs, outputs), each a dict of integer arrays."""
-    netlist = run_yosys(design, {"Width": 1}, "synth -flatten -noabc", top="keccak_chi")
+    netlist = netlist_of(design, {"Width": 1}, "synth -flatten -noabc", top="keccak_chi")
     every = np.arange(1 << 19)
     inputs = {name: every >> low & (1 << bits) - 1 for name, (low, bits) in FIELDS.items()}
     nets = {net: inputs[n] >> i & 1 for n in FIELDS for i, net in enumerate(netlist.wires[f"{n}_i"])}
@@ -65,7 +72,7 @@ def break_sharing(folder):
 
 
 def test_the_netlist_check_passes_on_the_soc_and_finds_its_recombination_points():
-    check = check_masking(run_yosys(Design("masked"), MASKED_UNIT, ELABORATE, top="hash_unit"))
+    check = check_masking(netlist_of(Design("masked"), MASKED_UNIT, ELABORATE, top="hash_unit"))
     assert check.problems == []
     assert set(check.recombining) == {"u_result.result_q", "u_result.tap_q"}
 
@@ -73,7 +80,7 @@ def test_the_netlist_check_passes_on_the_soc_and_finds_its_recombination_points(
 def test_the_netlist_check_fails_on_a_broken_sharing(tmp_path):
     design = break_sharing(tmp_path)
     assert is_correct(*chi_row(design))
-    problems = check_masking(run_yosys(design, MASKED_UNIT, ELABORATE, top="hash_unit")).problems
+    problems = check_masking(netlist_of(design, MASKED_UNIT, ELABORATE, top="hash_unit")).problems
     assert len(problems) == 25
     assert all("u_state.g_share[0]" in problem for problem in problems)
 
@@ -84,10 +91,10 @@ def test_the_netlist_check_fails_when_shares_are_merged_or_absent(tmp_path):
     path = design.rtl / "soc/hash_key.sv"
     path.write_text(path.read_text().replace("8 * s + ", ""))
     problems = check_masking(
-        run_yosys(design, {}, "synth_xilinx -family xc7 -flatten", top="hash_key")
+        netlist_of(design, {}, "synth_xilinx -family xc7 -flatten", top="hash_key")
     ).problems
     assert problems and all("merged or removed" in problem for problem in problems)
-    assert not check_masking(run_yosys(Design("accel"), {}, "prep", top="cpu_alu")).passed
+    assert not check_masking(netlist_of(Design("accel"), {}, "prep", top="cpu_alu")).passed
 
 
 @pytest.mark.long

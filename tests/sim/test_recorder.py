@@ -8,9 +8,10 @@ from sim.sim_support import ELABORATE, altered, random_input
 
 from slhlab import InputError, ToolError
 from slhlab.sim import TARGETS, Design, KeyLoad, Recorder, Window
-from slhlab.sim.booted import signing_hash_calls
-from slhlab.sim.soc import Soc
 from slhlab.sim.synth.netlist import run_yosys
+from slhlab.slhdsa.sizes import signing_hash_calls
+from slhlab.targets.soc.design import hdl
+from slhlab.targets.soc.machine import Soc
 
 TINY = "shake:n=16,h=1,d=1,a=1,k=1"
 
@@ -79,7 +80,7 @@ def test_a_software_permutation_takes_under_30000_cycles():
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_counted_registers_are_those_that_yosys_finds(target):
     design = Design(target)
-    netlist = run_yosys(design, design.parameters, ELABORATE)
+    netlist = run_yosys(hdl(design), ELABORATE)
     counted = {r.name: r.bits for r in Soc(target).registers if r.entries == 1}
     stored = {net for cell in netlist.cells if cell.clocked for net, _ in cell.paths()}
     assert all(len(netlist.wires[name]) == bits for name, bits in counted.items())

@@ -8,12 +8,14 @@ import random
 import pytest
 
 from slhlab import slhdsa
-from slhlab.campaign import published
-from slhlab.campaign.bench.hardware import bench_hardware
-from slhlab.sim import TARGETS, Design, KeyLoad, Signer, mailbox
-from slhlab.sim.booted import BootedSoc
-from slhlab.sim.regmap import MAP
+from slhlab.benchmarks.hardware import bench_hardware
+from slhlab.paper import published
+from slhlab.sim import TARGETS, Design, Signer
 from slhlab.slhdsa import PublicKey, SecretKey, get_params, reference
+from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
+from slhlab.targets.soc import mailbox
+from slhlab.targets.soc.booted import BootedSoc
+from slhlab.targets.soc.regmap import MAP
 
 SMALL = [
     (target, params)
@@ -141,7 +143,7 @@ def test_cpu_gives_the_first_fors_values_of_a_nist_signature(test_data):
     assert hashlib.sha256(signature).hexdigest() == digest
 
     soc = BootedSoc("cpu")
-    load = KeyLoad.split("cpu", key.sk_seed, key.sk_prf, key.pk_seed, key.pk_root, bytes(mailbox.SPLIT_BYTES))
+    load = KeyLoad.split("cpu", key.sk_seed, key.sk_prf, key.pk_seed, key.pk_root, bytes(SPLIT_BYTES))
     mailbox.transact(soc, mailbox.load_key(params, load), lambda: soc.step(10_000, start=True))
     mailbox.post(soc, mailbox.sign(params, message, opt_rand))
     soc.step(7_000_000, start=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from slhlab.sim import Design
-from slhlab.sim._native import Stop
-from slhlab.sim.booted import BootedSoc
-from slhlab.sim.firmware_build import build_firmware
-from slhlab.sim.regmap import MAP
+from slhlab.targets.soc._native import Stop
+from slhlab.targets.soc.booted import BootedSoc
+from slhlab.targets.soc.design import build_firmware
+from slhlab.targets.soc.regmap import MAP
 
 READ, PLAY = 0x100, 3
 

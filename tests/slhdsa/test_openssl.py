@@ -4,7 +4,7 @@ import pytest
 from slhdsa.signer_support import seeded_key
 
 from slhlab import InputError, ToolError
-from slhlab.campaign.bench.host import bench_host
+from slhlab.benchmarks.host import bench_host
 from slhlab.slhdsa import STANDARD_SETS, read_public_key, read_secret_key, sign, verify, write_key_pair
 from slhlab.slhdsa.keyfiles import encode_key
 from slhlab.slhdsa.openssl import find_openssl

@@ -1,18 +1,18 @@
 """Campaigns join a source of traces or faults to an analysis: shards, workers and resuming."""
 
-from slhlab.campaign.aligning import AlignResult, align
-from slhlab.campaign.demonstration import demo
-from slhlab.campaign.experiment_file import load_experiment
-from slhlab.campaign.flip_flops import FlipFlopTest
-from slhlab.campaign.leakage import tvla, tvla_on_set
-from slhlab.campaign.pairs import BivariateTest
-from slhlab.campaign.recording import CaptureResult, capture
-from slhlab.campaign.recovery import RecoveryResult, recover
-from slhlab.campaign.result import TvlaResult
-from slhlab.campaign.several_keys import tvla_with_keys
-from slhlab.campaign.specific import SpecificTest
-from slhlab.campaign.waveform import dump_waveform
-from slhlab.campaign.workers import Execution
+from slhlab.capture.aligning import AlignResult, align
+from slhlab.capture.experiment_file import load_experiment
+from slhlab.capture.recording import CaptureResult, capture
+from slhlab.capture.waveform import dump_waveform
+from slhlab.evaluate.demo import demo
+from slhlab.evaluate.leakage.check import tvla, tvla_on_set
+from slhlab.evaluate.leakage.flip_flops import FlipFlopTest
+from slhlab.evaluate.leakage.pairs import BivariateTest
+from slhlab.evaluate.leakage.result import TvlaResult
+from slhlab.evaluate.leakage.several_keys import tvla_with_keys
+from slhlab.evaluate.leakage.specific import SpecificTest
+from slhlab.evaluate.recovery import RecoveryResult, recover
+from slhlab.runner.workers import Execution
 
 __all__ = [
     "AlignResult",

@@ -4,11 +4,14 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from slhlab.cli._options import FirmwareOption, RtlOption, given, option
+from slhlab.cli._options import FirmwareOption, RtlOption, given, option, refuse
+
+if TYPE_CHECKING:
+    from slhlab.capture import Experiment
 
 
 def _option(kind: Any, flag: str, metavar: str, text: str) -> Any:
@@ -31,7 +34,7 @@ WaveformOption = Annotated[
     typer.Option("--waveform", metavar="FILE.vcd", help="Also write every signal of one simulated trace."),
 ]
 WaveformTraceOption = Annotated[
-    int, typer.Option("--waveform-trace", metavar="I", help="The trace that --waveform shows.")
+    int | None, option("--waveform-trace", "I", "The trace that --waveform shows. Default: 0.")
 ]
 BenchOption = Annotated[
     list[str] | None,
@@ -44,7 +47,7 @@ BenchOption = Annotated[
 
 # None stands for "not given", so that a TOML file's value or the library's default applies.
 _OPTIONS = {
-    "target": _option(str, "--target", "cpu|accel|masked", "The design under test."),
+    "target": _option(str, "--target", "T", "The design under test: cpu, accel, masked, or a target file."),
     "params": _option(str, "--params", "SET", "The parameter set. Default: shake-128f."),
     "traces": _option(int, "--traces", "N", "How many traces to take. Default: 1000."),
     "window": _option(str, "--window", "W", "key-load, first-prf (default), sign, all, or A:B in cycles."),
@@ -96,3 +99,12 @@ def with_experiment(command: Callable[..., Any]) -> Callable[..., Any]:
     run.__dict__["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def write_waveform(experiment: "Experiment", path: Path | None, trace: int | None) -> None:
+    from slhlab.capture.waveform import dump_waveform
+
+    if path:
+        dump_waveform(experiment, path, trace or 0)
+    else:
+        refuse("only with --waveform", waveform_trace=trace)

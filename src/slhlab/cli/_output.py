@@ -1,5 +1,6 @@
 """What every command shares: the --json option and printing."""
 
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
@@ -13,8 +14,14 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object 
 
 def emit(result: Mapping[str, Any], text: str, as_json: bool) -> None:
     """Print a command's result, for a program or for a person."""
-    encoding = sys.stdout.encoding or "utf-8"  # a file's name need not be valid in it
-    print(to_json(dict(result)) if as_json else text.encode(encoding, "backslashreplace").decode(encoding))
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # a file's name need not be valid in it
+    printable = text.encode(encoding, "backslashreplace").decode(encoding)
+    try:
+        print(to_json(dict(result)) if as_json else printable, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it ends
+        if not isinstance(error, BrokenPipeError):  # a reader that has left changes no verdict
+            raise OSError(error.errno, error.strerror, "standard output") from None
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -13,8 +13,8 @@ from slhlab._progress import progress
 from slhlab.errors import InputError
 
 if TYPE_CHECKING:
-    from slhlab.sim import Design
     from slhlab.slhdsa import Params
+    from slhlab.targets.soc.design import Design
 
 MAX_SIMULATED_MESSAGE = 16 << 20
 
@@ -50,7 +50,7 @@ def simulated_design(
         if rtl or firmware:
             raise InputError("--rtl and --firmware need a simulated --target")
         return None
-    from slhlab.sim import TARGETS, Design
+    from slhlab.targets.soc.design import TARGETS, Design
 
     if target not in TARGETS:
         raise InputError(f"unknown target {target!r}: choose from host, {', '.join(TARGETS)}")
@@ -78,16 +78,12 @@ def reading(path: Path, passes: int) -> Iterator[tuple[Path | BinaryIO, Callable
         yield sys.stdin.buffer if str(path) == "-" else path, advance
 
 
-def check_destination(sig: Path, *inputs: Path) -> None:
+def check_destination(sig: Path, params: "Params", *inputs: Path) -> None:
     """Before a signature that may take minutes, not after it."""
-    from slhlab.slhdsa.keyfiles import holds_key
+    from slhlab._guard import check_file
+    from slhlab.slhdsa.keyfiles import is_signature
 
-    if sig.is_dir():
-        raise InputError(f"{sig} is a folder, not a file")
-    if not sig.parent.is_dir():
-        raise InputError(f"cannot write {sig}: the folder {sig.parent} does not exist")
-    if sig.is_file() and (holds_key(sig) or any(path.exists() and sig.samefile(path) for path in inputs)):
-        raise InputError(f"--sig {sig} would overwrite a key or the message")
+    check_file(sig, inputs, ours=lambda path: is_signature(path, params))
 
 
 def read_signature(path: Path, params: "Params") -> bytes:

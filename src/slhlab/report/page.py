@@ -11,7 +11,7 @@ from slhlab import __version__
 from slhlab._files import write_bytes
 from slhlab.errors import InputError
 
-Tone = Literal["good", "bad", "neutral"]
+Tone = Literal["good", "bad", "doubtful", "neutral"]
 
 
 class _Inline:

@@ -1,26 +1,29 @@
-"""The three targets under Verilator: signing, bare programs and noise-free traces."""
+"""The build cache, Verilator, Yosys and the fast model.
 
-from slhlab.sim.boot import BootResult, secure_boot
-from slhlab.sim.calls import HashCall
-from slhlab.sim.design import TARGETS, Design
-from slhlab.sim.execute import ProgramResult, run_program
-from slhlab.sim.mailbox import KeyLoad
-from slhlab.sim.recorder import Recorder
-from slhlab.sim.signer import Signer
-from slhlab.sim.sources import copy_sources
-from slhlab.sim.window import Window
+The names below drive the built-in SoC. They belong to `slhlab.targets`, and are loaded on first use.
+"""
 
-__all__ = [
-    "TARGETS",
-    "BootResult",
-    "Design",
-    "HashCall",
-    "KeyLoad",
-    "ProgramResult",
-    "Recorder",
-    "Signer",
-    "Window",
-    "copy_sources",
-    "run_program",
-    "secure_boot",
-]
+import importlib
+from typing import Any
+
+_MODULES = {
+    "TARGETS": "soc.design",
+    "BootResult": "soc.boot",
+    "Design": "soc.design",
+    "HashCall": "timeline",
+    "KeyLoad": "inputs",
+    "ProgramResult": "soc.execute",
+    "Recorder": "soc.recorder",
+    "Signer": "soc.signer",
+    "Window": "window",
+    "copy_sources": "soc.sources",
+    "run_program": "soc.execute",
+    "secure_boot": "soc.boot",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"slhlab.targets.{_MODULES[name]}"), name)

@@ -12,6 +12,8 @@ from platformdirs import user_cache_path
 from slhlab._progress import note
 from slhlab.errors import ToolError
 
+_SEAL = "sha256"
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("SLHLAB_CACHE") or user_cache_path("slhlab")).absolute()
@@ -26,22 +28,40 @@ def hash_files(root: Path, files: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
+def _seal(folder: Path) -> bytes:
+    return hash_files(
+        folder, (path for path in folder.iterdir() if path.is_file() and path.name != _SEAL)
+    ).encode()
+
+
+def _is_whole(folder: Path) -> bool:
+    """A truncated library would kill the process that loads it, without a word."""
+    try:
+        return (folder / _SEAL).read_bytes() == _seal(folder)
+    except OSError:
+        return False
+
+
 def cached(name: str, inputs: object, build: Callable[[Path], object], announce: str | None = None) -> Path:
     """Return the folder that `build` fills. The repr of `inputs` must cover all that affects it."""
     folder = cache_folder() / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]}"
-    if folder.is_dir():
+    if _is_whole(folder):
         return folder
     partial = folder.with_suffix(".partial")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
-            if not folder.is_dir():
+            if not _is_whole(folder):
+                if (folder / _SEAL).exists():
+                    note(f"{folder} is damaged, and is built again")
                 if announce:
                     note(f"{announce} (once; it is cached)")
-                shutil.rmtree(partial, ignore_errors=True)
+                for stale in (folder, partial):
+                    shutil.rmtree(stale, ignore_errors=True)
                 try:
                     partial.mkdir()
                     build(partial)
+                    (partial / _SEAL).write_bytes(_seal(partial))
                     partial.rename(folder)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 from slhlab.errors import ToolError
 from slhlab.sim.cache import cached, hash_files
-from slhlab.sim.design import SOC_FOLDERS, Design
+from slhlab.sim.hdl import Hdl
 from slhlab.sim.tools import CXX, VERILATOR
 
 HARNESS = Path(__file__).with_name("harness")
@@ -21,8 +21,7 @@ HARNESS = Path(__file__).with_name("harness")
 _VERILATOR_FLAGS = (
     *("--cc", "--prefix", "Vsoc", "--flatten", "-O3", "--no-timing", "--output-split", "0"),
     *("--x-assign", "fast", "--x-initial", "fast", "--timescale", "1ns/1ns"),
-    # State that is not a flip-flop would escape the toggle count, so it stops the build. Style does not.
-    *("-Wno-fatal", "-Wwarn-BLKSEQ", "-Werror-BLKSEQ", "-Werror-LATCH"),
+    "-Wno-fatal",
 )
 _CXX_FLAGS = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-pthread")
 _FAST_FLAGS = ("-O2", "-fno-stack-protector", "-fno-tree-vectorize")
@@ -96,30 +95,30 @@ def _runtime(waveform: bool) -> Path:
     return cached("verilated", (parts, _CXX_FLAGS, VERILATOR.version(), CXX.version()), build) / "runtime.o"
 
 
-def build_simulator(
-    design: Design,
+def verilate(
+    hdl: Hdl,
+    harness: Path,
+    name: str,
     waveform: bool = False,
-    *,
-    top: str = "soc_top",
-    more_rtl: Sequence[Path] = (),
-    harness: Path = HARNESS / "harness.cpp",
-    parameters: dict[str, int] | None = None,
+    flags: Sequence[str] = (),
+    includes: Sequence[Path] = (),
 ) -> Path:
-    """Return the library. The keywords build another top around the SoC, with a harness of its own."""
+    """Return the library, in which exactly the clocked variables are public.
+
+    `flags` are Verilator's. The harness finds headers beside itself, in `includes` and in `HARNESS`.
+    """
     verilator_release()
-    if design.countermeasure == "dual" and top == "soc_top":
-        top, more_rtl = "dual_top", design.dual_files()
-    parameters = design.parameters if parameters is None else parameters
+    folders = [harness.parent, *includes, HARNESS]
     fast = ("-O1",) if waveform else (*_FAST_FLAGS, *_cpu_flags())
 
     def build(out: Path) -> None:
         work = out / "work"
         work.mkdir()
         arguments: list[str | Path] = [
-            *("--top-module", top, "-Wno-fatal"),
-            *(f"-G{name}={value}" for name, value in parameters.items()),
-            *(f"-I{design.rtl_folder / folder}" for folder in SOC_FOLDERS),
-            *(design.write_package(work), *design.rtl_files(), *more_rtl),
+            *("--top-module", hdl.top, "-Wno-fatal"),
+            *(f"-G{parameter}={value}" for parameter, value in hdl.parameters.items()),
+            *(f"-I{folder}" for folder in hdl.includes),
+            *(*hdl.write_generated(work), *hdl.files),
         ]
         exposed = [
             f'public_flat_rd -module "{module}" -var "{name.rpartition(".")[2]}"\n'
@@ -127,19 +126,21 @@ def build_simulator(
         ]
         (work / "clocked.vlt").write_text("`verilator_config\n" + "".join(exposed))
         trace = ["--trace", "--trace-max-width", "8192"] if waveform else []
-        VERILATOR.run(*_VERILATOR_FLAGS, *trace, "--Mdir", "model", "clocked.vlt", *arguments, cwd=work)
+        VERILATOR.run(
+            *_VERILATOR_FLAGS, *flags, *trace, "--Mdir", "model", "clocked.vlt", *arguments, cwd=work
+        )
 
         # Two translation units, since parsing Verilator's headers takes longer than most of its files.
         generated = sorted((work / "model").glob("*.cpp"))
-        for name, slow in (("fast", False), ("slow", True)):
+        for unit, slow in (("fast", False), ("slow", True)):
             files = [path for path in generated if ("__Slow" in path.name or "__Syms" in path.name) == slow]
-            (work / f"{name}.cpp").write_text("".join(f'#include "{path.name}"\n' for path in files))
+            (work / f"{unit}.cpp").write_text("".join(f'#include "{path.name}"\n' for path in files))
         common = [
             *_CXX_FLAGS,
             *_includes(),
             "-isystem",
             "model",
-            f"-I{HARNESS}",
+            *(f"-I{folder}" for folder in folders),
             f"-DVM_TRACE={int(waveform)}",
         ]
         jobs = [
@@ -154,11 +155,10 @@ def build_simulator(
         CXX.run("-shared", "-pthread", *objects, "-o", out / "soc.so", cwd=work)
         shutil.rmtree(work)
 
-    files = [*more_rtl, harness, *HARNESS.glob("*.h"), *harness.parent.glob("*.h"), Path(__file__)]
+    files = [harness, *(path for folder in folders for path in folder.glob("*.h")), Path(__file__)]
     inputs = (
-        design.rtl_hash(),
+        hdl.fingerprint(),
         sorted({hash_files(path.parent, [path]) for path in files}),
-        (top, parameters, waveform, fast, VERILATOR.version(), CXX.version(), platform.machine()),
+        (flags, waveform, fast, VERILATOR.version(), CXX.version(), platform.machine()),
     )
-    announce = f"Building the {'dual ' if top == 'dual_top' else ''}{design.target} simulator"
-    return cached(f"simulator-{design.target}", inputs, build, announce) / "soc.so"
+    return cached("simulator", inputs, build, f"Building the {name} simulator") / "soc.so"

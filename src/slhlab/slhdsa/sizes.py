@@ -20,3 +20,8 @@ def layer_offset(params: Params, layer: int) -> int:
 def draft_bytes(params: Params) -> int:
     """A signature and the result of each of its parts: `slh_draft_words` of the firmware."""
     return params.sig_bytes + (params.k + 1 + params.d) * params.n
+
+
+def signing_hash_calls(params: Params) -> int:
+    """The hash calls of one signature, PRF_msg and H_msg included."""
+    return 2 + fors_calls(params) + params.d * xmss_calls(params)

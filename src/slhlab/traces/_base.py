@@ -81,6 +81,7 @@ class TraceSet(ABC):
         self.attributes: dict[str, Any] = {}
         self.warnings: list[str] = []
         self.label_source: LabelSource | None = None
+        self._labels_read: Array = np.empty(0, np.uint8)
         self._label_column: str | None = None  # the title in the file of what is the field LABELS here
         self._doubted: dict[int, str] = {}  # samples that may be no samples, and how to leave them out
         self._chunk_rows = 1  # reads are cheapest in multiples of this

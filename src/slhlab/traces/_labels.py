@@ -82,6 +82,7 @@ def load_labels(
         classes = _by_counts(rows, where, bool(field), locate)
     _refuse_labels_among_samples(traces, classes)
     traces.label_source = replace(source, column=(source.column or "") + picked or None, value=value or None)
+    traces._labels_read = classes.copy()
     return classes
 
 

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from slhlab import __version__
 from slhlab._files import is_partial, to_json
 from slhlab._guard import LOCK, check_unlocked, locked
+from slhlab._settings import differences
 from slhlab.errors import InputError, ToolError
 from slhlab.traces._base import LABELS, Array, TraceSet, escape_name, reading, sample_dtype
 from slhlab.traces._chunks import METADATA, Appender, ChunkedArray, data_type, write_metadata
@@ -233,10 +234,9 @@ class StoreWriter:
             self._save_attributes()
             return
         self._attributes = _load_attributes(self.path)
-        if differences := _differences(self._attributes["settings"], settings):
+        if changes := differences(self._attributes["settings"], settings):
             raise InputError(
-                f"{self.path} was made with different settings ({'; '.join(differences)}): "
-                "choose another path"
+                f"{self.path} was made with different settings ({'; '.join(changes)}): choose another path"
             )
         traces, fields = _load_arrays(self.path)
         if traces:
@@ -304,14 +304,3 @@ def _chunk_height(budget: int, row_bytes: int) -> int:
 
 def _as_json(values: Mapping[str, Any] | None) -> dict[str, Any]:
     return dict(json.loads(to_json(dict(values or {}))))
-
-
-def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> list[str]:
-    found = []
-    for key in old | new:
-        before, now = old.get(key), new.get(key)
-        if isinstance(before, dict) and isinstance(now, dict):
-            found += _differences(before, now, f"{prefix}{key}.")
-        elif before != now:
-            found.append(f"{prefix}{key} was {json.dumps(before)}, is now {json.dumps(now)}")
-    return found

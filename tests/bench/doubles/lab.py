@@ -11,8 +11,8 @@ from bench.doubles import pico, usb
 from bench.doubles.chipwhisperer import ChipWhisperer
 from bench.doubles.cw305 import Cw305, bit_file
 
-import slhlab.capture.bench.cw305  # noqa: F401
-from slhlab.capture.bench import Bench
+import slhlab.capture.backends.cw305  # noqa: F401
+from slhlab.capture.instruments.settings import Bench
 
 
 class Lab:
@@ -36,7 +36,7 @@ class Lab:
 
         clock = SimpleNamespace(sleep=self.sleep, time=lambda: self.now, monotonic=lambda: self.now)
         for name, module in list(sys.modules.items()):
-            if name.startswith(("chipwhisperer.", "slhlab.capture.bench.")) and hasattr(module, "time"):
+            if name.startswith(("chipwhisperer.", "slhlab.capture.instruments.")) and hasattr(module, "time"):
                 monkeypatch.setattr(module, "time", clock)
         calendar = SimpleNamespace(now=lambda: datetime.datetime.min + datetime.timedelta(seconds=self.now))
         interface = sys.modules["chipwhisperer.capture.scopes._OpenADCInterface"]

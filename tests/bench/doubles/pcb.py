@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from slhlab.capture.bench import sources
+from slhlab.capture.instruments import sources
 from slhlab.sim import Design
-from slhlab.sim.verilate import build_simulator
+from slhlab.sim.verilate import verilate
+from slhlab.targets.soc.design import HARNESS, hdl
 
 HERE = Path(__file__).parent
 
@@ -32,7 +33,7 @@ def _library(target):
     with tempfile.TemporaryDirectory() as folder:
         rtl = [*sources.top_files(design, Path(folder)), HERE / "pcb.sv"]
         library = ctypes.PyDLL(
-            str(build_simulator(design, top="pcb", more_rtl=rtl, harness=HERE / "pcb.cpp"))
+            str(verilate(hdl(design, "pcb", rtl), HERE / "pcb.cpp", "board", includes=[HARNESS]))
         )
     library.pcb_new.restype = c_void_p
     for name, (result, *arguments) in {

@@ -1,5 +1,5 @@
 """Results of campaigns that are too long to repeat in a notebook. They hold no traces."""
 
-from slhlab.campaign.stored.runs import StoredRun, condense, load_stored, stored_names
+from slhlab.paper.stored import StoredRun, condense, load_stored, stored_names
 
 __all__ = ["StoredRun", "condense", "load_stored", "stored_names"]

@@ -2,8 +2,8 @@
 
 import argparse
 
-from slhlab.campaign.stored import condense
 from slhlab.errors import InputError
+from slhlab.paper.stored import condense
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

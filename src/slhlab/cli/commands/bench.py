@@ -1,7 +1,7 @@
 """slhlab bench."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -39,12 +39,16 @@ def _calls_of(function: str) -> Callable[[Any], object]:
 
 
 def _hardware(choice: _Choice) -> _Part:
-    from slhlab.campaign.bench.hardware import bench_hardware
-    from slhlab.sim.calls import FUNCTIONS
+    from slhlab.benchmarks.hardware import bench_hardware
+    from slhlab.paper.published import cycles_of
     from slhlab.slhdsa import STANDARD_SETS
+    from slhlab.targets.soc.calls import FUNCTIONS
 
     sets = choice.sets or [params for params in STANDARD_SETS if choice.full or params.name.endswith("f")]
-    rows = bench_hardware(sets, choice.targets or ("accel", "masked"))
+    rows = [
+        replace(row, sloth_cycles=cycles_of(row.target, row.params, row.operation))
+        for row in bench_hardware(sets, choice.targets or ("accel", "masked"))
+    ]
     columns: _Columns = {
         "target": "target",
         "set": _label,
@@ -61,7 +65,7 @@ def _hardware(choice: _Choice) -> _Part:
 
 
 def _host(choice: _Choice) -> _Part:
-    from slhlab.campaign.bench.host import bench_host
+    from slhlab.benchmarks.host import bench_host
 
     rows = bench_host(choice.sets or None)
     columns: _Columns = {
@@ -80,7 +84,7 @@ def _host(choice: _Choice) -> _Part:
 
 
 def _simulator(_: _Choice) -> _Part:
-    from slhlab.campaign.bench.hardware import bench_simulator
+    from slhlab.benchmarks.hardware import bench_simulator
 
     rows = bench_simulator()
     columns: _Columns = {
@@ -92,7 +96,7 @@ def _simulator(_: _Choice) -> _Part:
 
 
 def _model(_: _Choice) -> _Part:
-    from slhlab.campaign.bench.model import bench_model
+    from slhlab.benchmarks.model import bench_model
 
     rows = bench_model()
     columns: _Columns = {
@@ -110,7 +114,7 @@ def _model(_: _Choice) -> _Part:
 
 
 def _ttest(_: _Choice) -> _Part:
-    from slhlab.campaign.bench.ttest import bench_ttest
+    from slhlab.benchmarks.ttest import bench_ttest
 
     rows = bench_ttest()
     columns: _Columns = {
@@ -126,7 +130,7 @@ def _ttest(_: _Choice) -> _Part:
 
 
 def _faults(_: _Choice) -> _Part:
-    from slhlab.campaign.bench.faults import bench_injection
+    from slhlab.benchmarks.faults import bench_injection
 
     rows = bench_injection()
     columns: _Columns = {
@@ -173,8 +177,8 @@ def bench(
     Example:
       slhlab bench --only hardware --params shake-128f
     """
-    from slhlab.sim import Design
     from slhlab.slhdsa import get_params
+    from slhlab.targets.soc.design import Design
 
     choice = _Choice([get_params(name) for name in params or []], targets or [], full)
     for design in map(Design, choice.targets):
@@ -186,7 +190,9 @@ def bench(
     default = ["hardware"] if targets else ["hardware", "host"] if params else list(_PARTS)
 
     parts = {name: _PARTS[name](choice) for name in dict.fromkeys(only or default)}
-    result = {name: [asdict(row) for row in rows] for name, (rows, _) in parts.items()}
+    result: dict[str, object] = {name: [asdict(row) for row in rows] for name, (rows, _) in parts.items()}
+    if "hardware" in parts:
+        result["sources"] = Design("masked").hashes()
     emit(result, "\n\n".join(text for _, text in parts.values()), as_json)
 
 

@@ -30,8 +30,8 @@ def bitstream(
     Example:
       slhlab bitstream --target masked --out build/masked
     """
-    from slhlab.capture.bench import build_bitstream
-    from slhlab.sim import Design
+    from slhlab.capture.instruments.bitstream import build_bitstream
+    from slhlab.targets.soc.design import Design
 
     result = build_bitstream(Design(target.strip().lower(), rtl), out, project_only)
     made = result.bitstream or f"{result.script} (run it with `vivado -mode batch -source`)"

@@ -27,8 +27,9 @@ def boot(
       slhlab boot --pub pk.pem --in image.bin --sig image.sig
     """
     from slhlab import slhdsa
-    from slhlab.sim import Design, secure_boot
-    from slhlab.sim.regmap import MAP
+    from slhlab.targets.soc.boot import secure_boot
+    from slhlab.targets.soc.design import Design
+    from slhlab.targets.soc.regmap import MAP
 
     design = Design(target, rtl, firmware)
     key = slhdsa.read_public_key(pub, params)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_experiment
+from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_experiment, write_waveform
 from slhlab.cli._output import JsonOption, emit
 
 
@@ -20,7 +20,7 @@ def capture(
     out: Annotated[Path, typer.Option("--out", metavar="SET", help="The trace store to write.")],
     options: dict[str, Any],
     waveform: WaveformOption = None,
-    waveform_trace: WaveformTraceOption = 0,
+    waveform_trace: WaveformTraceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Capture the traces of an experiment and store them.
@@ -32,16 +32,14 @@ def capture(
       slhlab capture --target cpu --schedule one-key --key sk.pem --traces 50 --out victim.zarr
     """
     from slhlab import campaign
-    from slhlab.capture.device import incident_warnings
 
     experiment, execution = campaign.load_experiment(file, **options)
-    if waveform:
-        campaign.dump_waveform(experiment, waveform, waveform_trace)
+    write_waveform(experiment, waveform, waveform_trace)
     result = campaign.capture(experiment, out, execution)
     kind = "simulated traces" if result.simulated else "traces"
     lines = [
         f"{out}: {result.n_traces:,} {kind} of {result.n_samples:,} samples",
-        *(f"warning: {warning}" for warning in incident_warnings(result.incidents)),
+        *(f"warning: {warning}" for warning in result.warnings),
     ]
     emit(asdict(result), "\n".join(lines), as_json)
 

@@ -22,8 +22,8 @@ def doctor(
     """
     from dataclasses import asdict
 
-    from slhlab.campaign.doctor import diagnose
-    from slhlab.sim import TARGETS, Design
+    from slhlab.doctor import diagnose
+    from slhlab.targets.soc.design import TARGETS, Design
 
     findings = diagnose()
     missing = [finding for finding in findings if finding.required and not finding.ok]

@@ -22,7 +22,7 @@ def init(
       slhlab init mine
       slhlab tvla --target masked --rtl mine/rtl --firmware mine/firmware --out out/mine
     """
-    from slhlab.sim.sources import copy_sources
+    from slhlab.targets.soc.sources import copy_sources
 
     rtl, firmware = copy_sources(folder)
     options = shlex.join(["--rtl", str(rtl), "--firmware", str(firmware)])

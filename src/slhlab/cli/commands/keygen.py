@@ -51,7 +51,7 @@ def keygen(
     if design is None:
         secret, cycles = slhdsa.keygen(chosen, seed), None
     else:
-        from slhlab.sim import Signer
+        from slhlab.targets.soc.signer import Signer
 
         design.check_supports(chosen)
         secret, cycles = Signer(design).keygen(chosen, seed[:n], seed[n : 2 * n], seed[2 * n :])

@@ -36,6 +36,9 @@ def recover(
     firmware: Annotated[
         Path | None, typer.Option("--firmware", metavar="DIR", help="Your own firmware, likewise.")
     ] = None,
+    target: Annotated[
+        Path | None, typer.Option("--target", metavar="FILE.toml", help="Your target file, likewise.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Recover SK.seed from the traces of one key, to show what a leak is worth.
@@ -49,11 +52,13 @@ def recover(
       slhlab recover victim.zarr --out recovery
     """
     from slhlab._progress import note
-    from slhlab.campaign import recovery
+    from slhlab.evaluate import recovery
     from slhlab.slhdsa import read_secret_key
 
     known = read_secret_key(key) if key else None
-    result = recovery.recover(traces, profile, out, key=known, effort=effort, rtl=rtl, firmware=firmware)
+    result = recovery.recover(
+        traces, profile, out, key=known, effort=effort, rtl=rtl, firmware=firmware, target=target
+    )
     for warning in result.warnings:
         note(f"warning: {warning}")
     lines = [result.summary()]

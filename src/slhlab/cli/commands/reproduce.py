@@ -31,9 +31,9 @@ def reproduce(
     Example:
       slhlab reproduce --out out/reproduce
     """
-    from slhlab.campaign import Execution
-    from slhlab.campaign.reproduce import Mark
-    from slhlab.campaign.reproduce import reproduce as compare
+    from slhlab.paper.reproduce import Mark
+    from slhlab.paper.reproduce import reproduce as compare
+    from slhlab.runner.workers import Execution
 
     folder = out or Path("out/reproduce-full" if full else "out/reproduce")
     result = compare(folder, full, Execution(workers, scheduler))

@@ -26,7 +26,8 @@ def run(
       riscv64-unknown-elf-gcc -march=rv32imc -mabi=ilp32 -nostdlib -Wl,-Ttext=0 test.S -o test.elf
       slhlab run test.elf
     """
-    from slhlab.sim import Design, run_program
+    from slhlab.targets.soc.design import Design
+    from slhlab.targets.soc.execute import run_program
 
     result = run_program(program, Design(target, rtl), max_cycles)
     emit(

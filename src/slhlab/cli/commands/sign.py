@@ -48,7 +48,7 @@ def sign(
     design = shared.simulated_design(target, rtl, firmware, countermeasure)
     domain = shared.context_bytes(context, context_hex)
     secret = slhdsa.read_secret_key(key, params)
-    shared.check_destination(sig, key, message)
+    shared.check_destination(sig, secret.params, key, message)
     opt_rand, cycles = choose_opt_rand(secret, deterministic, None), None
 
     with shared.reading(message, 1 if prehash else 2) as (source, advance):
@@ -63,7 +63,7 @@ def sign(
                 source, domain, prehash, limit=shared.MAX_SIMULATED_MESSAGE, params=secret.params
             )
     if design is not None:
-        from slhlab.sim import Signer
+        from slhlab.targets.soc.signer import Signer
 
         signature, cycles = Signer(design).sign(secret, encoded, opt_rand)
     elif countermeasure != "none":

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from slhlab._settings import choose
 from slhlab.cli._options import RtlOption
 from slhlab.cli._output import JsonOption, emit, table
 
@@ -33,13 +34,13 @@ def synth(
     from concurrent.futures import ThreadPoolExecutor
     from dataclasses import asdict
 
-    from slhlab.campaign.published import YOSYS_LUTS
-    from slhlab.sim import TARGETS
-    from slhlab.sim.synth.report import CONFIGURATIONS, check_configuration, synthesize
+    from slhlab.paper.published import YOSYS_LUTS
+    from slhlab.targets.soc.design import TARGETS, Design
+    from slhlab.targets.soc.synthesis import CONFIGURATIONS, synthesize
 
     names = list(CONFIGURATIONS if everything else dict.fromkeys(configurations or TARGETS))
     for name in names:
-        check_configuration(name)
+        choose("configuration", name, CONFIGURATIONS)
     with ThreadPoolExecutor(2) as pool:  # each Yosys takes about 1 GB
         results = list(pool.map(lambda name: synthesize(name, rtl), names))
 
@@ -55,7 +56,11 @@ def synth(
     problems = [f"{r.configuration}: {text}" for r in results if r.masking for text in r.masking.problems]
     footer = f"{results[0].yosys}. The RAM is left out. Nothing was placed or routed."
     emit(
-        {"configurations": [asdict(result) for result in results], "masking_passed": not problems},
+        {
+            "configurations": [asdict(result) for result in results],
+            "masking_passed": not problems,
+            "sources": {"rtl_sha256": Design("cpu", rtl).rtl_hash()},
+        },
         "\n".join([table(header, rows), *problems, footer]),
         as_json,
     )

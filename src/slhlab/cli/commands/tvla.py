@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from slhlab import InputError
-from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_experiment
-from slhlab.cli._options import AlphaOption, given, refuse
+from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_experiment, write_waveform
+from slhlab.cli._options import AlphaOption, given, option, refuse
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import (
     ChannelOption,
@@ -19,9 +19,7 @@ from slhlab.cli._traces import (
 )
 
 if TYPE_CHECKING:
-    from slhlab.campaign.method import Method
-
-_LEAKS_SHOWN = 3
+    from slhlab.evaluate.leakage.method import Method
 
 
 @with_experiment
@@ -80,12 +78,20 @@ def tvla(
     ] = None,
     alpha: AlphaOption = 1e-5,
     fail_on_leak: Annotated[
-        bool, typer.Option("--fail-on-leak", help="Exit with status 1 on a leak.")
+        bool,
+        typer.Option("--fail-on-leak", help="Exit with status 1 on a leak, and on an inconclusive verdict."),
     ] = False,
     waveform: WaveformOption = None,
-    waveform_trace: WaveformTraceOption = 0,
+    waveform_trace: WaveformTraceOption = None,
     labels: LabelsOption = None,
     label_field: LabelFieldOption = None,
+    align: Annotated[
+        str | None, option("--align", "static|elastic", "Line a stored set's traces up as they are read.")
+    ] = None,
+    exclude_outliers: Annotated[
+        bool,
+        typer.Option("--exclude-outliers", help="Leave out a stored set's outliers, chosen without labels."),
+    ] = False,
     channel: ChannelOption = None,
     dtype: DtypeOption = None,
     decimal: DecimalOption = None,
@@ -103,27 +109,39 @@ def tvla(
       slhlab tvla traces.trs --labels classes.npy --order 2 --out out/board
     """
     from slhlab import campaign
-    from slhlab.campaign.leak_text import describe
     from slhlab.traces import load_labels, open_traces
 
     test = _choose_test(specific, by, bits, flip_flops, bivariate)
     if file and file.suffix.lower() != ".toml":
         workers = options.pop("workers", None)
-        sources = {name: options.pop(name, None) for name in ("rtl", "firmware")}
+        sources = {name: options.pop(name, None) for name in ("target", "rtl", "firmware")}
         reason = f"only for an experiment; the set {file} is tested whole, as it is"
-        refuse(reason, **options, waveform=waveform, fixed_keys=fixed_keys)
+        refuse(reason, **options, waveform=waveform, waveform_trace=waveform_trace, fixed_keys=fixed_keys)
         with open_traces(file, channel=channel, dtype=dtype, decimal=decimal) as traces:
             unlabelled = specific is not None and not (labels or label_field)
             classes = None if unlabelled else load_labels(traces, labels, label_field)
             result = campaign.tvla_on_set(
-                traces, out, classes, order=order, alpha=alpha, workers=workers, test=test, **sources
+                traces,
+                out,
+                classes,
+                order=order,
+                alpha=alpha,
+                workers=workers,
+                test=test,
+                align=align,
+                exclude_outliers=exclude_outliers,
+                **sources,
             )
     else:
         reading = dict(labels=labels, label_field=label_field, channel=channel, dtype=dtype, decimal=decimal)
-        refuse("only for a stored trace set, and none is named", **reading)
+        refuse(
+            "only for a stored trace set, and none is named",
+            **reading,
+            align=align,
+            exclude_outliers=exclude_outliers or None,
+        )
         experiment, execution = campaign.load_experiment(file, **options)
-        if waveform:
-            campaign.dump_waveform(experiment, waveform, waveform_trace)
+        write_waveform(experiment, waveform, waveform_trace)
         if fixed_keys is None:
             result = campaign.tvla(experiment, out, execution, order=order, alpha=alpha, test=test)
         else:
@@ -133,19 +151,15 @@ def tvla(
                 experiment, keys, out, execution, order=order, alpha=alpha, test=test
             )
 
+    whole = result.as_result()
     lines = [
-        f"{result.headline[0]}: {result.subject}" + (" (simulated)" if result.simulated else ""),
-        f"{result.title}: " * bool(test) + result.assessment.summary(),
-        *(describe(leak) for leak in result.assessment.leaks[:_LEAKS_SHOWN] if "cycle" in leak.details),
-        *(
-            f"  fixed key {row['fixed_key']}: {row['verdict']}, |t| {row['max_abs_t']:,.2f}"
-            for row in result.extra.get("fixed_keys", ())
-        ),
-        *(f"warning: {warning}" for warning in result.warnings),
+        f"{whole.verdict.text}: {result.subject}" + (" (simulated)" if result.simulated else ""),
+        f"{result.title}: " * bool(test) + whole.summary,
+        *whole.remarks(),
         f"Report: {out / 'report.html'}",
     ]
-    emit(result.to_dict(), "\n".join(lines), as_json)
-    return int(fail_on_leak and result.verdict == "leak")
+    emit(whole.to_dict(), "\n".join(lines), as_json)
+    return int(fail_on_leak and whole.verdict.tone != "good")
 
 
 def _choose_test(

@@ -93,7 +93,7 @@ def verify(
                     source, domain, prehash, limit=shared.MAX_SIMULATED_MESSAGE, params=key.params
                 )
     if encoded is not None and design is not None:
-        from slhlab.sim import Signer
+        from slhlab.targets.soc.signer import Signer
 
         valid, cycles = Signer(design).verify(key, encoded, signature)
     elif encoded is not None:

@@ -4,11 +4,22 @@
 // each with a mask, so that an idle unit costs one comparison for each window.
 #pragma once
 
-#include "machine.h"
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <vector>
 
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif
+
+struct Register {
+    std::string name;
+    uint8_t *data;
+    uint32_t entries, entry_bytes, entry_bits;
+    uint32_t bytes() const { return entries * entry_bytes; }
+};
 
 class ToggleCounter {
   public:

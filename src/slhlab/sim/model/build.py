@@ -1,20 +1,13 @@
 """Compiles the model for one target and one vector path, on first use."""
 
-import hashlib
 import platform
-import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from slhlab.errors import InputError
-from slhlab.sim import regmap
 from slhlab.sim.cache import cached, hash_files
-from slhlab.sim.design import SOC_FOLDERS, Design
 from slhlab.sim.tools import CXX
-
-CHECKED_RTL = "36d9f9c3e8cc6d07ee8b9188f1e02958367a7f63296c1f29c3f630ed1110ef2b"
-"""`circuit_hash` of the RTL that the model was checked against. docs/model.md says how to move it on."""
 
 SOURCES = Path(__file__).with_name("native")
 
@@ -47,17 +40,6 @@ PATHS = {
 }
 
 
-def circuit_hash(design: Design) -> str:
-    """A hash of the SoC's sources, and of those constants of the memory map that they use."""
-    root = design.rtl_folder
-    files = [
-        path for folder in SOC_FOLDERS for kind in ("sv", "svh") for path in root.glob(f"{folder}/*.{kind}")
-    ]
-    used = {name.decode() for path in files for name in re.findall(rb"soc_map::(\w+)", path.read_bytes())}
-    constants = sorted(item for item in regmap.read(root).items() if item[0] in used)
-    return hashlib.sha256(f"{hash_files(root, files)}{constants}".encode()).hexdigest()
-
-
 @cache
 def _native_macros() -> str:
     if platform.machine() != "x86_64":
@@ -77,24 +59,24 @@ def choose_path(wanted: str | VectorPath | None = None) -> VectorPath:
     raise InputError(f"the model has no vector path {wanted!r} that this processor runs")
 
 
-def compiler_flags(design: Design, path: VectorPath) -> list[str]:
+def compiler_flags(shares: int, path: VectorPath) -> list[str]:
     return [
         *_FLAGS,
         *(() if "clang" in CXX.version() else _GCC_FLAGS),
         *_WARNINGS,
         *(f"-m{feature}" for feature in path.features),
         f"-DLANES={path.lanes}",
-        f"-DKECCAK_SHARES={design.keccak_shares}",
+        f"-DKECCAK_SHARES={shares}",
     ]
 
 
-def build_model(design: Design, path: VectorPath) -> Path:
-    """Return the library. Of the design's sources it depends on the memory map alone."""
-    header, flags = regmap.c_header(regmap.read(design.rtl_folder)), compiler_flags(design, path)
+def build_model(header: str, shares: int, path: VectorPath) -> Path:
+    """Return the library, for a memory map as a C header and a Keccak unit of so many shares."""
+    flags = compiler_flags(shares, path)
 
     def build(out: Path) -> None:
         (out / "soc_map.h").write_text(header)
         CXX.run(*flags, "-shared", f"-I{out}", SOURCES / "model.cpp", "-o", out / "model.so")
 
     inputs = (hash_files(SOURCES, SOURCES.iterdir()), header, flags, CXX.version(), platform.machine())
-    return cached(f"model-{design.target}", inputs, build, f"Building the {design.target} model") / "model.so"
+    return cached("model", inputs, build, "Building the fast model") / "model.so"

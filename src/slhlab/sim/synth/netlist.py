@@ -4,14 +4,14 @@ import gzip
 import json
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from slhlab.errors import ToolError
-from slhlab.sim.cache import cached, hash_files
-from slhlab.sim.design import SOC_FOLDERS, Design
+from slhlab.sim.cache import cached
+from slhlab.sim.hdl import Hdl
 from slhlab.sim.tools import YOSYS
 
 ARTIX7 = "synth_xilinx -family xc7 -flatten -nodsp"
@@ -94,34 +94,28 @@ class Netlist:
         return {net: name for name in ranked for net in self.wires[name]}
 
 
-def run_yosys(
-    design: Design,
-    parameters: Mapping[str, int],
-    flow: str = ARTIX7,
-    top: str = "soc_top",
-    more_rtl: Sequence[Path] = (),
-    announce: str | None = None,
-) -> Netlist:
-    """Put the design through `flow`, a Yosys command that takes `-top`. The result is cached."""
-    settings = "".join(f" -chparam {name} {value}" for name, value in parameters.items())
+def run_yosys(hdl: Hdl, flow: str = ARTIX7, apart: str | None = None, announce: str | None = None) -> Netlist:
+    """Put the design through `flow`, a Yosys command that takes `-top`. The result is cached.
+
+    The module `apart` is mapped on its own, so that its cells can be told from the others.
+    """
+    top, settings = hdl.top, "".join(f" -chparam {name} {value}" for name, value in hdl.parameters.items())
 
     def build(out: Path) -> None:
         # Copies under plain names, since a Yosys script cannot quote every path.
         sources = out / "sources"
         sources.mkdir()
-        included = [path for folder in SOC_FOLDERS for path in (design.rtl_folder / folder).glob("*.svh")]
-        for path in included:
+        for path in hdl.headers():
             shutil.copy(path, sources)
-        files = [design.write_package(sources).name]
-        for index, path in enumerate([*design.rtl_files(), *more_rtl]):
+        files = [path.name for path in hdl.write_generated(sources)]
+        for index, path in enumerate(hdl.files):
             files.append(f"{index}.sv")
             shutil.copy(path, sources / files[-1])
         script = [
             f"read_verilog -defer -sv {' '.join(files)}",
             f"hierarchy -top {top}{settings}",
             f"rename -top {top}",
-            # The RAM is mapped on its own, so that its cells can be told from the others.
-            "setattr -mod -set keep_hierarchy 1 *soc_ram*",
+            *([f"setattr -mod -set keep_hierarchy 1 *{apart}*"] if apart else []),
             f"{flow} -top {top}",
             "setattr -mod -unset keep_hierarchy",
             "flatten",
@@ -131,6 +125,5 @@ def run_yosys(
         (out / "netlist.json.gz").write_bytes(gzip.compress((sources / "netlist.json").read_bytes(), 1))
         shutil.rmtree(sources)
 
-    extra = [hash_files(path.parent, [path]) for path in more_rtl]
-    inputs = (design.rtl_hash(), extra, settings, flow, top, YOSYS.version())
+    inputs = (hdl.fingerprint(), flow, apart, YOSYS.version())
     return Netlist.read(cached("netlist", inputs, build, announce) / "netlist.json.gz", top)

@@ -46,7 +46,7 @@ def forge(
     from slhlab._files import write_bytes
 
     secret = slhdsa.read_secret_key(key, params)
-    shared.check_destination(sig, key, message)
+    shared.check_destination(sig, secret.params, key, message)
     signer = faults.FaultedSigner(secret, countermeasure.strip().lower(), seed, deterministic, cache_size)
     with shared.reading(message, 1) as (source, _):
         domain = shared.context_bytes(context, context_hex)

@@ -51,8 +51,8 @@ def inject(
       slhlab faults inject --fault wots-step:layer=20,leaf=3,chain=5,step=7,bit=9
       slhlab faults inject --level rtl --fault skip:cycle=5000
     """
-    from slhlab.campaign.faults import replay_row
     from slhlab.faults import make_sources
+    from slhlab.faults.sweep.rows import replay_row
 
     options = given(
         params=params, seed=seed, target=target, cache_size=cache_size, rtl=rtl, firmware=firmware

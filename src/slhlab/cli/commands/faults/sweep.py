@@ -106,9 +106,9 @@ def sweep(
       slhlab faults sweep --level rtl --params shake:n=16,h=2,d=2,a=2,k=2 \\
           --countermeasure none,recompute --injections 200 --out out/rtl
     """
-    from slhlab.campaign import Execution
-    from slhlab.campaign import faults as campaigns
     from slhlab.faults import FaultSource, make_sources
+    from slhlab.faults.sweep import run as campaigns
+    from slhlab.runner.workers import Execution
 
     exhaustive = injections.strip().lower() == "all"
     try:
@@ -145,10 +145,16 @@ def sweep(
     countermeasures = names(countermeasure) or ["none"]
     sources: Sequence[FaultSource]
     if on_board:
-        from slhlab.campaign.faults.glitch_options import glitch_source
+        from slhlab.faults.sources.glitch_options import glitch_source
 
-        if level is not None:
-            raise InputError("--level does not apply to --backend cw305")
+        simulated = dict(level=level, site=site, model=model, into=into, faults=faults, double=double)
+        refuse(
+            "does not apply to --backend cw305",
+            **simulated,
+            window=window,
+            after=after,
+            cache_size=cache_size,
+        )
         sources = [glitch_source(countermeasures, **board, **options)]
     else:
         refuse("only with --backend cw305", **board)
@@ -157,6 +163,7 @@ def sweep(
     rows = [[counts.countermeasure, *counts.totals.values()] for counts in result.counts]
     lines = [
         table(["countermeasure", *result.totals], rows),
+        *result.as_result().remarks(),
         f"Report{' (simulated)' if result.simulated else ''}: {out / 'report.html'}",
     ]
     emit(result.to_dict(), "\n".join(lines), as_json)

@@ -1,0 +1,1 @@
+"""What makes traces: a target's simulators, or a board and a scope."""

@@ -1,0 +1,1 @@
+"""The CW305 board, the scopes and the glitcher. None of this has run on hardware."""

@@ -1,0 +1,214 @@
+"""Faults in the hash calls of the C signer, on the host."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from slhlab._settings import choose
+from slhlab.errors import InputError
+from slhlab.faults import _inject
+from slhlab.faults.countermeasures import COUNTERMEASURES, cache_size, check_double, memory_bytes
+from slhlab.faults.grading import Grader, fault_free_signer
+from slhlab.faults.source import Cost, Draws, Injection, Replay, Request, Survey, signature_places
+from slhlab.faults.sources._spec import split_faults
+from slhlab.faults.sources.sites import ADDRESS_FIELDS, INTO, MODELS, HashFault, Site, SiteSet, has_address
+from slhlab.slhdsa import Params, get_params
+from slhlab.slhdsa.host import code_path
+from slhlab.slhdsa.sizes import signing_hash_calls
+from slhlab.targets.soc.regmap import MAP
+
+DUAL_LAG_CALLS = MAP.DUAL_OFFSET // 25
+"""How far the second instance of `dual` runs behind the first, at the Keccak unit's 25 cycles a call."""
+
+_MOST_CALLS = 50_000_000  # the memo keeps every node of the signature's trees
+
+
+class HashTarget:
+    """One signature under one countermeasure, ready to be made again with faults. Threads may share it.
+
+    `inject`, `request` and `grader` are public. The rest serves `HashInjector`.
+    """
+
+    def __init__(self, request: Request, countermeasure: str = "none", size: int | None = None) -> None:
+        self.request = request
+        self.params = params = request.key.params
+        self.cache_size = cache_size(params, countermeasure, size)
+        self.unprotected_calls = signing_hash_calls(params)
+        if self.unprotected_calls > _MOST_CALLS:
+            raise InputError(
+                f"{params.label} makes {self.unprotected_calls:,} hash calls; the limit is {_MOST_CALLS:,}"
+            )
+        kind = COUNTERMEASURES.index(countermeasure)
+        self._signer = _inject.Signer(request.key, code_path(), kind, self.cache_size)
+        signature, _, self.calls = self._signer.record(request.message, request.opt_rand)
+        if signature is None:
+            raise InputError("the key's PK.root does not follow from its seeds")
+        resign = fault_free_signer(request.key, request.message)
+        self.grader = Grader(request.key.public_key, request.message, signature, resign)
+
+    def parse(self, *texts: str) -> list[HashFault]:
+        return [HashFault.parse(text, self.params, self.calls) for text in split_faults(texts)]
+
+    def sign(
+        self, faults: Sequence[HashFault], chance: int = 0, in_full: bool = False
+    ) -> tuple[bytes | None, list[HashFault | None]]:
+        """The signature unless a fault was detected, and each fault by its site, or None if it met no call.
+
+        `chance` selects the order of `shuffled`, and the earlier signatures of `branch-cache`. Only what the
+        faults reach is computed again, unless `in_full` asks for every hash call, one by one.
+        """
+        signature, hits, _ = self._signer.replay(faults, chance, in_full)
+        return signature, [hit and HashFault(hit[0], hit[1], Site(*hit[2]), *hit[3:]) for hit in hits]
+
+    def count_calls(self, chance: int) -> list[int]:
+        """The hash calls of each pass. A branch cache saves some, and `calls` counts with an empty one."""
+        return self._signer.replay([], chance, False)[2]
+
+    def inject(self, *faults: str, chance: int = 0) -> Replay:
+        """Inject faults given as text, such as `wots-key:layer=20,leaf=3,model=zero`."""
+        parsed = self.parse(*faults)
+        if not parsed:
+            raise InputError("no fault is given")
+        signature, hits = self.sign(parsed, chance)
+        for fault, hit in zip(parsed, hits, strict=True):
+            if hit is None:
+                raise InputError(
+                    f"fault {fault.text(self.params)!r}: this signer never gets there in that pass"
+                )
+        return self.graded(list(filter(None, hits)), signature)
+
+    def graded(self, faults: Sequence[HashFault], signature: bytes | None) -> Replay:
+        site, text = faults[0].site, ";".join(fault.text(self.params) for fault in faults)
+        injection = Injection(text, site.place, site.name, self.grader.grade(signature))
+        return self.request.replay(injection, self.grader.fault_free, signature)
+
+
+_building = threading.Lock()
+
+
+@lru_cache(len(COUNTERMEASURES))
+def _shared_target(params: Params, seed: int, countermeasure: str, size: int | None) -> HashTarget:
+    return HashTarget(Request.from_seed(params, seed), countermeasure, size)
+
+
+@dataclass(frozen=True)
+class HashSource:
+    """The hash-level faults of a sweep. Key, message and faults follow from `seed`.
+
+    `sites` are patterns such as `wots-step:layer=20`; without any, faults strike all hash calls alike.
+    `into` may also hold `address`, for any of its fields. `faults` counts the independent faults in each
+    signature, and `double` repeats them in the second pass.
+    """
+
+    params: Params | str = "shake-128f"
+    countermeasure: str = "none"
+    seed: int = 0
+    exhaustive: bool = False
+    sites: Sequence[str] = ()
+    models: Sequence[str] = ("flip",)
+    into: Sequence[str] = ("output",)
+    faults: int = 1
+    double: str | None = None
+    cache_size: int | None = None
+    simulated: ClassVar = True
+    countermeasures: ClassVar = COUNTERMEASURES
+
+    def __post_init__(self) -> None:
+        cache_size(get_params(self.params), self.countermeasure, self.cache_size)
+        check_double(self.countermeasure, self.double, self.faults)
+        if self.double == "same-time" and self.sites:
+            raise InputError("a same-time double fault is placed by time, so it takes no sites")
+        if not self.models or not self.into:
+            raise InputError("a sweep needs a fault model, and something for it to change")
+        for model in self.models:
+            choose("hash-level fault model", model, MODELS)
+        for into in self.into:
+            choose("part of a hash call", into, (*INTO, "address"))
+        SiteSet(self.sites, get_params(self.params), 2)
+        names = [pattern.partition(":")[0].strip().lower() for pattern in self.sites]
+        if names and not any(map(has_address, names)) and (idle := set(self.into) - {"output"}):
+            raise InputError(f"--into {min(idle)} would have no effect: {names[0]} has only its output")
+
+    def settings(self) -> dict[str, Any]:
+        settings = {"level": "hash", **asdict(self), "params": get_params(self.params).name}
+        del settings["countermeasure"]
+        return settings | {"signer_sha256": _inject.SOURCES_SHA256}
+
+    def target(self) -> HashTarget:
+        with _building:
+            return _shared_target(get_params(self.params), self.seed, self.countermeasure, self.cache_size)
+
+    @contextmanager
+    def open(self) -> Iterator["HashInjector"]:
+        yield HashInjector(self)
+
+
+class HashInjector:
+    def __init__(self, source: HashSource) -> None:
+        self._source = source
+        self._target = target = source.target()
+        self._models = [MODELS.index(model) for model in source.models]
+        self._into = [
+            [INTO.index(name) for name in (ADDRESS_FIELDS if into == "address" else [into])]
+            for into in source.into
+        ]
+        # An exhaustive sweep needs one list of calls, and so one state of a branch cache.
+        self._fixed_cache = source.exhaustive and source.countermeasure == "branch-cache"
+        self._calls = target.count_calls(0) if self._fixed_cache else target.calls
+        passes = 1 if source.double else len(self._calls)
+        self._sites = None
+        if source.sites:  # a verifier visits few sites, so only the signing pass is searched by name
+            self._sites = SiteSet(
+                source.sites, target.params, 1 if source.countermeasure == "verify" else passes
+            )
+        self._population = len(self._sites) if self._sites else sum(self._calls[:passes])
+
+    def survey(self) -> Survey:
+        source, target = self._source, self._target
+        memory = memory_bytes(target.params, source.countermeasure, target.cache_size)
+        cost = Cost(sum(target.count_calls(0)), memory_bytes=memory)
+        return Survey(self._population, signature_places(target.params), cost, Cost(target.unprotected_calls))
+
+    def inject(self, number: int) -> Injection:
+        return self.replay(number).injection
+
+    def inject_text(self, faults: Sequence[str]) -> Replay:
+        return self._target.inject(*faults)
+
+    def replay(self, number: int, in_full: bool = False) -> Replay:
+        source, target = self._source, self._target
+        draws = Draws(source.seed, "hash", number)
+        while True:
+            chance = 0 if self._fixed_cache else draws.below(1 << 64)
+            faults = [
+                self._draw(draws, number if source.exhaustive and not i else None)
+                for i in range(source.faults)
+            ]
+            if source.double:
+                faults += self._repeats(faults, chance)
+            signature, hits = target.sign(faults, chance, in_full)
+            # A branch cache makes fewer calls than were counted. Drawing again weighs them all alike.
+            if hits[0] or faults[0].call < 0:
+                break
+        struck = [hit or fault.within_range(target.params) for hit, fault in zip(hits, faults, strict=True)]
+        return target.graded(struck, signature)
+
+    def _draw(self, draws: Draws, number: int | None) -> HashFault:
+        number = draws.below(self._population) if number is None else number
+        fault = self._sites[number] if self._sites else HashFault(number)
+        into = draws.choice(draws.choice(self._into))
+        if self._sites and not has_address(fault.site.name):
+            into = 0
+        return HashFault(*fault[:3], into, draws.choice(self._models), draws.below(1 << 64))
+
+    def _repeats(self, faults: list[HashFault], chance: int) -> list[HashFault]:
+        """The same faults in the second pass: at the same site, or as long after the pass's start."""
+        source, length = self._source, self._calls[0]
+        if source.double == "same-site":
+            hits = self._target.sign(faults, chance)[1]
+            return [hit._replace(pass_index=1) for hit in hits if hit]
+        lag = DUAL_LAG_CALLS if source.countermeasure == "dual" else 0
+        return [fault._replace(call=length + fault.call - lag) for fault in faults if fault.call >= lag]

@@ -1,0 +1,203 @@
+"""Where a hash-level fault can strike, and what it does there."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from slhlab.faults.sources._spec import Spec, spell
+from slhlab.slhdsa import Params
+from slhlab.slhdsa.hashes import AddressType
+
+MODELS = ("flip", "random", "zero", "skip")
+ADDRESS_FIELDS = ("layer", "tree", "type", "keypair", "height", "index")
+INTO = ("output", *ADDRESS_FIELDS, "count")
+"""What a fault changes in a hash call: its result, a field of its address, or how many values it absorbs."""
+
+_PRF_MSG, _H_MSG, _DIGIT, _CHECKSUM, _CHAIN_LOOP = range(7, 12)  # `Kind` in native/faulty_backend.h
+
+# Each site's kind, and the fields that tell one from another.
+_SITES: dict[str, tuple[int, tuple[str, ...]]] = {
+    "prf-msg": (_PRF_MSG, ()),
+    "h-msg": (_H_MSG, ()),
+    "fors-secret": (AddressType.FORS_PRF, ("tree", "leaf")),
+    "fors-leaf": (AddressType.FORS_TREE, ("tree", "leaf")),
+    "fors-node": (AddressType.FORS_TREE, ("tree", "height", "node")),
+    "fors-key": (AddressType.FORS_ROOTS, ()),
+    "wots-secret": (AddressType.WOTS_PRF, ("layer", "leaf", "chain")),
+    "wots-step": (AddressType.WOTS_HASH, ("layer", "leaf", "chain", "step")),
+    "wots-key": (AddressType.WOTS_PK, ("layer", "leaf")),
+    "tree-node": (AddressType.TREE, ("layer", "height", "node")),
+    "digit": (_DIGIT, ("layer", "chain")),
+    "checksum": (_CHECKSUM, ("layer",)),
+    "chain-loop": (_CHAIN_LOOP, ("layer", "leaf", "chain")),
+}
+SITES = tuple(_SITES)
+_NAME_OF = {kind: name for name, (kind, _) in _SITES.items()}
+_VARIABLE_BITS = {"digit": 4, "checksum": 12, "chain-loop": 4}
+
+
+class Site(NamedTuple):
+    """As the native code takes it. The trees follow from the message, so a site does not name them."""
+
+    kind: int = 0
+    layer: int = 0
+    keypair: int = 0
+    height: int = 0
+    position: int = 0
+
+    @property
+    def name(self) -> str:
+        return "fors-leaf" if self.kind == AddressType.FORS_TREE and not self.height else _NAME_OF[self.kind]
+
+    @property
+    def place(self) -> str:
+        """One of `signature_places`."""
+        if self.kind in (_PRF_MSG, _H_MSG):
+            return "message"
+        return "FORS" if self.name.startswith("fors") else f"layer {self.layer}"
+
+    @classmethod
+    def named(cls, params: Params, name: str, fields: dict[str, int]) -> "Site":
+        kind, get = _SITES[name][0], fields.get
+        height = get("height", get("chain", 0))
+        if name.startswith("fors"):
+            first = get("tree", 0) << params.a - height
+            return cls(kind, 0, 0, height, first + get("leaf", get("node", 0)))
+        return cls(kind, get("layer", 0), get("leaf", 0), height, get("step", get("node", 0)))
+
+    def fields(self, params: Params) -> dict[str, int]:
+        name = self.name
+        values = {"layer": self.layer, "height": self.height, "chain": self.height, "step": self.position}
+        if name.startswith("fors"):
+            values["tree"], values["node"] = divmod(self.position, 1 << params.a - self.height)
+            values["leaf"] = values["node"]
+        else:
+            values["leaf"], values["node"] = self.keypair, self.position
+        return {field: values[field] for field in _SITES[name][1]}
+
+
+def _valid(params: Params, name: str, field: str, height: int = 0) -> range:
+    tree_height = params.a if name.startswith("fors") else params.hp
+    if field == "height":
+        return range(1, tree_height + 1)
+    if field in ("leaf", "node"):
+        return range(1 << tree_height - height)
+    return range({"tree": params.k, "layer": params.d, "chain": params.len, "step": 15}[field])
+
+
+def _bits(params: Params, name: str, into: str) -> int:
+    if into != "output":
+        return {"tree": 64, "count": 7}.get(into, 32)
+    return _VARIABLE_BITS.get(name, 8 * (params.m if name == "h-msg" else params.n))
+
+
+def has_address(name: str) -> bool:
+    return name not in ("prf-msg", "h-msg", *_VARIABLE_BITS)
+
+
+class HashFault(NamedTuple):
+    """One fault, at a named site or else at the `call`-th hash call of the whole run.
+
+    >>> from slhlab.slhdsa import get_params
+    >>> HashFault.parse("wots-key:layer=20,leaf=3,bit=5", get_params("shake-128f"), [105196]).site.place
+    'layer 20'
+    """
+
+    call: int = -1
+    pass_index: int = 0
+    site: Site = Site()
+    into: int = 0
+    """An index into INTO."""
+    model: int = 0
+    """An index into MODELS."""
+    argument: int = 0
+    """The bit to flip, or the seed of the random value."""
+
+    @classmethod
+    def parse(cls, text: str, params: Params, calls: Sequence[int]) -> "HashFault":
+        """`calls` holds the hash calls of each of the signer's passes."""
+        spec = Spec(text, (*SITES, "call"))
+        if spec.name == "call":
+            fault = cls(spec.number("number", range(sum(calls))))
+        else:
+            fields: dict[str, int] = {}
+            for field in _SITES[spec.name][1]:
+                fields[field] = spec.number(field, _valid(params, spec.name, field, fields.get("height", 0)))
+            pass_number = spec.number("pass", range(1, len(calls) + 1), 1)
+            fault = cls(-1, pass_number - 1, Site.named(params, spec.name, fields))
+        into = spec.word("into", INTO) if has_address(spec.name) else "output"
+        model, argument = spec.word("model", MODELS), 0
+        if model == "flip":
+            argument = spec.number("bit", range(_bits(params, spec.name, into)), 0)
+        elif model == "random":
+            argument = spec.number("seed", range(1 << 64), 0)
+        spec.finish()
+        return fault._replace(into=INTO.index(into), model=MODELS.index(model), argument=argument)
+
+    def text(self, params: Params) -> str:
+        fields: dict[str, object] = {"number": self.call} if self.call >= 0 else {**self.site.fields(params)}
+        if self.pass_index:
+            fields["pass"] = self.pass_index + 1
+        if self.into:
+            fields["into"] = INTO[self.into]
+        fields["model"] = model = MODELS[self.model]
+        if model in ("flip", "random"):
+            fields["bit" if model == "flip" else "seed"] = self.argument
+        return spell("call" if self.call >= 0 else self.site.name, fields)
+
+    def within_range(self, params: Params) -> "HashFault":
+        """The same fault, with a bit number that its site has."""
+        if MODELS[self.model] != "flip":
+            return self
+        return self._replace(argument=self.argument % _bits(params, self.site.name, INTO[self.into]))
+
+
+class SiteSet:
+    """The sites that match patterns such as `wots-step:layer=20`, in a fixed order, with their passes."""
+
+    def __init__(self, patterns: Sequence[str], params: Params, passes: int) -> None:
+        self._params = params
+        self._boxes = [box for pattern in dict.fromkeys(patterns) for box in _boxes(pattern, params, passes)]
+        self._ends = list(accumulate(math.prod(map(len, ranges.values())) for _, ranges in self._boxes))
+
+    def __len__(self) -> int:
+        return self._ends[-1]
+
+    def __getitem__(self, number: int) -> HashFault:
+        box = bisect_right(self._ends, number)
+        name, ranges = self._boxes[box]
+        number -= self._ends[box - 1] if box else 0
+        fields = {}
+        for field, values in reversed(ranges.items()):
+            number, at = divmod(number, len(values))
+            fields[field] = values[at]
+        return HashFault(-1, fields["pass"] - 1, Site.named(self._params, name, fields))
+
+
+def _boxes(pattern: str, params: Params, passes: int) -> Iterator[tuple[str, dict[str, range]]]:
+    """A range for each field. The number of nodes depends on the height, so each height gets its own."""
+    spec = Spec(pattern, SITES)
+    fields = _SITES[spec.name][1]
+
+    def narrowed(field: str, valid: range) -> range:
+        if not spec.has(field):
+            return valid
+        value = spec.number(field, valid)
+        return range(value, value + 1)
+
+    ranges = {"pass": narrowed("pass", range(1, passes + 1))}
+    for field in fields:
+        lowest = ranges["height"][0] if field == "node" else 0
+        ranges[field] = narrowed(field, _valid(params, spec.name, field, lowest))
+    spec.finish()
+    if "node" not in fields:
+        yield spec.name, ranges
+        return
+    for height in ranges["height"]:
+        stop = min(ranges["node"].stop, _valid(params, spec.name, "node", height).stop)
+        yield (
+            spec.name,
+            {**ranges, "height": range(height, height + 1), "node": range(ranges["node"].start, stop)},
+        )

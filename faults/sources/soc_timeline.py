@@ -1,0 +1,38 @@
+"""Which part of the signature the SoC is working on in each cycle of the undisturbed command."""
+
+from bisect import bisect_right
+
+import numpy as np
+
+from slhlab.errors import InputError
+from slhlab.faults.source import Request, signature_places
+from slhlab.slhdsa.hashes import FORS_TYPES
+from slhlab.targets.soc.regmap import MAP
+from slhlab.targets.soc.upsets import Trials
+
+DECISION = "decision"
+
+
+class Timeline:
+    def __init__(self, trials: Trials, request: Request, decision: int | None) -> None:
+        begins = trials.events[trials.events["begins"] != 0]
+        if not len(begins):
+            raise InputError("the firmware announces no hash call")
+        named = np.isin(begins["probe"], (MAP.PROBE_PRF_MSG, MAP.PROBE_H_MSG))
+        fors = np.isin(begins["adrs"][:, 3], FORS_TYPES)
+        parts = np.where(named, 0, np.where(fors, 1, 2 + begins["adrs"][:, 0]))
+        changes = np.flatnonzero(np.diff(parts)) + 1
+        self.places = signature_places(request.key.params)
+        self._starts = begins["cycle"][changes].tolist()
+        self._names: list[str] = [self.places[part] for part in (parts[0], *parts[changes])]
+        if decision is not None:
+            self.places.append(DECISION)
+            self._starts.append(decision)
+            self._names.append(DECISION)
+        first = begins[fors & ~named][0]
+        self.first_fors_call = int(first["cycle"]), int(first["probe"])
+        """Its cycle, and where software holds its address; 0 for the hash unit."""
+        self.pass_starts = begins["cycle"][begins["probe"] == MAP.PROBE_PRF_MSG].tolist()
+
+    def place(self, cycle: int) -> str:
+        return self._names[bisect_right(self._starts, cycle)]

@@ -1,0 +1,1 @@
+"""Fault sweeps: many injections, in parallel and resumable, with a CSV file and a report."""

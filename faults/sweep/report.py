@@ -1,0 +1,211 @@
+"""The report of a sweep."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure as Canvas
+from matplotlib.patches import Patch
+
+from slhlab.analysis import figures
+from slhlab.faults import Outcome
+from slhlab.faults.countermeasures import CACHES
+from slhlab.faults.sweep import rows
+from slhlab.faults.sweep.counts import TOTALS, Counts, bounds, totals
+from slhlab.report.page import Block, Link, Section, Table, Text
+from slhlab.slhdsa import Family, get_params
+
+_COLOURS = {
+    Outcome.EXPLOITABLE_VALID: figures.RED,
+    Outcome.EXPLOITABLE_INVALID: "#e8928b",
+    Outcome.INVALID: figures.AMBER,
+    Outcome.VALID: figures.BLUE,
+    Outcome.CRASH: figures.PURPLE,
+    Outcome.HANG: figures.INK,
+    Outcome.DETECTED: figures.GREEN,
+    Outcome.HARMLESS: "#c9d0da",
+}
+_MOST_LABELS = 28
+_LIMITS = {
+    "hash": "Faults were injected into the hash calls of the C signer on the host. Control flow, memory and "
+    "the comparison were not disturbed: the RTL level does that.",
+    "rtl": "Faults were injected into the flip-flops, RAM or instructions of the Verilated SoC, between "
+    "clock edges. A real glitch can upset many bits at once, and combinational logic too.",
+    "boot": "A boot loader on the Verilated SoC was offered an image with an invalid signature. Here "
+    "“exploitable” means that it ran the image, and “harmless” that it refused it as usual.",
+}
+
+
+def sections(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bool) -> list[Section]:
+    return [
+        Section("Outcomes", list(_outcomes(swept))),
+        *([Section("Double faults", list(_doubles(swept, settings)))] if settings.get("double") else []),
+        *_cost(swept, settings),
+        Section("Where the faults struck", [_map(swept), _sites(swept)]),
+        *_escapes(swept, simulated),
+        Section("Method", list(_method(settings, simulated))),
+    ]
+
+
+def percent(share: float) -> str:
+    if share >= 0.01:
+        return f"{100 * share:.1f}%"
+    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+
+
+def _interval(count: int, total: int) -> str:
+    low, high = bounds(count, total)
+    return f"{percent(low)[:-1]}\N{WORD JOINER}\N{EN DASH}\N{WORD JOINER}{percent(high)}"
+
+
+def _outcomes(swept: Sequence[Counts]) -> Iterator[Block]:
+    always = ("harmless", "detected", "changed", "verifies", "exploitable")
+    shown = [name for name in TOTALS if name in always or any(each.totals[name] for each in swept)]
+    header = [name.capitalize() for name in shown]
+    counted = {counts.countermeasure: counts.totals for counts in swept}
+    yield Table(
+        ["Countermeasure", "Injections", *header],
+        [[name, each["injections"], *(each[column] for column in shown)] for name, each in counted.items()],
+        "A changed signature was released. It may verify, be exploitable (a one-time key has disclosed "
+        "earlier chain positions), both or neither.",
+    )
+    yield Table(
+        ["Countermeasure", *header],
+        [
+            [name, *(_interval(each[column], each["injections"]) for column in shown)]
+            for name, each in counted.items()
+        ],
+        "The same as shares, with 95% confidence (Clopper-Pearson).",
+    )
+    for note in dict.fromkeys(note for counts in swept for note in counts.survey.notes):
+        yield Text(note)
+
+
+def _doubles(swept: Sequence[Counts], settings: Mapping[str, Any]) -> Iterator[Block]:
+    if settings["double"] == "same-site":
+        yield Text("Each fault struck the same site in both passes. No comparison can stop such an attacker.")
+    else:
+        yield Text(
+            "Each fault was repeated blindly: as long after the start of the second pass as it came after "
+            "that of the first, or under dual in both instances at the same moment."
+        )
+    plain = next((c.totals for c in swept if c.countermeasure == "recompute"), None)
+    if not plain or not plain["exploitable"]:
+        return
+    rate, floor = (
+        plain["exploitable"] / plain["injections"],
+        bounds(plain["exploitable"], plain["injections"])[0],
+    )
+    yield Text(f"Under recompute, {percent(rate)} of the double faults released an exploitable signature.")
+    for counts in swept:
+        count, total = counts.totals["exploitable"], counts.totals["injections"]
+        if counts.countermeasure != "recompute":
+            factor = floor / bounds(count, total)[1]
+            gain = f"at least {factor:,.0f} times fewer" if factor >= 2 else "no clear reduction"
+            yield Text(
+                f"Under {counts.countermeasure}, {count:,} of {total:,} did: {gain}, within those bounds."
+            )
+
+
+def _cost(swept: Sequence[Counts], settings: Mapping[str, Any]) -> Iterator[Section]:
+    def compared(value: int | None, plain: int | None) -> str | None:
+        return (
+            None
+            if value is None
+            else f"{value:,}" + (f" ({value / plain:.2f}\N{MULTIPLICATION SIGN})" if plain else "")
+        )
+
+    shake = get_params(settings["params"]).family is Family.SHAKE
+    table = []
+    for counts in swept:
+        cost, plain, dual = counts.survey.cost, counts.survey.unprotected, counts.countermeasure == "dual"
+        cycles = compared(cost.cycles, plain.cycles)
+        if cycles is None and cost.hash_calls and plain.hash_calls:
+            calls, each = cost.hash_calls // (2 if dual else 1), 25 if shake else 67
+            cycles = f"at least {compared(calls * each, plain.hash_calls * each)}"
+        area = "two SoCs" if dual else "one SoC"
+        if cost.flip_flops:
+            area = f"{compared(cost.flip_flops, plain.flip_flops)} flip-flops"
+        if cycles:
+            table.append(
+                [
+                    counts.countermeasure,
+                    compared(cost.hash_calls, plain.hash_calls),
+                    cycles,
+                    area,
+                    cost.memory_bytes,
+                ]
+            )
+    caption = "For one signature, against the unprotected signer."
+    if settings["level"] == "hash":
+        caption += " Cycles are those of the hash unit alone; the RTL level measures whole commands."
+    if table:
+        header = ["Countermeasure", "Hash calls", "Cycles", "Area", "More RAM, bytes"]
+        yield Section("Cost", [Table(header, table, caption)])
+
+
+def _map(swept: Sequence[Counts]) -> Block:
+    canvas = Canvas(figsize=(10, 0.5 + 1.7 * len(swept)), layout="constrained")
+    for axes, counts in zip(canvas.subplots(len(swept), squeeze=False)[:, 0], swept, strict=True):
+        places = list(counts.by_place)
+        sizes = np.array([max(1, counter.total()) for counter in counts.by_place.values()])
+        stacked = np.zeros(len(places))
+        for outcome, colour in _COLOURS.items():
+            share = np.array([counter[outcome] for counter in counts.by_place.values()]) / sizes
+            if share.any():
+                axes.bar(range(len(places)), share, 0.9, bottom=stacked, color=colour, linewidth=0)
+            stacked += share
+        step = -(-len(places) // _MOST_LABELS)
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(places) > 10 else {}
+        axes.set_xticks(range(0, len(places), step), places[::step], parse_math=False, **slant)
+        axes.set(
+            ylim=(0, 1), xlim=(-0.6, len(places) - 0.4), yticks=[0, 0.5, 1], yticklabels=["0", "50%", "100%"]
+        )
+        axes.set_ylabel(counts.countermeasure, color=figures.INK)
+        axes.tick_params(colors=figures.MUTED, labelsize=8)
+        axes.spines[["top", "right"]].set_visible(False)
+    seen = [
+        Patch(color=colour, label=o.value)
+        for o, colour in _COLOURS.items()
+        if any(c.outcomes[o] for c in swept)
+    ]
+    canvas.legend(handles=seen, loc="outside upper center", ncols=len(seen), frameon=False, fontsize=9)
+    return figures.embed(canvas, "The outcomes by where the first fault struck. A gap had no injection.")
+
+
+def _sites(swept: Sequence[Counts]) -> Table:
+    names = ("injections", *TOTALS[:-1])
+    table = [
+        [counts.countermeasure, site, *(totals(outcomes)[name] for name in names)]
+        for counts in swept
+        for site, outcomes in counts.by_site.items()
+    ]
+    return Table(["Countermeasure", "Site", *(name.capitalize() for name in names)], table)
+
+
+def _escapes(swept: Sequence[Counts], simulated: bool) -> Iterator[Section]:
+    def shown(counts: Counts) -> int | None:
+        """A few examples do where no protection is expected."""
+        return 3 if counts.countermeasure in ("none", "verify", *CACHES) and not counts.secrets else None
+
+    table = [
+        [c.countermeasure, e.row, e.outcome, e.secret, e.fault] for c in swept for e in c.escapes[: shown(c)]
+    ]
+    caption = "The first of them. `slhlab faults inject DIR --row N` replays one." if simulated else ""
+    if table:
+        yield Section(
+            "Faults that got through",
+            [Table(["Countermeasure", "Row", "Outcome", "Secret", "Fault"], table, caption)],
+        )
+
+
+def _method(settings: Mapping[str, Any], simulated: bool) -> Iterator[Block]:
+    if simulated and (limits := _LIMITS.get(settings["level"])):
+        yield Text(limits)
+    if settings["level"] != "boot":
+        yield Text(
+            "Each output was graded against the fault-free signature. A key that this signature does not use "
+            "can sign a wrong value unseen, so a changed signature that is not marked exploitable is not "
+            "proven safe."
+        )
+    yield Table(["File", "Holds"], [[Link(rows.FILE_NAME, rows.FILE_NAME), "a row for each injection"]])

@@ -1,0 +1,79 @@
+"""injections.csv: one row for each injection, and the replay of a row."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from slhlab.errors import InputError
+from slhlab.faults import Injection, Replay
+from slhlab.faults.sources.levels import SOURCES
+from slhlab.report.result import FORMAT_VERSION
+
+FILE_NAME = "injections.csv"
+RESULT_NAME = "result.json"
+
+COLUMNS = (
+    *("row", "countermeasure", "number", "fault", "place", "site"),
+    *("outcome", "verifies", "exploitable", "secret"),
+    *("reused_layer", "reused_tree", "reused_leaf", "positions", "log2_probability", "log2_work"),
+)
+
+
+def cells(row: int, countermeasure: str, number: int, injection: Injection) -> Sequence[object]:
+    grade, outcome = injection.grade, injection.grade.outcome
+    reuse: Sequence[object] = [""] * 6
+    if found := grade.reuse:
+        # The prefixes keep a spreadsheet from rounding long digit strings.
+        key = (found.key.layer, hex(found.key.tree), found.key.leaf, f"0x{found.positions_hex}")
+        reuse = (*key, f"{found.log2_probability:.2f}", f"{found.log2_work:.2f}")
+    where = (row, countermeasure, number, injection.fault, injection.place, injection.group)
+    return (*where, outcome.value, int(outcome.verifies), int(outcome.exploitable), grade.secret, *reuse)
+
+
+def encode(lines: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(lines)
+    return text.getvalue().encode()
+
+
+def replay_row(folder: Path | str, row: int) -> tuple[Replay, bool]:
+    """Inject one row of a finished sweep again. Also returns whether the row came out the same."""
+    folder = Path(folder)
+    settings, total = _read_result(folder / RESULT_NAME)
+    if not 0 <= row < total:
+        raise InputError(f"there is no row {row}: those of {folder} run from 0 to {total - 1:,}")
+    kind = SOURCES.get(str(settings.get("level")))
+    if kind is None:
+        raise InputError(f"the sweep in {folder} ran on hardware, so its rows cannot be simulated")
+    try:
+        with (folder / FILE_NAME).open(newline="", encoding="utf-8-sig") as file:
+            stored = next(line for line in csv.reader(file) if line[:1] == [str(row)])
+        known = {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
+        source, number = kind(countermeasure=stored[1], **known), int(stored[2])
+    except InputError:
+        raise
+    except (StopIteration, csv.Error, ValueError, IndexError, TypeError, AttributeError):
+        raise InputError(f"row {row} of the sweep in {folder} is missing or damaged") from None
+    with source.open() as injector:
+        if number < 0 or (source.exhaustive and number >= injector.survey().population):
+            raise InputError(f"row {row} of {folder / FILE_NAME} names an injection that the sweep lacks")
+        replay = injector.replay(number)
+    return replay, list(map(str, cells(row, stored[1], number, replay.injection))) == stored
+
+
+def _read_result(path: Path) -> tuple[dict[str, Any], int]:
+    if not path.is_file():
+        raise InputError(f"{path.parent} holds no finished sweep: it has no {path.name}")
+    try:
+        result = json.loads(path.read_bytes())
+        if result["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer slhlab: upgrade to read it")
+        return dict(result["settings"]), int(result["injections"])
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is not the result of a fault sweep") from None

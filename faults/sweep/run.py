@@ -1,0 +1,210 @@
+"""Runs a sweep on the shared campaign loop."""
+
+import json
+import os
+import zlib
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slhlab.errors import InputError
+from slhlab.faults import FaultSource, Injection, Injector
+from slhlab.faults.sweep import rows
+from slhlab.faults.sweep.counts import Counts
+from slhlab.faults.sweep.result import SweepResult
+from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
+from slhlab.runner.checkpoint import Checkpoint, State
+from slhlab.runner.loop import even_shards, run_campaign
+from slhlab.runner.workers import Advance, Execution, Toolbox
+
+_DEFAULT_INJECTIONS = 1000
+_FOLDERS = ("rtl", "firmware")  # their hashes decide, and not where they lie
+_OPTIONAL = (*_FOLDERS, "signer_sha256")
+_REPLAYED = 1000  # rows of a sweep that did not record its signer
+_ROW_BYTES = 250
+_READ_BYTES = 1 << 20
+_EXAMPLES = 40  # of the escapes that a report lists, for each countermeasure
+
+
+class _Injectors:
+    """One worker's injectors, each opened when it is first needed."""
+
+    def __init__(self, sources: Sequence[FaultSource], opened: ExitStack) -> None:
+        self._sources, self._opened = sources, opened
+        self._injectors: dict[int, Injector] = {}
+
+    def __getitem__(self, source: int) -> Injector:
+        if source not in self._injectors:
+            self._injectors[source] = self._opened.enter_context(self._sources[source].open())
+        return self._injectors[source]
+
+
+@dataclass(frozen=True)
+class _Job:
+    sources: tuple[FaultSource, ...]
+    starts: tuple[int, ...] = ()
+    """The first row of each source, in an exhaustive sweep."""
+
+    def locate(self, row: int) -> tuple[int, int]:
+        """A row's source and number. Random sweeps take turns, so that more injections extend them all."""
+        if not self.starts:
+            return row % len(self.sources), row // len(self.sources)
+        source = bisect_right(self.starts, row) - 1
+        return source, row - self.starts[source]
+
+    def cells(self, indices: range, injections: Sequence[Injection]) -> list[Sequence[object]]:
+        return [
+            rows.cells(row, self.sources[source].countermeasure, number, injection)
+            for row, (source, number), injection in zip(
+                indices, map(self.locate, indices), injections, strict=True
+            )
+        ]
+
+    @contextmanager
+    def open(self) -> Iterator[_Injectors]:
+        with ExitStack() as opened:
+            yield _Injectors(self.sources, opened)
+
+    def run(self, tools: _Injectors, indices: range, advance: Advance) -> list[Injection]:
+        injections = []
+        for source, number in map(self.locate, indices):
+            injections.append(tools[source].inject(number))
+            advance(1)
+        return injections
+
+
+class _Tally:
+    """Counts the outcomes and appends the rows. A resumed sweep cuts the file back to its checkpoint."""
+
+    def __init__(self, job: _Job, file: BinaryIO) -> None:
+        self._job, self._file = job, file
+        self._checksum = 0
+        self.counts: Counter[tuple[int, str, str, str, str]] = Counter()
+        """By source, place, group, outcome and secret."""
+        self.escapes: list[list[tuple[int, str, str, str]]] = [[] for _ in job.sources]
+
+    def add(self, indices: range, part: list[Injection]) -> None:
+        lines = self._job.cells(indices, part)
+        for row, injection in zip(indices, part, strict=True):
+            source, grade = self._job.locate(row)[0], injection.grade
+            self.counts[source, injection.place, injection.group, grade.outcome.value, grade.secret] += 1
+            if (grade.outcome.exploitable or grade.secret) and len(self.escapes[source]) < _EXAMPLES:
+                self.escapes[source].append((row, injection.fault, grade.outcome.value, grade.secret))
+        if indices.start == 0:
+            self._file.truncate(0)
+            lines.insert(0, rows.COLUMNS)
+        self._file.write(encoded := rows.encode(lines))
+        self._checksum = zlib.crc32(encoded, self._checksum)
+
+    def state(self) -> State:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        size = os.fstat(self._file.fileno()).st_size
+        return {
+            "tally": np.array(json.dumps([size, self._checksum, list(self.counts.items()), self.escapes]))
+        }
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        size, self._checksum, counts, escapes = json.loads(str(state["tally"]))
+        if os.fstat(self._file.fileno()).st_size < size:
+            raise InputError(f"{self._file.name} has lost rows since the last run: choose another --out")
+        if _checksum(self._file, size) != self._checksum:  # as when a spreadsheet has saved it
+            raise InputError(f"{self._file.name} has been edited since the last run: choose another --out")
+        self._file.truncate(size)
+        self.counts = Counter({tuple(key): count for key, count in counts})
+        self.escapes = [[tuple(escape) for escape in found] for found in escapes]
+
+
+def _checksum(file: BinaryIO, size: int) -> int:
+    checksum = 0
+    for start in range(0, size, _READ_BYTES):
+        checksum = zlib.crc32(os.pread(file.fileno(), min(_READ_BYTES, size - start), start), checksum)
+    return checksum
+
+
+def sweep(
+    sources: Sequence[FaultSource],
+    out: Path | str,
+    injections: int | None = None,
+    execution: Execution | None = None,
+) -> SweepResult:
+    """Inject faults from each source, and write injections.csv, result.json and report.html into `out`.
+
+    `injections` counts for each source, and is left out for exhaustive ones. The same call again resumes the
+    sweep, and a larger number extends it.
+    """
+    out, execution, job = Path(out), execution or Execution(), _Job(tuple(sources))
+    settings = _common_settings(sources)
+    exhaustive, simulated = sources[0].exhaustive, sources[0].simulated
+    if exhaustive and injections is not None:
+        raise InputError("an exhaustive sweep takes no number of injections")
+    injections = _DEFAULT_INJECTIONS if injections is None else injections
+    if injections < 1:
+        raise InputError(f"a sweep needs at least 1 injection, not {injections}")
+    if not simulated:
+        execution = replace(execution, workers=1, scheduler=None)
+
+    identity = {name: value for name, value in settings.items() if name not in _FOLDERS}
+    with (
+        Checkpoint(out, "faults", identity, "injections", [rows.FILE_NAME], optional=_OPTIONAL) as checkpoint,
+        closing(Toolbox(job.open)) as toolbox,
+    ):
+        with toolbox.borrow() as injectors:
+            surveys = [injectors[source].survey() for source in range(len(sources))]
+        total = injections * len(sources)
+        if exhaustive:
+            *starts, total = accumulate((survey.population for survey in surveys), initial=0)
+            job = replace(job, starts=tuple(starts))
+        Estimate(None, INTERPRETER_BYTES, _ROW_BYTES * max(0, total - checkpoint.done)).check(out)
+        # An injection takes from 0.3 ms to seconds, and a checkpoint waits for whole shards.
+        shard = 1 if not simulated else 256 if exhaustive or settings["level"] == "hash" else 8
+        if not checkpoint.done:
+            checkpoint.save(0, {})  # which marks the rows as ours
+        elif checkpoint.unconfirmed:
+            with toolbox.borrow() as injectors:
+                _confirm(job, injectors, range(min(checkpoint.done, _REPLAYED)), out)
+        with (out / rows.FILE_NAME).open("a+b") as file:
+            tally = _Tally(job, file)
+            run_campaign(
+                job, tally, even_shards(shard), total, checkpoint, execution, "injections", toolbox=toolbox
+            )
+        counts = [
+            Counts.collect(
+                source.countermeasure,
+                surveys[i],
+                {key[1:]: count for key, count in tally.counts.items() if key[0] == i},
+                tally.escapes[i],
+            )
+            for i, source in enumerate(sources)
+        ]
+        result = SweepResult(out, settings, counts, exhaustive, simulated)
+        result.write()
+    return result
+
+
+def _confirm(job: _Job, injectors: _Injectors, first: range, out: Path) -> None:
+    expected = rows.encode([rows.COLUMNS, *job.cells(first, job.run(injectors, first, lambda _: None))])
+    with (out / rows.FILE_NAME).open("rb") as file:
+        if file.read(len(expected)) != expected:
+            raise InputError(
+                f"{out} does not say which C code it was made with, and today's gives other rows: "
+                "choose another --out"
+            )
+
+
+def _common_settings(sources: Sequence[FaultSource]) -> dict[str, Any]:
+    names = [source.countermeasure for source in sources]
+    if not names or len(set(names)) < len(names):
+        raise InputError("a sweep needs at least one countermeasure, and each only once")
+    settings = dict(sources[0].settings())
+    if any(source.settings() != settings for source in sources):
+        raise InputError("the sources of one sweep may differ only in their countermeasure")
+    return {**settings, "countermeasures": names}

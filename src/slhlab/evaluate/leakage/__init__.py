@@ -1,0 +1,1 @@
+"""Leakage tests: the statistics of each kind, the controls, and the causes of leaks."""

@@ -1,0 +1,232 @@
+"""The leakage check: one loop for live and stored traces, and the result that it ends in."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha, critical_value
+from slhlab.analysis.statistics.verdict import Milestone, judge
+from slhlab.capture import Batch, Experiment, Schedule, Source
+from slhlab.capture.recorded import Sources
+from slhlab.doubts import Doubt
+from slhlab.errors import InputError
+from slhlab.evaluate.check import Check
+from slhlab.evaluate.leakage.accumulate import Accumulators, Totals, next_milestone
+from slhlab.evaluate.leakage.attribution import attribute
+from slhlab.evaluate.leakage.controls import Controls
+from slhlab.evaluate.leakage.feeds import Feed, LiveFeed, StoredFeed, StoredTraces
+from slhlab.evaluate.leakage.findings import Incidents
+from slhlab.evaluate.leakage.measurement import Measurement
+from slhlab.evaluate.leakage.method import Method, Statistic
+from slhlab.evaluate.leakage.result import ARRAYS, TvlaResult
+from slhlab.evaluate.leakage.screening import Preparation, Screening
+from slhlab.evaluate.leakage.univariate import Univariate
+from slhlab.report.result import Result
+from slhlab.runner.checkpoint import Checkpoint, State
+from slhlab.runner.loop import run_campaign
+from slhlab.runner.workers import Execution
+from slhlab.traces import TraceSet
+
+_AUDITED = 16  # inputs
+
+
+class _Tally(Totals):
+    """The accumulators of a campaign, and its largest |t| at each milestone."""
+
+    def __init__(self, method: Method, measurement: Measurement, feed: Feed) -> None:
+        self.makers: dict[str, Any] = {"t": method.maker(measurement)}
+        if not measurement.is_exact:
+            self.makers["screen"] = partial(Screening, method.order, not method.needs_inputs)
+        super().__init__(self.makers)
+        self.statistic: Statistic = self.accumulators["t"]
+        self._method, self._feed = method, feed
+        self._history: list[list[float]] = []  # the traces, the two counts, the tests and max |t|
+        self._earlier_incidents: dict[str, int] = {}
+
+    def add(self, indices: range, part: Accumulators | list[Batch]) -> None:
+        if isinstance(part, list):
+            for batch, accumulator in product(part, self.accumulators.values()):
+                accumulator.update(batch)
+        else:
+            super().add(indices, part)
+        if indices.stop == next_milestone(indices.stop - 1) and self._method.enough(self.statistic.counts()):
+            scores = self.statistic.scores()
+            self._history.append(
+                [indices.stop, *scores.counts, scores.n_tests, float(np.abs(scores.t).max())]
+            )
+
+    def state(self) -> State:
+        incidents = np.array(json.dumps(self.incidents()))
+        return super().state() | {"history": np.array(self._history), "incidents": incidents}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        super().restore(state)
+        self._history = state["history"].tolist()
+        self._earlier_incidents = json.loads(str(state.get("incidents", "{}")))
+
+    def incidents(self) -> dict[str, int]:
+        return self._feed.incidents(self._earlier_incidents)
+
+    def growth(self, before: int, alpha: float, order: int) -> list[Milestone]:
+        return [
+            Milestone(int(n), peak, critical_value(int(n_tests), (int(n0), int(n1)), alpha, order))
+            for n, n0, n1, n_tests, peak in self._history
+            if n < before
+        ]
+
+
+@dataclass(frozen=True)
+class LeakageCheck(Check):
+    """`test` is a SpecificTest, a FlipFlopTest or a BivariateTest, in place of the t-test of `order`."""
+
+    traces: Experiment | Source | StoredTraces
+    order: int = 1
+    alpha: float = ALPHA
+    test: Method | None = None
+
+    def method(self, threads: int = 1) -> Method:
+        check_alpha(self.alpha)
+        if self.test and self.order != 1:
+            raise InputError(f"--order applies to the usual t-test, not to the {self.test.title.lower()}")
+        return self.test or Univariate(self.order, threads)
+
+    def run(self, out: Path, execution: Execution) -> Result:
+        feed: Feed
+        if isinstance(self.traces, StoredTraces):
+            feed = StoredFeed(self.traces, method := self.method(execution.threads))
+        else:
+            feed = LiveFeed(self.traces, method := self.method())
+        identity, resumes = feed.identity | method.settings(), isinstance(feed, LiveFeed)
+        with (
+            Checkpoint(out, "tvla", identity, "critical_value", ARRAYS, feed.inputs, resumes) as checkpoint,
+            feed.open() as measurement,
+        ):
+            tally, doubts = _Tally(method, measurement, feed), _audit(measurement)
+            job, shards, execution, toolbox, ahead = feed.plan(
+                measurement, tally.makers, execution, checkpoint.done, out
+            )
+            run_campaign(
+                job,
+                tally,
+                shards,
+                feed.n_traces,
+                checkpoint,
+                execution,
+                "traces",
+                toolbox=toolbox,
+                ahead=ahead,
+            )
+            result = self._conclude(method, tally, feed, measurement, doubts, execution, out).as_result()
+            result.write(out)
+        return result
+
+    def _conclude(
+        self,
+        method: Method,
+        tally: _Tally,
+        feed: Feed,
+        measurement: Measurement,
+        doubts: list[Doubt],
+        execution: Execution,
+        out: Path,
+    ) -> TvlaResult:
+        statistic, timeline = tally.statistic, measurement.timeline
+        method.require(statistic.counts())
+        assessment = judge(statistic.scores(), self.alpha)
+        findings = [
+            *feed.findings(),
+            *statistic.findings(assessment, measurement),
+            Incidents(tally.incidents()),
+        ]
+        attribute(assessment, measurement, statistic.partition(assessment.leaks), execution)
+        controls = Controls(method, statistic, assessment, measurement, feed.session, execution)
+        screen = tally.accumulators.get("screen")
+        doubts, leaks = (
+            [*doubts, *(screen.doubts(measurement.live) if screen else ()), *controls.doubts],
+            bool(assessment.n_over),
+        )
+        last = Milestone(assessment.n_traces, assessment.max_abs_t, assessment.critical_value)
+        return TvlaResult(
+            assessment,
+            [*tally.growth(assessment.n_traces, self.alpha, assessment.order), last],
+            {**measurement.settings, **(self.test.settings() if self.test else {})},
+            measurement.provenance.to_dict(),
+            out,
+            warnings=[
+                *(warning for finding in findings for warning in finding.as_warnings()),
+                *assessment.cautions(),
+                *controls.warnings,
+                *(str(doubt) for doubt in doubts if not doubt.applies(leaks)),
+            ],
+            controls=controls.controls,
+            noise_sweep=controls.curves,
+            noise_in_toggles=controls.noise_in_toggles,
+            phases=timeline.phases if timeline else [],
+            calls=timeline.calls if timeline else [],
+            samples_per_cycle=measurement.samples_per_cycle,
+            title=method.title,
+            method=method.explain(assessment, measurement),
+            t_caption=method.t_caption,
+            findings=findings,
+            doubts=[doubt for doubt in doubts if doubt.applies(leaks)],
+        )
+
+
+def _audit(measurement: Measurement) -> list[Doubt]:
+    if not (measurement.of_target and (experiment := measurement.experiment)):
+        return []
+    schedule = Schedule(experiment)
+    return experiment.subject.audit(experiment.setup, [schedule[index] for index in range(_AUDITED)])
+
+
+def tvla(
+    experiment: Experiment | Source,
+    out: str | Path,
+    execution: Execution | None = None,
+    *,
+    order: int = 1,
+    alpha: float = ALPHA,
+    test: Method | None = None,
+) -> TvlaResult:
+    """Test an experiment for leakage, and write t.npy, result.json and report.html into `out`.
+
+    No traces are stored. A run with the same settings and `out` is resumed, or extended to more traces.
+    `test` is a SpecificTest, a FlipFlopTest or a BivariateTest, in place of the usual t-test.
+    """
+    return (
+        LeakageCheck(experiment, order, alpha, test).run(Path(out), execution or Execution()).find(TvlaResult)
+    )
+
+
+def tvla_on_set(
+    traces: TraceSet,
+    out: str | Path,
+    labels: ArrayLike | None = None,
+    *,
+    order: int = 1,
+    alpha: float = ALPHA,
+    workers: int | None = None,
+    test: Method | None = None,
+    rtl: Path | None = None,
+    firmware: Path | None = None,
+    target: str | Path | None = None,
+    align: str | None = None,
+    exclude_outliers: bool = False,
+) -> TvlaResult:
+    """Test every trace of a stored set for leakage, and write the same files as `tvla`.
+
+    `labels` has a 0 or 1 for each trace; by default they are the set's own. `rtl` and `firmware`, or the
+    file `target`, name the sources that a set was captured with, if they were not the built-in ones.
+    `align` is "static" or "elastic". It and `exclude_outliers` act on the traces as they are read.
+    """
+    stored = StoredTraces(
+        traces, labels, Sources(target, rtl, firmware), Preparation(align, exclude_outliers)
+    )
+    return LeakageCheck(stored, order, alpha, test).run(Path(out), Execution(workers)).find(TvlaResult)

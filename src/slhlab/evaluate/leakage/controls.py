@@ -1,0 +1,213 @@
+"""The controls of a leakage test, and its noise sweep: whether a verdict can be trusted, and how far."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slhlab.analysis.statistics.planning import NoiseCurve, noise_for, traces_to_detect
+from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK, Assessment, judge
+from slhlab.capture import Experiment, Schedule, Source
+from slhlab.capture.backends.simulated import Simulated
+from slhlab.capture.session import Session
+from slhlab.doubts import Doubt
+from slhlab.evaluate.leakage.accumulate import Totals, next_milestone, trace_shards
+from slhlab.evaluate.leakage.feeds import NAME_THEM
+from slhlab.evaluate.leakage.findings import Control
+from slhlab.evaluate.leakage.measurement import Measurement
+from slhlab.evaluate.leakage.method import Method, Statistic
+from slhlab.evaluate.leakage.univariate import Univariate
+from slhlab.runner.loop import run_shards
+from slhlab.runner.workers import Execution
+
+_FIRST_LOOK = 100
+_ALWAYS_AFFORDABLE = 2000  # traces
+_SHARE_OF_THE_CAMPAIGN = 4
+_CLEAR = 2  # times the critical value: enough to estimate the effect too
+_PAIRS = 3  # of traces that differ in one input alone
+_NOISE_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
+_SIMULATED_SCALE = 10  # so that every target's sweep has the same steps, from 1 to 10,000 toggles
+
+
+class Controls:
+    """Runs the controls that apply. Its attributes hold what they showed."""
+
+    def __init__(
+        self,
+        method: Method,
+        statistic: Statistic,
+        found: Assessment,
+        measurement: Measurement,
+        session: Session | None,
+        execution: Execution,
+    ) -> None:
+        self._method, self._found, self._measurement = method, found, measurement
+        self._session, self._execution = session, execution
+        self._tested = slice(method.tested.start, method.tested.stop)
+        self.controls: dict[str, Control] = {}
+        self.curves: list[NoiseCurve] = []
+        self.doubts: list[Doubt] = []
+        self.warnings: list[str] = []
+        experiment = measurement.experiment
+        self.noise_in_toggles = bool(experiment and measurement.provenance.simulated)
+
+        if method.enough(statistic.counts(shuffled=True)):
+            self._shuffled(Control.of(statistic.scores(shuffled=True), found.alpha, NO_LEAK))
+        self.controls |= statistic.controls(found.alpha)
+        self._add_curve(experiment.label if experiment else "These traces", statistic, found)
+        if experiment and experiment.subject.masked and experiment.masks:
+            self._masks_off(experiment)
+        if not found.n_over:
+            self._question_the_pass()
+        self._check_clipping()
+
+    def _shuffled(self, control: Control) -> None:
+        self.controls["shuffled_labels"] = control
+        if not control.passed:
+            seen = (
+                f"shuffled labels pass the critical value too ({control}), so the traces are not independent"
+            )
+            far_stronger = self._found.max_abs_t > _CLEAR * control.max_abs_t
+            remedy = "look for drift and repeated traces with `slhlab info`, and capture again"
+            self.doubts.append(Doubt("shuffled-labels", seen, remedy, "pass" if far_stronger else "both"))
+
+    def _masks_off(self, experiment: Experiment) -> None:
+        session, measurement = self._session, self._measurement
+        if not (session or (measurement.provenance.simulated and measurement.inspector)):
+            self.warnings.append(
+                "the masks-off control was not run: capture with --masks off, and test that too"
+            )
+            return
+        experiment = replace(experiment, masks=False)
+        source = self._source(experiment, session)
+        if ended := self._run("masks_off", source, session, self._found.n_traces):
+            self._add_curve(experiment.label, *ended)
+
+    def _question_the_pass(self) -> None:
+        """A pass counts only if the test could have found a leak."""
+        measurement, experiment = self._measurement, self._measurement.experiment
+        if (public := self.controls.get("public_values")) and not public.passed:
+            seen = f"the test did not even see the values that are recombined by design ({public})"
+            self.doubts.append(Doubt("public-values", seen, "add --traces, or lower the noise"))
+        if not self._found.max_abs_t and not measurement.of_target:
+            seen = (
+                "t is 0 at every sample, so the traces hold no signal, or both classes hold the same traces"
+            )
+            self.doubts.append(Doubt("no-signal", seen, "check the probe and --channel, with `slhlab info`"))
+        schedule = measurement.settings.get("schedule")
+        if not (self._method.needs_inputs or (schedule == "fixed-vs-random" and measurement.own_classes)):
+            return  # the classes do not differ in the secret, so the run is a control itself
+
+        simulated, masks_off = measurement.provenance.simulated, self.controls.get("masks_off")
+        if masks_off and masks_off.passed:
+            return
+        if simulated and experiment and (measurement.of_target or self._session):
+            doubt = None if self._method.needs_inputs else self._look_for_the_secret(experiment, masks_off)
+            self.doubts += [doubt] if doubt else []
+        elif simulated and measurement.provenance.sources:
+            seen = "the traces come from other sources, so nothing shows that they hold work on the secret"
+            self.doubts.append(Doubt("unknown-sources", seen, NAME_THEM))
+        if masks_off and not any(doubt.code == "no-secret" for doubt in self.doubts):
+            seen = f"with its masks off the target showed no leak either ({masks_off}), so they are untested"
+            self.doubts.append(Doubt("masks-off", seen, "use --specific all, or add --traces"))
+
+    def _look_for_the_secret(self, experiment: Experiment, masks_off: Control | None) -> Doubt | None:
+        """A simulator is exact: changing one input alone shows which samples depend on it."""
+        own, schedule = self._measurement.of_target, Schedule(experiment)
+        if own and not masks_off and (experiment.noise or self._found.order > 1):
+            source = self._source(replace(experiment, noise=0.0), None)
+            ended = self._run("plain", source, None, max(self._found.n_traces, 2 * _FIRST_LOOK))
+            if ended and ended[1].n_over:
+                return None
+        inputs = [
+            schedule.varied(i, i + a, i + b) for i in range(_PAIRS) for a, b in ((0, 0), (9, 0), (0, 9))
+        ]
+        if own:
+            target = experiment.subject
+            simulator = self._measurement.inspector or target.simulator(experiment.setup, target.engines[0])
+            traces = self._method.observe(simulator, inputs, self._measurement.samples_per_cycle)
+        else:
+            assert self._session
+            traces = self._session.device.acquire(inputs, lambda _: None)[:, self._tested]
+        by_secret, by_masks = ((traces[0::3] != traces[other::3]).any(axis=0) for other in (1, 2))
+        if not by_secret.any():
+            seen = f"nothing that was tested in the window {experiment.window} changes when the secret does"
+            return Doubt("no-secret", seen, "choose a --window that holds work on it, such as first-prf")
+        if own and not masks_off and (by_secret & ~by_masks).any():
+            seen = (
+                "the window holds work on the unmasked secret, yet this test does not see it even without "
+                "noise: too few traces, or random public inputs, hide it in both classes"
+            )
+            return Doubt("blind-test", seen, "use --specific all, or add --traces")
+        return None
+
+    def _source(self, experiment: Experiment, session: Session | None) -> Source:
+        if experiment.schedule == "random-vs-random" and not self._method.needs_inputs:
+            experiment = replace(experiment, schedule="fixed-vs-random")  # or there would be nothing to find
+        return Source(experiment, session.source.backend if session else Simulated(experiment, quietly=True))
+
+    def _run(
+        self, name: str, source: Source, session: Session | None, most: int
+    ) -> tuple[Statistic, Assessment] | None:
+        """The same test on other traces, until it trips clearly or has cost its share of the campaign."""
+        # A secret in one share leaks in the mean, which higher orders do not look at.
+        method = self._method if self._found.order == 1 else Univariate()
+        makers = {"t": method.maker(self._measurement)}
+        most = min(most, max(_ALWAYS_AFFORDABLE, self._found.n_traces // _SHARE_OF_THE_CAMPAIGN))
+        job, totals = method.job(source, makers), Totals(makers)
+        statistic: Statistic = totals.accumulators["t"]
+        shards, toolbox = trace_shards(self._measurement.n_samples), session.toolbox if session else None
+        label, execution = f"{name.replace('_', '-')} control, traces", self._execution
+        done, found = 0, None
+        while done < most and not (found and found.max_abs_t > _CLEAR * found.critical_value):
+            todo = range(done, done := min(most, max(_FIRST_LOOK, next_milestone(3 * done // 2))))
+            run_shards(
+                job, totals.add, shards, todo, execution, label, toolbox=toolbox, ahead=execution.threads
+            )
+            if method.enough(statistic.counts()):
+                scores = statistic.scores()
+                tested = np.zeros(len(scores.t), bool)
+                tested[self._tested] = True
+                found = judge(scores._replace(t=np.where(tested, scores.t, 0)), self._found.alpha)
+        if not found:
+            return None
+        self.controls[name] = Control(LEAK, found.n_traces, found.max_abs_t, found.critical_value)
+        return statistic, found
+
+    def _add_curve(self, name: str, statistic: Statistic, found: Assessment) -> None:
+        if (effect := statistic.effect(found)) is None:
+            return
+        experiment = self._measurement.experiment if self.noise_in_toggles else None
+        present, step = (experiment.noise, experiment.leakage_model.adc_step) if experiment else (0.0, 1.0)
+        # A trace that is in neither class of a specific test still has to be captured.
+        used = sum(found.counts) / found.n_traces
+
+        def in_total(noise: float) -> NDArray[np.float64]:
+            return math.sqrt(used) * effect(math.sqrt(max(0, noise**2 - present**2)) / step)
+
+        hidden = noise_for(in_total, found.critical_value, found.n_traces)
+        scale = _SIMULATED_SCALE if experiment else _scale(hidden)
+        noises = [present, *(each * scale for each in _NOISE_STEPS if each * scale > present)]
+        points = [
+            (float(noise), traces_to_detect(in_total(noise), found.n_tests, found.alpha, found.order))
+            for noise in noises
+        ]
+        self.curves.append(
+            NoiseCurve(name, found.n_traces, [(n, each) for n, each in points if each], hidden)
+        )
+
+    def _check_clipping(self) -> None:
+        """A modelled ADC's limits are known, and a few traces show whether they are reached."""
+        if not ((session := self._session) and (bits := session.source.experiment.leakage_model.adc_bits)):
+            return
+        traces = session.source.acquire(session.device, range(8)).traces
+        if share := float(np.mean((traces == 0) | (traces == (1 << bits) - 1))):
+            self.warnings.append(
+                f"{share:.2%} of the samples lie at the ends of the ADC's range, where leaks are cut off"
+            )
+
+
+def _scale(hidden: float | None) -> float:
+    """A power of ten some way below the noise that hides the leak, for samples in an unknown unit."""
+    return 10.0 ** (math.floor(math.log10(hidden)) - 1) if hidden else 1.0

@@ -1,0 +1,228 @@
+"""The named values inside a signature, computed from a trace's input by the reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slhlab import slhdsa
+from slhlab.slhdsa import Family, Params, reference
+from slhlab.slhdsa.hashes import Address, AddressType, Hashes
+from slhlab.targets.inputs import TraceInput
+from slhlab.targets.timeline import HashCall
+
+SECRET = ("prf-output", "chain-value", "theta-output")
+PUBLIC = ("chain-end", "fors-leaf")
+VIEWS = ("value", "transition", "overwrite")
+
+# A value may wait in a register until its chain has ended and the core has read the result.
+_LONGEST_WAIT, _READING = 1200, 100
+_ALL_ONES = np.uint64(2**64 - 1)
+
+Bytes = NDArray[np.uint8]
+
+
+class Chain(NamedTuple):
+    """A PRF call and the F calls after it. In FORS, `layer` is None and `number` is the leaf's index."""
+
+    layer: int | None
+    keypair: int
+    number: int
+
+    @property
+    def last_step(self) -> int:
+        return 1 if self.layer is None else reference.W - 1
+
+
+@dataclass(frozen=True)
+class Intermediate:
+    """Output number `step` of a chain, 0 being the PRF's, and the cycles in which the target handles it.
+
+    `previous` is the value that it would replace in a register which holds such values in turn.
+    """
+
+    name: str
+    chain: Chain
+    step: int
+    previous: tuple[Chain, int] | None
+    cycles: range
+
+    @property
+    def kind(self) -> str:
+        """The name, told apart by where it arises."""
+        return self.name if self.step else f"{self.name} ({'FORS' if self.chain.layer is None else 'WOTS+'})"
+
+    def views(self, params: Params) -> tuple[str, ...]:
+        if self.name == "theta-output":
+            return ("value", "transition")
+        on_keccak = params.family is Family.SHAKE or (
+            params.family is Family.SHA2_KECCAK_PRF and not self.step
+        )
+        return tuple(
+            view for view, there in zip(VIEWS, (True, self.previous, on_keccak), strict=True) if there
+        )
+
+    def describe(self) -> dict[str, int | str]:
+        layer, keypair, index = self.chain
+        place = {"index": index} if layer is None else {"layer": layer, "keypair": keypair, "chain": index}
+        return {"name": self.name, **place, **({} if layer is None else {"step": self.step})}
+
+
+def intermediates(calls: Sequence[HashCall], params: Params, n_cycles: int) -> list[Intermediate]:
+    """Those that the calls of a window compute."""
+    steps = [(i, call, *place) for i, call in enumerate(calls) if (place := _place(call))]
+    chain_stop = {chain: call.stop for _, call, chain, _ in steps}
+    found, last_end = [], None
+    for i, call, chain, step in steps:
+        start = max(0, call.start)
+        consumed = calls[min(i + 1, len(calls) - 1)].stop
+        stop = max(consumed, min(chain_stop[chain], call.stop + _LONGEST_WAIT)) + _READING
+        cycles = range(start, min(n_cycles, stop))
+        if step == 0 and params.family in (Family.SHAKE, Family.SHA2_KECCAK_PRF):
+            found.append(Intermediate("theta-output", chain, 0, None, range(start, call.stop)))
+        if step == chain.last_step:
+            found.append(Intermediate(PUBLIC[chain.layer is None], chain, step, last_end, cycles))
+            last_end = (chain, step)
+        elif step:
+            found.append(Intermediate("chain-value", chain, step, (chain, step - 1), cycles))
+        else:
+            found.append(Intermediate("prf-output", chain, 0, last_end, cycles))
+    return found
+
+
+def _place(call: HashCall) -> tuple[Chain, int] | None:
+    if call.address is None or call.function not in ("PRF", "F"):
+        return None
+    layer, _, kind, keypair, height, position = call.address
+    if kind in (AddressType.FORS_PRF, AddressType.FORS_TREE):
+        return Chain(None, 0, position), int(call.function == "F")
+    return Chain(layer, keypair, height), position + 1 if call.function == "F" else 0
+
+
+class _Signing:
+    """What one input leads to."""
+
+    def __init__(self, params: Params, given: TraceInput) -> None:
+        self._params, self._given, self._fn = params, given, Hashes(params, given.pk_seed)
+        randomizer = self._fn.prf_msg(given.sk_prf, given.opt_rand, given.message)
+        digest = self._fn.h_msg(randomizer, given.pk_root, given.message)
+        self._md, self._tree, self._leaf = reference.split_digest(params, digest)
+        self._signed: list[bytes] = []  # the value that each layer signs
+
+    def block(self, chain: Chain) -> bytes:
+        """The PRF's input."""
+        return self._given.pk_seed + self._prf_address(chain).to_bytes() + self._given.sk_seed
+
+    def outputs(self, chain: Chain) -> bytes:
+        address = self._prf_address(chain)
+        values = [self._fn.prf(address, self._given.sk_seed)]
+        if chain.layer is None:
+            return values[0] + self._fn.f(address._replace(type=AddressType.FORS_TREE), values[0])
+        address = address._replace(type=AddressType.WOTS_HASH)
+        for step in range(chain.last_step):
+            values.append(self._fn.f(address.at(chain.number, step), values[-1]))
+        return b"".join(values)
+
+    def first_public(self, chain: Chain) -> int:
+        """The first step that the signature gives away, or that follows from one which it does."""
+        if chain.layer is None:
+            return int(chain.number not in self._revealed_leaves)
+        if chain.keypair != self._position(chain.layer)[1]:
+            return chain.last_step
+        return reference.wots_digits(self._signed_by(chain.layer))[chain.number]
+
+    def _prf_address(self, chain: Chain) -> Address:
+        if chain.layer is None:
+            return Address(0, self._tree, AddressType.FORS_PRF, self._leaf, 0, chain.number)
+        tree, _ = self._position(chain.layer)
+        return Address(chain.layer, tree, AddressType.WOTS_PRF, chain.keypair, chain.number)
+
+    def _position(self, layer: int) -> tuple[int, int]:
+        """The tree and the leaf that sign in a layer."""
+        hp = self._params.hp
+        return divmod((self._tree << hp | self._leaf) >> hp * layer, 1 << hp)
+
+    @cached_property
+    def _revealed_leaves(self) -> list[int]:
+        return reference.fors_indices(self._params, self._md)
+
+    @cached_property
+    def _signature(self) -> bytes:
+        given = self._given
+        key = slhdsa.SecretKey(self._params, given.sk_seed, given.sk_prf, given.pk_seed, given.pk_root)
+        return slhdsa.sign_internal(key, given.message, given.opt_rand)
+
+    def _signed_by(self, layer: int) -> bytes:
+        p, signed = self._params, self._signed
+        fors_end, xmss_bytes = (1 + p.k * (1 + p.a)) * p.n, (p.len + p.hp) * p.n
+        if not signed:
+            address = Address(0, self._tree, AddressType.FORS_TREE, self._leaf)
+            signed.append(
+                reference.fors_pk_from_sig(self._fn, self._signature[p.n : fors_end], self._md, address)
+            )
+        for below in range(len(signed) - 1, layer):
+            part = self._signature[fors_end + below * xmss_bytes :][:xmss_bytes]
+            tree, leaf = self._position(below)
+            signed.append(reference.xmss_pk_from_sig(self._fn, leaf, part, signed[-1], Address(below, tree)))
+        return signed[layer]
+
+
+class Values:
+    """The intermediates of a batch of traces."""
+
+    def __init__(self, params: Params, inputs: Sequence[TraceInput]) -> None:
+        self._params = params
+        self._signings = [_Signing(params, each) for each in inputs]
+        self._pk_seeds = _rows([each.pk_seed for each in inputs])
+        self._chains: dict[Chain, tuple[Bytes, NDArray[np.intp]]] = {}
+
+    def of(self, value: Intermediate, view: str) -> Bytes:
+        """(traces, bytes): the value, or its XOR with the previous one or with PK.seed, which replaces it."""
+        if value.name == "theta-output":
+            blocks = _rows([signing.block(value.chain) for signing in self._signings])
+            return _theta(blocks, self._params.n, view == "transition")
+        own = self._output(value.chain, value.step)
+        if view == "transition" and value.previous:
+            return own ^ self._output(*value.previous)
+        return own ^ self._pk_seeds if view == "overwrite" else own
+
+    def counted(self, value: Intermediate) -> NDArray[np.bool_]:
+        """The traces that a test of this value may use: for a secret, those that do not publish it."""
+        if value.name in PUBLIC or value.name == "theta-output":
+            return np.ones(len(self._signings), bool)
+        return value.step < self._chain(value.chain)[1]
+
+    def _output(self, chain: Chain, step: int) -> Bytes:
+        return self._chain(chain)[0][:, step * self._params.n :][:, : self._params.n]
+
+    def _chain(self, chain: Chain) -> tuple[Bytes, NDArray[np.intp]]:
+        if chain not in self._chains:
+            outputs = _rows([signing.outputs(chain) for signing in self._signings])
+            self._chains[chain] = outputs, np.array([each.first_public(chain) for each in self._signings])
+        return self._chains[chain]
+
+
+def _rows(values: Sequence[bytes]) -> Bytes:
+    return np.frombuffer(b"".join(values), np.uint8).reshape(len(values), -1)
+
+
+def _theta(blocks: Bytes, n: int, change: bool) -> Bytes:
+    """The lanes after the first round's theta, or what it changes in them, that flip when SK.seed does.
+
+    Whatever the public inputs are, a low weight of these bits is exactly as likely as a high one. With the
+    other lanes, the target's handling of PK.seed and the address would pass for a leak.
+    """
+    state = np.zeros((len(blocks) + 1, 200), np.uint8)
+    end = blocks.shape[1]
+    state[:-1, :end] = blocks
+    state[:-1, end], state[:-1, 135] = 0x1F, 0x80
+    state[-1, end - n : end] = 0xFF  # theta is linear, so this last row shows which lanes flip
+    lanes = state.view("<u8").reshape(-1, 5, 5)
+    parity = np.bitwise_xor.reduce(lanes, axis=1)
+    right = np.roll(parity, -1, axis=1)
+    effect = np.roll(parity, 1, axis=1) ^ (right << np.uint64(1) | right >> np.uint64(63))
+    result = effect if change else (lanes ^ effect[:, None]).reshape(-1, 25)
+    return np.ascontiguousarray(result[:-1, result[-1] == _ALL_ONES], "<u8").view(np.uint8)

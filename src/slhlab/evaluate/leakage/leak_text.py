@@ -1,0 +1,80 @@
+"""A leak's details in words, for the report and the terminal."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from slhlab.analysis.statistics.verdict import Leak
+
+_SHOWN = {
+    *("cycle", "first_cycle", "last_cycle", "phase", "operation", "firmware", "attribution_traces"),
+    *("register_groups", "registers", "intermediate", "partner", "flip_flop", "confirmed"),
+}
+_MOST_NAMES = 2
+
+
+def columns(leak: Leak) -> dict[str, Any]:
+    """What is known about a leak, under the headings of a table."""
+    details, found = leak.details, {}
+    if value := details.get("intermediate"):
+        found["Value"] = f"{value['name']} by {value['by']} ({_numbers(value, ('name', 'by'))})"
+    if details.get("firmware"):
+        found |= {"Operation": _operation(details), "Firmware": _firmware(details["firmware"])}
+    if partner := details.get("partner"):
+        place = f": {_operation(partner)}; {_firmware(partner['firmware'])}" if "operation" in partner else ""
+        found["Paired with"] = f"sample {partner['sample']:,}{place}"
+    if "registers" in details:
+        found |= _registers(details)
+    if "confirmed" in details:
+        found["In both halves"] = details["confirmed"]
+    return found | {k.replace("_", " ").capitalize(): v for k, v in details.items() if k not in _SHOWN}
+
+
+def describe(leak: Leak) -> str:
+    """A few lines for the terminal."""
+    where = f"cycle {leak.details['cycle']:,}" if "cycle" in leak.details else f"sample {leak.peak:,}"
+    lines = [f"    {name.lower()}: {text}" for name, text in columns(leak).items() if isinstance(text, str)]
+    return "\n".join([f"  {where}: t = {leak.t:,.2f}", *lines])
+
+
+def _numbers(values: Mapping[str, Any], but: tuple[str, ...]) -> str:
+    return ", ".join(f"{name} {number}" for name, number in values.items() if name not in but)
+
+
+def _operation(place: Mapping[str, Any]) -> str:
+    operation = place["operation"]
+    if not operation:
+        return str(place["phase"] or "before the first hash call")
+    text = operation["function"] if operation["under_way"] else f"after {operation['function']}"
+    if address := operation["address"]:
+        text += f" ({', '.join(filter(None, [address['type'], _numbers(address, ('type',))]))})"
+    return f"{text}, Keccak round {operation['keccak_round']}" if operation["keccak_round"] else str(text)
+
+
+def _firmware(source: Mapping[str, Any]) -> str:
+    def place(source: Mapping[str, Any]) -> str:
+        return f"{source['file']}:{source['line']}" if source["file"] else f"{source['pc']:#x}"
+
+    earlier = source.get("overwrites")
+    overwrites = (
+        f", over a value from {place(earlier)}" if earlier and place(earlier) != place(source) else ""
+    )
+    return f"{source['function']} at {place(source)}{overwrites}"
+
+
+def _registers(details: Mapping[str, Any]) -> dict[str, str]:
+    groups, registers = ([each["name"] for each in details[key]] for key in ("register_groups", "registers"))
+    if flip_flop := details.get("flip_flop"):
+        names = [f"{_short(flip_flop['name'])} by {flip_flop['by']}"]
+    elif registers:
+        names = [*map(_short, registers[:_MOST_NAMES]), *(["..."] if registers[_MOST_NAMES:] else [])]
+    elif tried := details["attribution_traces"]:
+        names = [f"none stands out in {tried:,} traces"]
+    else:
+        names = ["not examined: test a shorter window around it"]
+    return {"Register groups": ", ".join(groups) or "none", "Registers": ", ".join(names)}
+
+
+def _short(register: str) -> str:
+    """Its name from its own module on."""
+    return re.sub(r"^.*\.u_", "u_", register)

@@ -1,0 +1,75 @@
+"""What is known about the traces of a test."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from slhlab._progress import note
+from slhlab.capture import Experiment
+from slhlab.errors import InputError, ToolError, Unavailable
+from slhlab.targets.provenance import Provenance
+from slhlab.targets.target import Inspector
+from slhlab.targets.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`experiment` gives the traces' inputs, where they are known.
+
+    Attributes:
+        live: Whether the traces are made as they are tested.
+        own_classes: Whether they are compared by the labels that the experiment gave them.
+    """
+
+    n_samples: int
+    dtype: np.dtype[Any]
+    settings: Mapping[str, Any]
+    provenance: Provenance
+    experiment: Experiment | None
+    live: bool
+    own_classes: bool = True
+
+    @property
+    def samples_per_cycle(self) -> int:
+        rate = self.settings.get("samples_per_cycle", 1)
+        return rate if type(rate) is int and rate > 0 else 1
+
+    @cached_property
+    def of_target(self) -> bool:
+        """Whether the experiment's target made them, from the sources that are here."""
+        target = self.experiment.subject if self.experiment else None
+        named = target is not None and self.provenance.target == target.name
+        return bool(target and named and not target.other_sources(dict(self.provenance.sources)))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether they come straight from our simulator, which has no outliers, no drift and no jitter."""
+        if not (self.experiment and self.live and self.of_target and self.provenance.simulated):
+            return False
+        return not (self.experiment.leakage_model.jitter or self.experiment.leakage_model.trigger_jitter)
+
+    @cached_property
+    def inspector(self) -> Inspector | None:
+        """None unless a simulation of their target shows its insides, and has as many cycles as they."""
+        if not (self.experiment and self.of_target):
+            return None
+        try:
+            found = self.experiment.subject.inspector(self.experiment.setup)
+        except Unavailable:
+            return None
+        except (ToolError, InputError) as error:
+            note(f"Samples will not be matched to hash calls: {error}")
+            return None
+        return found if found.n_samples * self.samples_per_cycle == self.n_samples else None
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self.inspector.timeline if self.inspector else None
+
+    def cycle(self, sample: int) -> int:
+        """Counted as --window A:B counts it."""
+        first = self.experiment.setup.window.start if self.experiment else 0
+        return first + sample // self.samples_per_cycle

@@ -1,0 +1,204 @@
+"""The result of a key recovery, and its two files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slhlab._guard import Inputs, claim_folder
+from slhlab.analysis.recovery import Grade
+from slhlab.errors import InputError
+from slhlab.evaluate.recovery.profile import Profile
+from slhlab.report.page import Block, Section, Table, Text
+from slhlab.report.result import FILES, FORMAT_VERSION, SIMULATION_LIMITS, Rendered, Result, Verdict
+from slhlab.runner.checkpoint import refuse_other_results
+from slhlab.targets.provenance import Provenance
+
+_RECOVERED = Verdict("recovered", "SK.seed recovered", "bad")
+_NOT_RECOVERED = Verdict("not-recovered", "Nothing recovered", "neutral")
+_ENTROPY = (
+    "Remaining entropy is log2 of the guesses that reach the key, when keys are tried in the order of the "
+    "search's odds for each bit."
+)
+
+
+def check_folder(out: Path, inputs: Inputs = ()) -> None:
+    """Refuse the folder before any long work if it is closed or holds other results."""
+    with claim_folder(out, FILES, inputs):
+        if refuse_other_results(out, "sk_seed").get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"{out} holds the results of a newer slhlab: choose another --out")
+
+
+@dataclass(frozen=True)
+class RecoveryResult(Rendered):
+    """`sk_seed` is None unless it gives the set's PK.root.
+
+    Attributes:
+        guesses: How many candidates were checked against PK.root.
+        n_traces, n_calls: The traces and the PRF calls that the search used.
+        entropy: The remaining entropy in bits, if the key was recovered or given.
+        by_traces: The attack on disjoint parts of the set. The last entry is the attack on all of it.
+        by_calls: The attack on the first PRF calls of one signature.
+    """
+
+    sk_seed: bytes | None = field(repr=False)
+    guesses: int
+    path: Path
+    n_traces: int
+    n_calls: int
+    noise: float
+    profile: Profile = field(repr=False)
+    settings: dict[str, Any]
+    provenance: dict[str, Any]
+    warnings: Sequence[str] = ()
+    entropy: float | None = None
+    by_traces: Sequence[Grade] = ()
+    by_calls: Sequence[Grade] = ()
+
+    @property
+    def confirmed(self) -> bool:
+        return self.sk_seed is not None
+
+    @property
+    def calls_a_trace(self) -> int:
+        return self.n_calls // self.n_traces
+
+    @property
+    def n_points(self) -> int:
+        return sum(len(template.points) for template in self.profile.templates.values() if template)
+
+    def summary(self) -> str:
+        kind = "simulated trace" if self.profile.conditions.simulated else "trace"
+        used = f"{_counted(self.n_calls, 'PRF call')} in {_counted(self.n_traces, kind)}"
+        if self.confirmed:
+            return f"SK.seed recovered from {used}, and confirmed against PK.root."
+        if self.n_calls:
+            cause = (
+                f"{self.n_points:,} of the profile's samples show the key, but {used} gave no candidate that "
+                f"matches PK.root ({self.guesses:,} tried)"
+            )
+        else:
+            cause = f"in {self.profile.n_traces:,} profiling traces, no sample shows SK.seed at first order"
+        return f"Nothing recovered: {cause}. That grades this one attack, and is no proof of security."
+
+    def as_keys(self) -> dict[str, Any]:
+        return {
+            "sk_seed": self.sk_seed.hex() if self.sk_seed else None,
+            "confirmed": self.confirmed,
+            "summary": self.summary(),
+            "n_traces": self.n_traces,
+            "n_calls": self.n_calls,
+            "guesses": self.guesses,
+            "entropy_bits": self.entropy,
+            "by_traces": [_entry("n_traces", each) for each in self.by_traces],
+            "by_calls": [_entry("n_calls", each) for each in self.by_calls],
+            "profile": {
+                "source": self.profile.source,
+                "n_traces": self.profile.n_traces,
+                "n_points": self.n_points,
+            },
+        }
+
+    def as_sections(self) -> list[Section]:
+        """The page leaves the key out, so that it can be passed on."""
+        limits = [SIMULATION_LIMITS] if self.profile.conditions.simulated else []
+        return [*self._curve_sections(), self._profile_section(), _METHOD, *limits]
+
+    def as_result(self) -> Result:
+        conditions = self.profile.conditions
+        masks = "" if conditions.masks else " with masks off"
+        return Result(
+            f"Key recovery on {conditions.target}{masks}, {conditions.params.label}, {conditions.window}",
+            _RECOVERED if self.confirmed else _NOT_RECOVERED,
+            self.summary(),
+            Provenance.read(self.provenance),
+            self.settings | {"set": str(self.path)},
+            [self],
+            {
+                "Traces": self.n_traces,
+                "PRF calls used": self.n_calls,
+                "Points of interest": self.n_points,
+                "Guesses": self.guesses,
+                "Remaining entropy": None if self.entropy is None else f"{self.entropy:.0f} bits",
+            },
+            warnings=self.warnings,
+        )
+
+    def write(self, out: Path) -> None:
+        """Write result.json, which only its owner may read, and report.html."""
+        check_folder(out)
+        self.as_result().write(out, secret=True)
+
+    def _curve_sections(self) -> list[Section]:
+        title = "Success and remaining entropy against traces"
+        if not self.by_traces:
+            unknown = self.n_calls and self.entropy is None
+            return [Section(title, [Text("These need the true key: pass it with --key.")])] if unknown else []
+        shorter = "Trials search a twentieth as long as the attack on the whole set, which is the last point."
+        parts = f"Each trial attacks its own part of the set, so all have one key. {shorter}"
+        sections = [Section(title, self._curve(self.by_traces, "Traces", parts))] if self.n_traces > 1 else []
+        single = "Each trial attacks the first PRF calls of one trace."
+        return [*sections, Section("A single signature", self._curve(self.by_calls, "PRF calls", single))]
+
+    def _curve(self, grades: Sequence[Grade], unit: str, caption: str) -> list[Block]:
+        from slhlab.analysis.figures import embed
+        from slhlab.analysis.recovery.plots import plot_entropy, plot_success
+
+        header = [unit, "Trials", "Recovered", "Mean entropy, bits"]
+        rows = [[each.count, each.trials, each.successes, each.entropy] for each in grades]
+        if len(grades) == 1:
+            return [Table(header, rows, caption)]
+        return [
+            embed(plot_success(grades, unit), caption),
+            embed(plot_entropy(grades, unit, 8 * self.profile.conditions.params.n), _ENTROPY),
+            Table(header, rows),
+        ]
+
+    def _profile_section(self) -> Section:
+        from slhlab.analysis.figures import embed
+        from slhlab.analysis.recovery.plots import plot_points
+
+        profile = self.profile
+        rows, plots = [], []
+        for kind, template in profile.templates.items():
+            calls = sum(site.kind == kind for site in profile.sites)
+            rows.append([kind, calls, len(template.points) if template else 0])
+            if template:
+                plot = plot_points(template.points, np.sqrt(template.signal), self.noise)
+                plots.append(embed(plot, f'The samples that show SK.seed, in calls of the kind "{kind}".'))
+        source = "the simulator" if profile.source == "simulator" else profile.source
+        text = Text(f"Profiled on {profile.n_traces:,} traces with random keys, from {source}.")
+        table = Table(["Kind of PRF call", "Calls in a trace", "Points of interest"], rows)
+        return Section("Profile", [text, table, *plots])
+
+
+_METHOD = Section(
+    "Method",
+    [
+        Text(
+            "The attack reads the traces, the public key, the messages and the randomizers. These give the "
+            "address of every PRF call. Profiling explains each sample as a sum of Hamming distances between "
+            "words or states of Keccak's first rounds, and simulated annealing looks for the SK.seed that "
+            "fits all calls best. A candidate counts only if it gives PK.root."
+        ),
+        Text(
+            "The templates are of first order: they never combine samples. Against a masked design, a "
+            "higher-order attack may succeed where this one fails."
+        ),
+    ],
+)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _entry(unit: str, grade: Grade) -> dict[str, Any]:
+    return {
+        unit: grade.count,
+        "trials": grade.trials,
+        "success_rate": grade.success_rate,
+        "entropy_bits": grade.entropy,
+    }

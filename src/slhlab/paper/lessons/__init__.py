@@ -1,0 +1,28 @@
+"""The tables and plots of the notebooks. Each shows itself in Jupyter, and fits into a report."""
+
+from slhlab.paper.lessons.chance import false_alarms, noise_t, power, thresholds
+from slhlab.paper.lessons.folders import Folders
+from slhlab.paper.lessons.runs import (
+    first_traces,
+    forgeries,
+    plans,
+    side_by_side,
+    stored_run,
+)
+from slhlab.paper.lessons.tour import call_map, parameter_sets, secret_flow
+
+__all__ = [
+    "Folders",
+    "call_map",
+    "false_alarms",
+    "first_traces",
+    "forgeries",
+    "noise_t",
+    "parameter_sets",
+    "plans",
+    "power",
+    "secret_flow",
+    "side_by_side",
+    "stored_run",
+    "thresholds",
+]

@@ -1,0 +1,30 @@
+"""Sets each published figure beside ours. Every mark follows from the results, by the rule of its table."""
+
+from slhlab.paper.reproduce.faults import compare_faults
+from slhlab.paper.reproduce.hardware import (
+    compare_area,
+    compare_cycles,
+    compare_hash_calls,
+    compare_memory,
+    count_cycles,
+)
+from slhlab.paper.reproduce.leakage import compare_figure_5, compare_figure_6, compare_figure_7
+from slhlab.paper.reproduce.marks import Comparison, Comparisons, Mark
+from slhlab.paper.reproduce.run import Reproduction, reproduce
+
+__all__ = [
+    "Comparison",
+    "Comparisons",
+    "Mark",
+    "Reproduction",
+    "compare_area",
+    "compare_cycles",
+    "compare_faults",
+    "compare_figure_5",
+    "compare_figure_6",
+    "compare_figure_7",
+    "compare_hash_calls",
+    "compare_memory",
+    "count_cycles",
+    "reproduce",
+]

@@ -1,0 +1,147 @@
+"""Runs every comparison, at the quick size or the paper's, and writes one report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from slhlab.capture import Experiment
+from slhlab.evaluate.check import Check, Suite
+from slhlab.evaluate.faults import FaultCheck
+from slhlab.evaluate.leakage.check import LeakageCheck
+from slhlab.evaluate.leakage.result import TvlaResult
+from slhlab.faults import HashSource
+from slhlab.faults.sweep.result import SweepResult
+from slhlab.paper.published import FAULT_SHARES, FIGURE_5, FIGURE_6, FIGURE_7
+from slhlab.paper.reproduce.faults import compare_faults
+from slhlab.paper.reproduce.hardware import (
+    compare_area,
+    compare_cycles,
+    compare_hash_calls,
+    compare_memory,
+    count_cycles,
+)
+from slhlab.paper.reproduce.leakage import Run, compare_figure_5, compare_figure_6, compare_figure_7
+from slhlab.paper.reproduce.marks import Comparisons, Mark
+from slhlab.paper.stored import load_stored
+from slhlab.report.page import Link, Section, Table
+from slhlab.report.result import SIMULATION_LIMITS, Rendered, Result, Verdict
+from slhlab.runner.checkpoint import Checkpoint
+from slhlab.runner.workers import Execution
+from slhlab.slhdsa import STANDARD_SETS
+from slhlab.targets.provenance import Provenance
+
+
+@dataclass(frozen=True)
+class _Size:
+    counted_sets: Sequence[str]
+    accel: Experiment
+    masked: Experiment
+    faulted_sets: Sequence[str]
+    injections: int
+
+
+_QUICK = _Size(
+    [params.name for params in STANDARD_SETS if params.name.endswith("f")],
+    Experiment("accel", traces=FIGURE_7.n_traces),
+    Experiment("masked", traces=FIGURE_6.n_traces),
+    ["shake-128f"],
+    2_000,
+)
+_FULL = _Size(
+    [params.name for params in STANDARD_SETS],
+    Experiment("accel", traces=FIGURE_7.n_traces, window="sign"),
+    Experiment("masked", traces=FIGURE_6.n_traces, window="all"),
+    [f"shake-{size}" for size in FAULT_SHARES],
+    10_000,
+)
+
+
+@dataclass(frozen=True)
+class Reproduction(Rendered):
+    """`runs` names the folders in `out` that hold the report of each campaign."""
+
+    parts: Sequence[Comparisons]
+    full: bool
+    out: Path
+    runs: Sequence[str]
+
+    def count(self, mark: Mark) -> int:
+        return sum(part.count(mark) for part in self.parts)
+
+    def as_keys(self) -> dict[str, Any]:
+        return {
+            "full": self.full,
+            **{mark.name.lower(): self.count(mark) for mark in Mark},
+            "parts": [part.to_dict() for part in self.parts],
+        }
+
+    def as_result(self) -> Result:
+        stored = sum(row.stored is not None for part in self.parts for row in part.rows)
+        size = (
+            "Everything was computed at the paper's size."
+            if self.full
+            else f"This is the quick size: {stored} rows are stored results, and labelled so."
+        )
+        counts = "{} agree, {} differ, and {} cannot be tested here".format(*map(self.count, Mark))
+        return Result(
+            "The published figures, and ours",
+            Verdict("compared", counts, "neutral"),
+            "Tables and figures are those of M.-J. O. Saarinen, Accelerating SLH-DSA by Two Orders of "
+            f"Magnitude with a Single Hash Unit (CRYPTO 2024), on the SLotH accelerator. {size}",
+            Provenance(simulated=True),
+            findings=[self],
+        )
+
+    def as_sections(self) -> list[Section]:
+        overview = Table(
+            ["Published in", *(mark.capitalize() for mark in Mark)],
+            [[part.title, *map(part.count, Mark)] for part in self.parts],
+            "A difference is no failure: our design is another one, and it is simulated.",
+        )
+        runs = Table(["Report"], [[Link(name, f"{name}/report.html")] for name in self.runs])
+        parts = [part.section() for part in self.parts]
+        return [Section("Overview", [overview]), *parts, Section("The campaigns", [runs]), SIMULATION_LIMITS]
+
+
+def reproduce(out: str | Path, full: bool = False, execution: Execution | None = None) -> Reproduction:
+    """Write report.html and result.json into `out`. The same call again resumes the campaigns.
+
+    `full` takes the paper's traces of whole signatures, synthesizes, and uses no stored result.
+    """
+    folder = Path(out)
+    with Checkpoint(folder, "reproduce", {"full": full}, "parts") as checkpoint:
+        checkpoint.save(0, {})
+        result = _compare(folder, full, execution)
+        result.as_result().write(folder)
+    return result
+
+
+def _compare(folder: Path, full: bool, execution: Execution | None) -> Reproduction:
+    size = _FULL if full else _QUICK
+    # What can fail for want of a tool or a file comes before the long campaigns.
+    area = compare_area(run_yosys=full)
+    stored: dict[str, list[Run]] = {
+        name: [] if full else [load_stored(name)] for name in ("accel-sign", "masked-all")
+    }
+    cycles = count_cycles(size.counted_sets)
+    software = {f"cpu-{f}": Experiment("cpu", f"{f}-128f", FIGURE_5.n_traces) for f in ("shake", "sha2")}
+    faults = {f"faults-{params}": HashSource(params, models=["random"]) for params in size.faulted_sets}
+    experiments = software | {"accel": size.accel, "masked": size.masked}
+    checks: dict[str, Check] = {name: FaultCheck([each], size.injections) for name, each in faults.items()}
+    checks |= {name: LeakageCheck(each) for name, each in experiments.items()}
+    results = dict(Suite(checks).run(folder, execution or Execution()))
+    shake, sha2, accel, masked = (results[name].find(TvlaResult) for name in experiments)
+    sweeps = [results[name].find(SweepResult) for name in faults]
+    parts = [
+        compare_figure_5(shake, sha2),
+        compare_figure_6([masked, *stored["masked-all"]]),
+        compare_figure_7([accel, *stored["accel-sign"]], shake),
+        compare_hash_calls(cycles),
+        area,
+        compare_memory(cycles),
+        compare_cycles(cycles, "accel"),
+        compare_cycles(cycles, "masked"),
+        compare_faults(sweeps),
+    ]
+    return Reproduction(parts, full, folder, list(checks))

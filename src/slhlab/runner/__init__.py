@@ -1,0 +1,1 @@
+"""Shards, workers, budgets and checkpoints. Nothing here knows of cryptography."""

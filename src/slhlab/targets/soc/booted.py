@@ -1,0 +1,51 @@
+"""A simulated SoC that has booted its firmware and takes mailbox commands."""
+
+from slhlab.errors import ToolError
+from slhlab.slhdsa import Params
+from slhlab.slhdsa.sizes import signing_hash_calls
+from slhlab.targets.soc._native import Stop
+from slhlab.targets.soc.design import Design, build_firmware
+from slhlab.targets.soc.machine import Probes, Soc
+from slhlab.targets.soc.program import Program
+
+BOOT_CYCLES = 5_000
+
+
+class BootedSoc(Soc):
+    def __init__(self, design: Design | str, waveform: bool = False, firmware: Program | None = None) -> None:
+        self.firmware = firmware or build_firmware(Design.of(design))
+        super().__init__(design, waveform)
+        # Several times the longest gap between two hash calls, which is a full piece of message.
+        self.patience = 1_000_000 if self.design.keccak_shares else 15_000_000
+        self.load(self.firmware)
+        self.step(BOOT_CYCLES, until_done=False)
+
+    def fewest_cycles(self, params: Params) -> int:
+        """A lower bound for one signature."""
+        return signing_hash_calls(params) * (24 if self.design.keccak_shares else 5_000)
+
+    def cycle_budget(self, params: Params) -> int:
+        """Several times what any command takes. Only firmware that keeps hashing for ever gets this far."""
+        return self.patience + signing_hash_calls(params) * (2_000 if self.design.keccak_shares else 200_000)
+
+    def step(
+        self,
+        limit: int,
+        probes: Probes | None = None,
+        *,
+        start: bool = False,
+        until_done: bool = True,
+        until_prf: bool = False,
+    ) -> tuple[Stop, int]:
+        """Like `run`, but firmware that crashes or hangs raises ToolError."""
+        stop, cycles = self.run(
+            limit, probes, start=start, until_done=until_done, until_prf=until_prf, patience=self.patience
+        )
+        if stop is Stop.HALTED:
+            raise ToolError(f"the {self.design.target} firmware crashed: {self.halt_cause()}")
+        if stop is Stop.HUNG:
+            raise self.hung(f"no hash call and no answer in {self.patience:,} cycles")
+        return stop, cycles
+
+    def hung(self, sign: str) -> ToolError:
+        return ToolError(f"the {self.design.target} firmware hung at pc {self.pc:#x}: {sign}")
