@@ -1,6 +1,6 @@
 """Moves traces in time until they match a reference. No label is looked at, so no leak can be made."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,21 @@ from slhlab.errors import InputError
 _COSTS_AT_ONCE = 1 << 24
 _SEGMENT = 8  # samples; an elastic shift changes by at most one from a segment to the next
 _STIFFNESS = 0.5  # the price of such a change, as a share of a segment's usual mismatch
+_USUAL_REACH = 100  # samples
+_SURVEYED = 1 << 14  # samples of a trace
+_TAPS = np.arange(-3, 5)  # the samples around a place between 0 and 1 that give its value
+
+
+class Jitter(NamedTuple):
+    """Its standard deviation, and the factor by which it raises the variance where a trace is steep."""
+
+    samples: float
+    variance_ratio: float
+
+    @property
+    def matters(self) -> bool:
+        """Every scope that is not on the target's clock jitters a little. This much cuts t to a third."""
+        return self.variance_ratio >= 10
 
 
 def static_shifts(traces: ArrayLike, reference: ArrayLike, max_shift: int) -> NDArray[np.intp]:
@@ -55,6 +70,102 @@ def shifted(traces: ArrayLike, shifts: NDArray[np.intp]) -> NDArray[Any]:
     samples = checked_traces(traces)
     length = samples.shape[1]
     return np.take_along_axis(samples, np.clip(np.arange(length) + shifts, 0, length - 1), axis=1)
+
+
+def ordinary(traces: NDArray[Any]) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    """Which traces have about the usual swing, and the middle of those, centred and scaled to about 1."""
+    start = max(0, (traces.shape[1] - _SURVEYED) // 2)
+    part = traces[:, start : start + _SURVEYED].astype(np.float64)
+    swing = np.ptp(part, axis=1)
+    usual = float(np.quantile(swing, 0.5, method="lower"))
+    kept = (swing <= 2 * usual) & (swing >= usual / 2)
+    part = part[kept] / (usual or 1)
+    return kept, part - part.mean(axis=1, keepdims=True)
+
+
+def far_shifts(traces: NDArray[np.float64]) -> NDArray[np.intp]:
+    """How late `ordinary` traces are against the commonest timing, where whole traces clearly show it."""
+    n, length = traces.shape
+    if length < 64:
+        return np.zeros(n, np.intp)
+    seed = traces[np.argsort(np.abs(traces - traces.mean(axis=0)).sum(axis=1), kind="stable")[n // 4]]
+    if np.square(seed).max() >= 0.45 * np.square(seed).sum():  # a lone spike matches any other
+        return np.zeros(n, np.intp)
+    shifts = static_shifts(traces, seed, length // 2)[:, 0]
+    unlike = 0
+    for row in range(n):
+        late, early = max(shifts[row], 0), max(-shifts[row], 0)
+        own, theirs = traces[row, late : length - early], seed[early : length - late]
+        after, steps = _likeness(own, theirs), _likeness(np.diff(own), np.diff(theirs))
+        # Slow noise matches itself somewhere by chance, but its steps from sample to sample do not.
+        alike = after > 0.5 and (steps * len(own) ** 0.5 > 4 or after > 0.9)
+        unlike += not alike
+        if unlike > n / 6:  # then there is no common pattern, and the matches so far were chance
+            return np.zeros(n, np.intp)
+        if not alike or 1 - after > (1 - _likeness(traces[row], seed)) / 2:
+            shifts[row] = 0
+    values, counts = np.unique(shifts, return_counts=True)
+    return np.asarray(shifts - values[counts.argmax()], np.intp)
+
+
+def reach_for(length: int, far: NDArray[np.intp]) -> int:
+    """The largest shift to try on a set, given the `far_shifts` of some of its traces."""
+    return max(1, min(_USUAL_REACH, length // 4), min(2 * int(np.abs(far).max()), length // 2))
+
+
+def small_jitter(traces: NDArray[np.float64]) -> Jitter | None:
+    """The jitter of `ordinary` traces by fractions of a sample, if it stands out from their noise.
+
+    A delay lowers the rising edges and lifts the falling ones. So the two give the same estimate of it,
+    which neither noise, gain, an offset nor a leak makes them do.
+    """
+    pattern = traces.mean(axis=0)
+    if len(pattern) < 8 or len(traces) < 12 or not pattern.any():
+        return None
+    slope, errors = np.gradient(pattern), traces - pattern
+    # A slope within five standard errors of 0 may be only what is left of the noise.
+    slope[slope**2 < 25 * np.gradient(errors, axis=1).var(axis=0) / len(traces)] = 0
+    if np.square(slope).sum() ** 2 <= 3 * (slope**4).sum():  # the two sides of one spike prove nothing
+        return None
+    errors -= np.outer(_along(errors, pattern), pattern)
+    rising, falling = (_along(errors, side) for side in (np.maximum(slope, 0), np.minimum(slope, 0)))
+    if np.arctanh(_likeness(rising, falling) * 0.9999) * (len(traces) - 3) ** 0.5 < 5:
+        return None
+    variance, steepness = float(np.mean(rising * falling)), slope**2
+    # Sharp edges are no straight lines over a delay, so each sample may follow it as a broken one.
+    delays = _along(errors, slope)
+    terms = np.column_stack([np.ones(len(delays)), delays, np.abs(delays - np.median(delays))])
+    noise = np.square(errors - terms @ (np.linalg.pinv(terms) @ errors)).sum(axis=0) / (len(delays) - 3)
+    ratio = float((steepness * errors.var(axis=0, ddof=1)).sum() / max((steepness * noise).sum(), 1e-30))
+    return Jitter(variance**0.5, min(ratio, 1e6))
+
+
+def finely_shifted(traces: NDArray[Any], reference: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Move aligned traces by the fraction of a sample that is left, by Lagrange's interpolation."""
+    padded = np.pad(traces.astype(np.float64), ((0, 0), (4, 4)), mode="edge")
+    length, slope = traces.shape[1], np.gradient(reference)
+    moved, delays = padded[:, 4:-4], np.zeros(len(traces))
+    for _ in range(3):
+        delays = np.clip(delays - _along(moved - reference, slope - slope.mean()), -1, 0.999)
+        whole = np.floor(delays).astype(np.intp)
+        near = np.where(whole[:, None] < 0, padded[:, :-1], padded[:, 1:])
+        moved = np.zeros(traces.shape)
+        for place, tap in enumerate(_TAPS):
+            others = _TAPS[tap != _TAPS]
+            weights = np.prod(((delays - whole)[:, None] - others) / (tap - others), axis=1)
+            moved += weights[:, None] * near[:, place : place + length]
+    return moved
+
+
+def _along(rows: NDArray[np.float64], direction: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The multiple of `direction` that each row holds."""
+    return np.asarray(np.einsum("ij,j->i", rows, direction) / (np.square(direction).sum() or 1))
+
+
+def _likeness(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
+    """Their correlation, or 0 if one is constant."""
+    first, second = first - first.mean(), second - second.mean()
+    return float((first * second).sum() / (np.sqrt(np.square(first).sum() * np.square(second).sum()) or 1))
 
 
 def _centred(

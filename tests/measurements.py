@@ -21,6 +21,11 @@ def one_pulse(rng, n=600, length=3000, noise=1.0):
     return 60 * np.exp(-(((np.arange(length) - 0.7 * length) / 2) ** 2)) + rng.normal(0, noise, (n, length))
 
 
+def between_samples(rng, jitter, n=600, length=400, noise=1.0):
+    time = np.arange(length) + rng.uniform(-jitter, jitter, (n, 1))
+    return 100 * np.sin(time / 2) + 60 * np.sin(time / 13) + rng.normal(0, noise, (n, length))
+
+
 def delayed(traces, delays):
     columns = np.clip(np.arange(traces.shape[1]) - np.asarray(delays)[:, None], 0, traces.shape[1] - 1)
     return np.take_along_axis(traces, columns, axis=1)

@@ -3,5 +3,6 @@
 from slhlab.analysis.screening.findings import Finding
 from slhlab.analysis.screening.outliers import Outlier
 from slhlab.analysis.screening.screen import Screen, find_outliers
+from slhlab.analysis.screening.survey import Sample
 
-__all__ = ["Finding", "Outlier", "Screen", "find_outliers"]
+__all__ = ["Finding", "Outlier", "Sample", "Screen", "find_outliers"]

@@ -23,6 +23,7 @@ ROW = np.dtype(
         ("shift", "i4"),  # by how many samples it is late
         ("misfit", "f8"),  # the variance that its shift leaves, over the variance of the pattern
         ("blur", "f8"),  # the part of that which a shift by a fraction of a sample explains
+        ("moved", "?"),  # against the reference of its own shard, which inflates the figures above
     ]
 )
 _MOST_ROWS = 1 << 15

@@ -12,13 +12,15 @@ from slhlab.analysis.screening.findings import MATERIAL, MOST_LISTED, Finding, n
 from slhlab.analysis.screening.ledger import Ledger, Mask
 from slhlab.analysis.statistics.sums import Floats
 
+ALIGN = "align them with `tvla --align static`"
 _WIDTH = 256  # samples that are compared
 _MOST_SHIFT = 64
 _FEWEST_SAMPLES = 8
 _GAIN = 0.5  # a shift must take off this share of what it leaves unexplained
 _CLEAR = 36  # and this many variances of the noise: six standard errors
 _LARGEST_MISFIT = 1.0  # with more noise than pattern, some shift fits better by chance
-_BEYOND_BLUR = 6
+_LEFT_UNEXPLAINED = 0.75  # at most, of a shifted trace's own variance
+_BEYOND_BLUR = 10
 _FARTHEST = 1e6
 
 
@@ -30,6 +32,7 @@ class Pattern:
     reach: int
     samples: Floats
     whole: NDArray[Any]  # one whole trace that has the pattern's timing
+    noise: float = 0.0  # the misfit of a good trace
 
     @classmethod
     def of(cls, traces: NDArray[Any]) -> "Pattern":
@@ -54,6 +57,7 @@ class Pattern:
         shifts, misfit, _ = pattern.match(traces)
         on_time = np.argsort(np.where(shifts == 0, misfit, np.inf), kind="stable")
         pattern.whole = traces[on_time[np.count_nonzero(shifts == 0) // 4]].copy()
+        pattern.noise = float(np.sort(misfit)[len(misfit) // 4])
         return pattern
 
     def match(self, traces: NDArray[Any]) -> tuple[NDArray[np.intp], Floats, Floats]:
@@ -68,7 +72,7 @@ class Pattern:
         errors = window - copies[0]
         left = np.einsum("ij,ij->i", errors, errors)
         found = np.zeros(len(traces), np.intp)
-        (rows,) = np.nonzero(left > self._nearest / 4)
+        (rows,) = np.nonzero(left > max(self._nearest / 4, self.noise * width * (1 + _GAIN / 2)))
         products = np.einsum("ij,kj->ik", window[rows].astype(np.float32), copies.astype(np.float32))
         costs = np.square(copies).sum(axis=1) - 2 * products
         # A periodic pattern fits as well a period further on: the smallest such shift is meant.
@@ -76,12 +80,23 @@ class Pattern:
         best = (costs <= lowest + (costs[:, :1] - lowest) / 20).argmax(axis=1)
         shifted = np.square(window[rows] - copies[best]).sum(axis=1)
         clear = left[rows] - shifted > shifted * max(_GAIN, _CLEAR / width)
+        clear &= shifted < _LEFT_UNEXPLAINED * np.square(window[rows]).sum(axis=1)
         found[rows[clear]], left[rows[clear]] = shifts[best[clear]], shifted[clear]
         errors[rows[clear]] = window[rows[clear]] - copies[best[clear]]
         slopes = np.gradient(copies, axis=1)
         slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-30
         along = np.einsum("ij,ij->i", errors, slopes[2 * np.abs(found) - (found < 0)])
         return found, left / width, along**2 / width
+
+    def sure_shifts(self, traces: NDArray[Any]) -> NDArray[np.intp] | None:
+        """The shifts, but for those that may be a jitter by fractions. None if noise could hide a step."""
+        (shifts, misfits, blurs), (_, copies, _) = self.match(traces), self._copies
+        if (misfit := float(np.median(misfits))) > _LARGEST_MISFIT / 2:
+            return None
+        step, blur = float(np.square(copies[1] - copies[0]).mean()), float(np.median(blurs))
+        if step <= 4 * (misfit - blur) * max(_GAIN, _CLEAR / copies.shape[1]):
+            return None
+        return shifts * (np.abs(shifts) > (step < 4 * _BEYOND_BLUR * blur))
 
     def added_variance(self, shifts: NDArray[np.intp], weights: Floats) -> Floats:
         """The summed squares that these shifts add to each sample, over the pattern's variance."""
@@ -132,7 +147,7 @@ def misalignment(
     if not moved.any() or misfit > _LARGEST_MISFIT:
         return None
     added = pattern.added_variance(shifts, ledger.weights(moved)) / n_traces
-    # A scope whose clock is not the target's always jitters by part of a sample, which no shift undoes.
+    # A scope whose clock is not the target's always jitters by about a sample. The survey judges that.
     blur = float(np.median(rows["blur"][sampled]))
     if added.max() <= MATERIAL * misfit or added.mean() <= _BEYOND_BLUR * blur:
         return None
@@ -148,8 +163,7 @@ def misalignment(
     confounded = in_runs and _follows_the_class(shifts[sampled], rows["label"][sampled])
     if confounded:
         seen += ". The classes were taken in long runs and are shifted unequally, which can also mimic one"
-    remedy = "align them with `tvla --align static`"
-    return Finding("misaligned", tuple(listed), count, seen, remedy, True, confounded), moved
+    return Finding("misaligned", tuple(listed), count, seen, ALIGN, True, confounded), moved | rows["moved"]
 
 
 def _follows_the_class(shifts: NDArray[np.intp], labels: NDArray[np.uint8]) -> bool:

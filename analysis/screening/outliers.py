@@ -12,7 +12,10 @@ from slhlab.analysis.statistics.sums import Floats
 
 FEWEST_TRACES = 6
 _CHANCE = 0.002  # that the tail of the usual traces reaches the fence for a single sample
+_RARE_EVENT = 7  # times the usual peak: as far as a seldom taken branch of a sound device moves a sample
 _ABSURD = 200  # times the usual peak: no noise reaches that far, however many traces hold it
+_GAP = 3
+_MOST_BEYOND_A_GAP = 0.35  # more traces than that are a mode of the set
 _MANY_SPIKES = 10
 _GAUSSIAN_VARIANCE = {1: 1, 2: 2, 3: 15}  # of z, z^2 and z^3
 
@@ -38,15 +41,15 @@ class Outliers:
         self._offset = (self._offset_sizes > 5) & (np.abs(self._offsets) > 8 * wander) & (n_samples >= 8)
 
         # Spikes have energy too, but in few samples: size^2 / energy is the share of samples that carry it.
-        self._usual_energy = float(np.quantile(rows["energy"][sampled], 0.7)) or 1.0
+        self._usual_energy = float(np.quantile(rows["energy"][sampled], 0.6)) or 1.0
         spread_out = rows["size"] ** 2 >= rows["energy"] * max(0.3, 6 / n_samples)
-        self._garbage = spread_out & (rows["energy"] > 16 * self._usual_energy)
+        self._garbage = spread_out & (rows["energy"] > 25 * self._usual_energy)
 
         broad = self._offset | self._garbage
         others = sampled & ~broad
         peaks = rows["peak"][others if others.any() else sampled]
-        absurd = _ABSURD * (float(np.median(peaks)) or 1.0)
-        wild = ~broad & (rows["peak"] > min(absurd, _fence(peaks, n_traces)))
+        least, absurd = np.multiply((_RARE_EVENT, _ABSURD), float(np.median(peaks)) or 1.0)
+        wild = ~broad & (rows["peak"] > np.clip(min(_fence(peaks, n_traces), _gap(peaks)), least, absurd))
         spikes = wild & (rows["peak"] <= absurd)
         count, places = np.count_nonzero(spikes), len(np.unique(rows["sample"][spikes]))
         if count >= _MANY_SPIKES and 2 * places >= min(count, n_samples):  # then they are the set's noise
@@ -92,6 +95,16 @@ class Outliers:
             times = math.sqrt(figures["energy"] / self._usual_energy)
             return f"departs from the others {times:.3g} times as far as is usual"
         return f"holds {figures['value']:.6g} at sample {figures['sample']}, far outside the others' range"
+
+
+def _gap(peaks: Floats) -> float:
+    """Where a group of peaks stands apart from the rest. A large one pushes the fence past itself."""
+    upper = np.sort(peaks)[int(len(peaks) * (1 - _MOST_BEYOND_A_GAP)) :]
+    # Gaps among the last few are usual in a heavy tail. Quantised noise has gaps near 0.
+    needed = _GAP * np.maximum(upper[:-1], 3)
+    needed[-3:] *= 2
+    (gaps,) = np.nonzero(upper[1:] > needed)
+    return float(upper[gaps[0]]) if len(gaps) else math.inf
 
 
 def _fence(peaks: Floats, n_traces: int) -> float:

@@ -1,4 +1,4 @@
-"""What a usual trace looks like, learnt from the first ones, and how far another departs from it."""
+"""What a usual trace looks like, learnt from a few dozen, and how far another departs from it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +14,13 @@ from slhlab.analysis.statistics.sums import Floats
 
 _COLUMNS_AT_ONCE = 1 << 14
 _IN_A_LEVEL = 48  # samples
+_LOPSIDED = 10
 _NATIVE = tuple(np.dtype(name) for name in ("int16", "uint16", "float32", "float64"))
 
 
 @dataclass
 class Reference:
-    """Medians and quartiles, so that outliers among the first traces do not hide themselves.
+    """Medians and quartiles, so that outliers among those traces do not hide themselves.
 
     `weight` is 1 over each sample's spread. `noise` is the spread within a trace, whatever its level.
     """
@@ -44,6 +45,9 @@ class Reference:
         else:  # nearly constant traces: the smallest step that they take
             steps = np.abs(traces - centre)
             usual = float(np.min(steps, where=steps > 0, initial=max(1.0, float(np.abs(centre).max()))))
+        # Where over a quarter of the traces hold a wild value, the quartile on the other side is still sound.
+        nearer = np.minimum(high - centre, centre - low) / 0.6745
+        spread = np.where(spread / _LOPSIDED > np.maximum(nearer, usual), nearer, spread)
         # A sample that seldom moves would make an outlier of every move.
         weight = 1 / np.maximum(spread, max(usual, float(np.finfo(real).tiny)))
         residues = _residues(traces, centre)
@@ -61,8 +65,12 @@ class Reference:
         ).T
         rows["value"] = traces[np.arange(len(traces)), rows["sample"]]
         height = self.centre[_in_a_level(len(self.centre))].mean(dtype=np.float64)
-        rows["level"] = height + np.median(_residues(traces, self.centre), axis=1)
+        low, middle, high = _quartiles(_residues(traces, self.centre))
+        # An offset moves nearly all samples, whereas spikes can by chance hit half of a few.
+        slack = 3 * self.noise
+        rows["level"] = height + np.clip(middle, np.minimum(high, 0) - slack, np.maximum(low, 0) + slack)
         rows["shift"], rows["misfit"], rows["blur"] = self.pattern.match(traces)
+        rows["moved"] = rows["shift"] != 0
         return rows
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,11 @@ from slhlab.analysis.screening.ledger import Ledger
 from slhlab.analysis.screening.misalignment import Pattern, misalignment
 from slhlab.analysis.screening.outliers import FEWEST_TRACES, Outlier, Outliers
 from slhlab.analysis.screening.reference import Reference
+from slhlab.analysis.screening.survey import Sample, sample_size, survey
 from slhlab.analysis.statistics.ttest import TTest, checked_labels, checked_traces
 from slhlab.errors import InputError
 
 _VERSION = 1
-_IN_A_REFERENCE = (8, 64)  # traces: the fewest, for very long ones, and the most
-_REFERENCE_SAMPLES = 1 << 23
 _AT_ONCE = 1024  # traces
 _NO_LABEL = 2
 
@@ -30,6 +30,7 @@ class Screen:
 
     Give it the traces in order, in blocks of any size, or merge the screens of consecutive shards in order.
     Only drift needs the labels. Traces that hold NaN or an infinity are for the caller to refuse.
+    A stored set gives a `sample` of itself. Otherwise the first traces serve, and are not surveyed.
 
     >>> traces = np.random.default_rng(0).normal(size=(200, 30))
     >>> traces[17, 4] = 9.9e37
@@ -39,13 +40,16 @@ class Screen:
     [('outliers', (17,))]
     """
 
-    def __init__(self, order: int = 1) -> None:
+    def __init__(self, order: int = 1, sample: Sample | None = None) -> None:
         self.order = TTest(order).order
         self._n_measured = 0
         self._waiting: list[_Block] = []  # until there are enough for a reference
         self._reference: Reference | None = None
         self._ledger = Ledger()
         self._drift = Drift(order)
+        self._sample = sample
+        if sample is not None and len(sample.traces) >= FEWEST_TRACES:
+            self._reference = _reference_of(sample.traces)
 
     def update(self, block: ArrayLike, first_index: int, labels: ArrayLike | None = None) -> None:
         """Add traces of shape (n, samples), of which the first has the number `first_index` in its set."""
@@ -77,15 +81,19 @@ class Screen:
     def findings(self) -> list[Finding]:
         """What could matter in the traces so far. More may be added afterwards."""
         screen = self._settled()
-        if screen._reference is None:
+        if screen._reference is None or not screen._n_measured:
             return []
-        ledger, drift, n_traces = screen._ledger, screen._drift, screen._n_measured
-        outliers = Outliers(ledger, screen._reference, n_traces)
+        with np.errstate(all="ignore"):
+            return screen._findings(screen._reference)
+
+    def _findings(self, reference: Reference) -> list[Finding]:
+        ledger, drift, n_traces = self._ledger, self._drift, self._n_measured
+        outliers = Outliers(ledger, reference, n_traces)
         chosen = outliers.mask.copy()
-        shifts, moved = misalignment(ledger, screen._reference.pattern, n_traces, drift.in_runs) or (
-            None,
-            False,
-        )
+        shifts, moved = misalignment(ledger, reference.pattern, n_traces, drift.in_runs) or (None, False)
+        if surveyed := self._sample and survey(self._sample, n_traces):
+            # The ledger names every trace, but only the survey can tell which alignment is needed.
+            shifts = replace(shifts, remedy=surveyed.remedy) if shifts else surveyed
         chosen &= np.logical_not(moved)
         for label, size in enumerate(drift.counts):
             members = ledger.rows["label"] == label
@@ -101,7 +109,8 @@ class Screen:
         if reference := self._reference:
             parts["reference"] = {name: getattr(reference, name) for name in ("centre", "weight", "noise")}
             parts["pattern"] = {
-                name: getattr(reference.pattern, name) for name in ("start", "reach", "samples", "whole")
+                name: getattr(reference.pattern, name)
+                for name in ("start", "reach", "samples", "whole", "noise")
             }
         state = {f"{part}.{name}": np.asarray(value) for part in parts for name, value in parts[part].items()}
         return state | {"version": np.array(_VERSION), "n_measured": np.array(self._n_measured)}
@@ -131,10 +140,10 @@ class Screen:
             self._measure(block, self._reference)
             return
         self._waiting.append(_chosen(block, np.isfinite(block[0]).all(axis=1)))
-        enough = int(np.clip(_REFERENCE_SAMPLES // n_samples, *_IN_A_REFERENCE))
+        enough = sample_size(n_samples)
         if sum(len(traces) for traces, _, _ in self._waiting) >= enough:
             self._waiting = [_joined(self._waiting)]
-            self._adopt(Reference.of(self._waiting[0][0][:enough]))
+            self._adopt(_reference_of(self._waiting[0][0][:enough]))
 
     def _adopt(self, reference: Reference) -> None:
         self._reference = reference
@@ -160,7 +169,7 @@ class Screen:
         if sum(len(traces) for traces, _, _ in self._waiting) < FEWEST_TRACES:
             return self
         screen = copy.deepcopy(self)
-        screen._adopt(Reference.of(_joined(self._waiting)[0]))
+        screen._adopt(_reference_of(_joined(self._waiting)[0]))
         return screen
 
     def _check_length(self, n_samples: int) -> None:
@@ -171,12 +180,12 @@ class Screen:
             raise InputError(f"these traces have {n_samples} samples, but earlier ones had {known[0]}")
 
 
-def find_outliers(blocks: Iterable[tuple[int, ArrayLike]]) -> list[Outlier]:
+def find_outliers(blocks: Iterable[tuple[int, ArrayLike]], sample: Sample | None = None) -> list[Outlier]:
     """Every outlier of a set, given as each block's first index and traces. No label is looked at.
 
     It keeps about 70 bytes for each trace. Align the traces first, or those that are shifted may count too.
     """
-    screen = Screen()
+    screen = Screen(1, sample)
     screen._ledger = Ledger(bounded=False)
     for first_index, block in blocks:
         screen.update(block, first_index)
@@ -185,6 +194,11 @@ def find_outliers(blocks: Iterable[tuple[int, ArrayLike]]) -> list[Outlier]:
         return []
     outliers = Outliers(screen._ledger, screen._reference, screen._n_measured)
     return outliers.listed(outliers.mask)
+
+
+def _reference_of(traces: NDArray[Any]) -> Reference:
+    with np.errstate(all="ignore"):
+        return Reference.of(traces)
 
 
 def _chosen(block: _Block, rows: NDArray[np.bool_]) -> _Block:

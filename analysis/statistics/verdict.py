@@ -67,10 +67,10 @@ class Scores(NamedTuple):
         return cls(t, test.order, test.counts, len(t), sum(test.counts), check)
 
     def checked_t(self) -> NDArray[np.float64]:
-        """|t|, lowered to the cross-check's wherever it is above 1. This is what Higher Criticism needs."""
+        """|t|, lowered to the cross-check's in the upper half of its range, which Higher Criticism uses."""
         size = np.abs(self.t)
         if self.cross_check:
-            large = np.flatnonzero(size > 1)
+            large = np.flatnonzero(size > 0.6)
             size[large] = np.minimum(size[large], self.cross_check(large))
         return size
 

@@ -73,10 +73,11 @@ def info(
 
 
 def _check(traces: "TraceSet", labels: Any) -> dict[str, Any]:
-    from slhlab.analysis.screening import Screen
+    from slhlab.analysis.screening import Sample, Screen
     from slhlab.traces import check_quality
 
-    screen = Screen()
+    shape = (traces.n_traces, traces.n_samples)
+    screen = Screen(1, Sample.of(traces.read, *shape) if all(shape) else None)
 
     def look(first: int, batch: Any) -> None:
         screen.update(batch, first, None if labels is None else labels[first : first + len(batch)])
