@@ -26,7 +26,7 @@ _CLOCK_STREAM = np.uint64(0x9E3779B97F4A7C15)  # sets the clock's random numbers
 
 @dataclass(frozen=True)
 class LeakageModel:
-    """Made by `parse`. docs/leakage.md describes each setting.
+    """Made by `parse`. docs/reference/leakage.md describes each setting.
 
     Attributes:
         counts: "toggles" at a clock edge, or the Hamming "weight" of the flip-flops after it.

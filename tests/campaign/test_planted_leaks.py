@@ -13,7 +13,7 @@ from slhlab.slhdsa.hashes import AddressType
 pytestmark = pytest.mark.usefixtures("no_plots")
 
 KEY_LOAD = "    write_words(REG_SK_SEED, MAILBOX(SK_SEED), 3 * SLH_MAX_WORDS);\n"
-GUIDE = Path(__file__).parents[2] / "docs" / "explaining-leaks.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "guide" / "explaining-leaks.md"
 
 
 def plant(path, *changes):

@@ -89,7 +89,7 @@ def test_other_sets_leak_in_the_prf_call_too(tmp_path, target, params):
 
 @pytest.mark.parametrize("params", ["shake-192f", long("shake-256f")])
 def test_with_a_longer_pk_seed_the_keccak_unit_leaks_but_not_in_the_mean(tmp_path, params):
-    """docs/comparison.md explains why. The report must not let masked take credit for that."""
+    """docs/results/comparison.md explains why. The report must not let masked take credit for that."""
     accel, masked = (Experiment(target, params, 3000, backend="model") for target in ("accel", "masked"))
     blind = tvla(accel, tmp_path / "mean")
     assert blind.verdict == "no-leak-detected" and "use --specific" in " ".join(blind.warnings)

@@ -14,8 +14,8 @@ from slhlab import ToolError
 from slhlab.slhdsa.openssl import find_openssl
 from slhlab.traces import StoreWriter, convert, open_traces
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 LABELS = np.arange(40, dtype=np.uint8) % 2
 TRACES = np.random.default_rng(0).normal(LABELS[:, None] / 50, 0.05, (40, 2500)).astype(np.float32)

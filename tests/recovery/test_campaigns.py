@@ -1,4 +1,4 @@
-"""The figures of docs/recovery.md, on keys that follow from each test's name. `pytest -s` prints them."""
+"""The manual's figures of recovery, on keys that follow from each test's name. `pytest -s` prints them."""
 
 import numpy as np
 import pytest

@@ -26,7 +26,7 @@ Inputs = tuple[KeyLoad, bytes, bytes]
 """A key, a message and opt_rand."""
 
 CHECKED_RTL = "36d9f9c3e8cc6d07ee8b9188f1e02958367a7f63296c1f29c3f630ed1110ef2b"
-"""`circuit_hash` of the RTL that the model was checked against. docs/model.md says how to move it on."""
+"""`circuit_hash` of the RTL that the model was checked against. See docs/guide/contributing.md."""
 
 _RAM_BYTES = 1 << 18
 _TRACES_AT_ONCE = 64
