@@ -73,10 +73,22 @@ def test_the_page_runs(page, run):
     run(page.read_text())
 
 
+def links(page):
+    """The file and the anchor of each link within the project."""
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)]*)\)", page.read_text()):
+        yield ((page.parent / name).resolve() if name else page), anchor
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
 @every_page
-def test_the_links_of_the_page_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)[^)]*\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_links_and_paths_of_the_page_lead_somewhere(page):
+    assert [(to, at) for to, at in links(page) if not to.exists() or (at and at not in anchors(to))] == []
+    paths = re.findall(r"`((?:src|tests|rtl|firmware|docs|scripts)/[\w./-]*)`", page.read_text())
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 def test_the_examples_of_the_help_texts_exist():
