@@ -1,4 +1,4 @@
-"""Verilator's lint, with all warnings, on every configuration of every top module."""
+"""Verilator's lint, with all warnings, on every configuration of every top module, assertions off and on."""
 
 import subprocess
 import sys
@@ -14,7 +14,8 @@ from slhlab.targets.soc.synthesis import CONFIGURATIONS
 def lint(top: str, parameters: dict[str, int], sources: list[Path]) -> bool:
     settings = [f"-G{name}={1 if name.startswith('Sha') else 32}'d{v}" for name, v in parameters.items()]
     command = [VERILATOR.path(), "--lint-only", "-Wall", "--top-module", top, *settings, *sources]
-    return subprocess.run(command).returncode == 0
+    assertions = ["--assert", "-DSLHLAB_ASSERT", f"-I{Design('cpu').rtl_folder / 'soc'}"]
+    return all(subprocess.run([*command, *more]).returncode == 0 for more in ([], assertions))
 
 
 def main() -> int:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from slhlab._progress import note
+from slhlab._settings import differences
 from slhlab.capture.instruments import sources
 from slhlab.capture.instruments.bitstream import TIMED_MHZ, check_bit_file
 from slhlab.capture.instruments.failures import BenchFailure, Mishap, makers_library, talking_to
@@ -217,7 +218,7 @@ class Board:
             self._read_bus(BOARD.BUS_IDENTITY, sources.IDENTITY_BYTES),
             sources.identity(self.design),
         )
-        if found != wanted:
+        if differences({"identity": found.hex()}, {"identity": wanted.hex()}):
             targets = {sources.identity(Design(name, self.design.rtl)): name for name in TARGETS}
             build = f"the {targets[found]} target" if found in targets else "other sources"
             raise ToolError(

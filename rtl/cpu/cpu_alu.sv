@@ -3,9 +3,9 @@ module cpu_alu (
     input  logic [31:0] a_i,
     input  logic [31:0] b_i,
     input  logic [ 2:0] funct3_i,
-    input  logic        branch_i,
-    input  logic        subtract_i,
-    input  logic        arith_i,
+    input  logic        branch_i,    // `funct3_i` is a branch's, and only `condition_o` counts
+    input  logic        subtract_i,  // sub, not add
+    input  logic        arith_i,     // sra, not srl
     output logic [31:0] result_o,
     output logic        condition_o
 );

@@ -14,15 +14,15 @@ module cpu_core (
 
     // A request is held until `ready_i`. Read data arrives one cycle after that.
     output logic        req_o,
-    output logic [ 3:0] we_o,
+    output logic [ 3:0] we_o,        // one bit a byte; 0 reads
     output logic [31:0] addr_o,
     output logic [31:0] wdata_o,
     input  logic        ready_i,
-    input  logic        unmapped_i,
+    input  logic        unmapped_i,  // nothing is at `addr_o`; in the same cycle, without a request
     input  logic [31:0] rdata_i,
 
-    output logic [ 1:0] halt_o,
-    output logic [31:0] pc_o
+    output logic [ 1:0] halt_o,  // a HALT_ code, which stays until reset
+    output logic [31:0] pc_o     // of the execute stage
 );
   logic decode_valid_q, valid_q, load_q;
   logic [31:0] decode_pc_q, pc_q, instr_q, value_q;
@@ -160,4 +160,11 @@ module cpu_core (
 
   assign halt_o = halt_q;
   assign pc_o = pc_q;
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  `ASSERT(request_is_held,
+      rst_ni && req_o && !ready_i |=> req_o && $stable({we_o, addr_o}) && (we_o == 0 || $stable(wdata_o)))
+  `ASSERT(halt_is_final, rst_ni && halt_o != 0 |=> $stable({halt_o, pc_o}) && !req_o)
+`endif
 endmodule

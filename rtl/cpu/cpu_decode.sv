@@ -3,7 +3,7 @@
 module cpu_decode (
     input  logic [31:0] instr_i,
     output logic [31:0] imm_o,
-    output logic        alu_o,
+    output logic        alu_o,       // from here to `ebreak_o`, the instruction's class
     output logic        load_o,
     output logic        store_o,
     output logic        branch_o,
@@ -13,7 +13,7 @@ module cpu_decode (
     output logic        auipc_o,
     output logic        muldiv_o,
     output logic        ebreak_o,
-    output logic        uses_rs2_o,
+    output logic        uses_rs2_o,  // for the load hazard, and the ALU's second operand
     output logic        illegal_o
 );
   logic [6:0] opcode, funct7;

@@ -5,9 +5,9 @@ module cpu_muldiv (
     input  logic        rst_ni,
     input  logic        start_i,
     input  logic [ 2:0] funct3_i,
-    input  logic [31:0] a_i,
+    input  logic [31:0] a_i,       // both operands are read in the first cycle only
     input  logic [31:0] b_i,
-    output logic        done_o,
+    output logic        done_o,    // for one cycle, with the result
     output logic [31:0] result_o
 );
   localparam logic [5:0] Sign = 33, Done = 34;
@@ -55,4 +55,10 @@ module cpu_muldiv (
 
   assign done_o   = step_q == Done;
   assign result_o = low_q;
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  `ASSERT(no_step_is_skipped,
+      rst_ni && start_i && !done_o |=> start_i && $stable(funct3_i) && step_q == $past(step_q) + 1)
+`endif
 endmodule

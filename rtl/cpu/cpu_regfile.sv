@@ -3,7 +3,7 @@ module cpu_regfile (
     input  logic        clk_i,
     input  logic [ 4:0] rs1_i,
     input  logic [ 4:0] rs2_i,
-    output logic [31:0] a_o,
+    output logic [31:0] a_o,     // without forwarding; the core makes x0 zero
     output logic [31:0] b_o,
     input  logic [ 4:0] rd_i,
     input  logic [31:0] wdata_i

@@ -4,14 +4,14 @@ module cw305_buffer #(
     parameter int AddrBits = 15
 ) (
     input logic                write_clk_i,
-    input logic [         3:0] we_i,
+    input logic [         3:0] we_i,          // one bit a byte
     input logic [AddrBits-1:2] write_addr_i,
     input logic [        31:0] wdata_i,
 
     input  logic                read_clk_i,
     input  logic                read_i,
     input  logic [AddrBits-1:2] read_addr_i,
-    output logic [        31:0] rdata_o
+    output logic [        31:0] rdata_o       // stays until the next read
 );
   logic [31:0] words[1 << (AddrBits - 2)];
 

@@ -3,12 +3,12 @@
 // There is no PLL on this path, since it would filter clock glitches. The multiplexer switches at once, so
 // that a stopped clock cannot hold it: change `from_hs2_i` only during reset.
 module cw305_clock (
-    input  logic pll_clk_i,
-    input  logic hs2_clk_i,
+    input  logic pll_clk_i,   // the board's PLL1
+    input  logic hs2_clk_i,   // the scope's clock, which may carry glitches
     input  logic from_hs2_i,
     input  logic forward_i,
     output logic clk_o,
-    output logic hs1_clk_o
+    output logic hs1_clk_o    // `clk_o` while `forward_i`, else low
 );
 `ifdef VERILATOR
   assign clk_o = from_hs2_i ? hs2_clk_i : pll_clk_i;

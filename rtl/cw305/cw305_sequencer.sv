@@ -10,17 +10,17 @@ module cw305_sequencer #(
     input  logic rst_ni,
     input  logic go_i,      // a rising edge starts the script
     output logic active_o,
-    output logic parity_o,
+    output logic parity_o,  // flips when it ends
 
-    output logic                fetch_o,
+    output logic                fetch_o,        // the script's buffer; `word_i` arrives one cycle later
     output logic [AddrBits-1:2] script_addr_o,
     input  logic [        31:0] word_i,
 
-    output logic                answer_o,
+    output logic                answer_o,       // a write to the answers' buffer
     output logic [AddrBits-1:2] answer_addr_o,
     output logic [        31:0] answer_data_o,
 
-    output logic        soc_rst_no,
+    output logic        soc_rst_no,       // soc_top's ports; it takes its write data from `word_i`
     output logic        host_req_o,
     output logic        host_we_o,
     output logic [17:2] host_addr_o,
@@ -31,9 +31,7 @@ module cw305_sequencer #(
     input  logic [39:0] cycles_i,
     input  logic [ 1:0] halt_i
 );
-  localparam logic [2:0] Idle = 0, Head = 1, Operand = 2, Move = 3, Wait = 4;
-
-  logic [2:0] state_q;
+  enum logic [2:0] {Idle, Head, Operand, Move, Wait} state_q;
   logic [3:0] op_q;
   logic [15:0] high_q;
   logic [39:0] count_q, delay_q;
@@ -126,4 +124,12 @@ module cw305_sequencer #(
   assign host_addr_o = addr_q;
   assign start_o = start_q;
   assign trigger_delay_o = delay_q;
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  `ASSERT(wait_is_silent,
+      rst_ni && state_q == Wait |=> $stable({op_q, high_q, delay_q, addr_q, script_addr_q, answer_addr_q, reading_q}))
+  `ASSERT(answers_never_collide, reading_q[1] |-> state_q != Operand)
+  `ASSERT(parity_marks_the_end, rst_ni |=> $changed(parity_o) == $fell(active_o))
+`endif
 endmodule

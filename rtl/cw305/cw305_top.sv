@@ -9,18 +9,18 @@ module cw305_top #(
     parameter bit Sha256 = 1,
     parameter bit Sha512 = 1
 ) (
-    input logic        usb_clk_i,
+    input logic        usb_clk_i,      // the SAM3U's bus, as in cw305_usb
     input logic [20:0] usb_addr_i,
     inout wire  [ 7:0] usb_data_io,
     input logic        usb_rd_ni,
     input logic        usb_wr_ni,
     input logic        usb_ce_ni,
-    input logic        usb_trigger_i,
+    input logic        usb_trigger_i,  // a rising edge starts the script
 
-    input  logic pll_clk_i,
+    input  logic pll_clk_i,  // the core's clocks, as in cw305_clock
     input  logic hs2_clk_i,
     output logic hs1_clk_o,
-    output logic trigger_o,
+    output logic trigger_o,  // to the scope
 
     input  logic       switch_j16_i,  // take the clock from HS2
     input  logic       switch_k16_i,  // forward it to HS1

@@ -13,15 +13,15 @@ module cw305_usb #(
     input  logic        wr_ni,
     input  logic        ce_ni,
     output logic [ 7:0] data_o,
-    output logic        drive_o,
+    output logic        drive_o,  // `data_o` goes onto the bus
 
-    output logic [AddrBits-1:2] buffer_addr_o,
+    output logic [AddrBits-1:2] buffer_addr_o,   // for both buffers
     output logic [         3:0] script_we_o,
     output logic [        31:0] script_wdata_o,
-    input  logic [        31:0] answer_i,
+    input  logic [        31:0] answer_i,        // one cycle after the address
 
-    output logic [3:0] control_o,
-    input  logic       parity_i
+    output logic [3:0] control_o,  // the CONTROL_ bits
+    input  logic       parity_i    // already in this clock's domain
 );
   localparam logic [127:0] Identity = {
     cw305_map::IDENTITY_3, cw305_map::IDENTITY_2, cw305_map::IDENTITY_1, cw305_map::IDENTITY_0

@@ -12,18 +12,18 @@ module dual_top #(
     input logic clk_i,
     input logic rst_ni,
 
-    input  logic        host_req_i,
+    input  logic        host_req_i,    // as in soc_top
     input  logic        host_we_i,
     input  logic [17:2] host_addr_i,
     input  logic [31:0] host_wdata_i,
-    output logic [31:0] host_rdata_o,
+    output logic [31:0] host_rdata_o,  // STATUS_FAULT, unless both instances agree
 
     input  logic        start_i,
     input  logic [39:0] trigger_delay_i,
-    output logic        busy_o,
+    output logic        busy_o,           // until both have finished
     output logic        trigger_o,
     output logic [39:0] cycles_o,
-    output logic [ 1:0] halt_o,
+    output logic [ 1:0] halt_o,           // of either instance
 
     // Like the trigger and the cycle count, these are the first instance's.
     output logic         probe_begin_o,
@@ -120,4 +120,9 @@ module dual_top #(
       .word_i  (gated),
       .word_o  (host_rdata_o)
   );
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  `ASSERT(second_keeps_offset, $rose(second_busy) && first_busy |-> cycles_o == 40'(Offset))
+`endif
 endmodule

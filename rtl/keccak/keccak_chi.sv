@@ -7,15 +7,15 @@
 module keccak_chi #(
     parameter int Width = 64
 ) (
-    input  logic [5*Width-1:0] a_i  /*verilator split_var*/,
+    input  logic [5*Width-1:0] a_i  /*verilator split_var*/,        // the three shares
     input  logic [5*Width-1:0] b_i  /*verilator split_var*/,
     input  logic [5*Width-1:0] c_i  /*verilator split_var*/,
-    input  logic [2*Width-1:0] guard_b_i  /*verilator split_var*/,
+    input  logic [2*Width-1:0] guard_b_i  /*verilator split_var*/,  // from the previous row
     input  logic [2*Width-1:0] guard_c_i  /*verilator split_var*/,
     output logic [5*Width-1:0] a_o  /*verilator split_var*/,
     output logic [5*Width-1:0] b_o  /*verilator split_var*/,
     output logic [5*Width-1:0] c_o  /*verilator split_var*/,
-    output logic [2*Width-1:0] guard_b_o  /*verilator split_var*/,
+    output logic [2*Width-1:0] guard_b_o  /*verilator split_var*/,  // to the next row
     output logic [2*Width-1:0] guard_c_o  /*verilator split_var*/
 );
   for (genvar x = 0; x < 5; x++) begin : g_bit

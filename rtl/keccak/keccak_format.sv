@@ -9,14 +9,14 @@
 module keccak_format #(
     parameter bit Public = 1
 ) (
-    input  logic [   1:0] size_i,
+    input  logic [   1:0] size_i,                               // n / 8 - 2
     input  logic          tweak_i,
     input  logic          prf_i,
     input  logic          chain_i,
     input  logic          keyed_i,
     input  logic [ 255:0] pk_seed_i,
     input  logic [ 223:0] adrs_i,
-    input  logic [ 255:0] sk_seed_i,
+    input  logic [ 255:0] sk_seed_i,                            // these three are this share's alone
     input  logic [ 255:0] sk_prf_i,
     input  logic [ 255:0] previous_i  /*verilator split_var*/,
     output logic [1599:0] block_o  /*verilator split_var*/

@@ -5,16 +5,16 @@
 module keccak_masks (
     input  logic         clk_i,
     input  logic         rst_ni,
-    input  logic         write_i,
+    input  logic         write_i,     // a register write, for the seed
     input  logic [  7:0] register_i,
     input  logic [ 31:0] wdata_i,
     input  logic         off_i,       // for the positive control: all masks are zero
-    input  logic         remask_i,
-    input  logic         used_i,
+    input  logic         remask_i,    // one cycle, which 44 of `busy_o` follow
+    input  logic         used_i,      // `random_o` is taken at this edge
     output logic         busy_o,
-    output logic         fill_o,
-    output logic         filled_o,
-    output logic [127:0] random_o
+    output logic         fill_o,      // the last 25 of them: load the state
+    output logic         filled_o,    // the very last
+    output logic [127:0] random_o     // from a register, so free of glitches
 );
   // 18 steps are the 1,152 of the warm-up, and one more fills the output register.
   localparam logic [5:0] WarmUp = 19, Lanes = 25;

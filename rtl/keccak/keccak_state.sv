@@ -11,11 +11,11 @@ module keccak_state #(
 ) (
     input logic clk_i,
 
-    input logic       round_i,
+    input logic       round_i,   // a round goes before a load, and a load before absorbing
     input logic [4:0] number_i,
-    input logic       remask_i,
+    input logic       remask_i,  // clears the guards
 
-    input logic                  load_i,
+    input logic                  load_i,     // takes the block that keccak_format makes of these
     input logic [           1:0] size_i,
     input logic                  tweak_i,
     input logic                  prf_i,
@@ -23,18 +23,18 @@ module keccak_state #(
     input logic                  keyed_i,
     input logic [         255:0] pk_seed_i,
     input logic [         223:0] adrs_i,
-    input logic [256*Shares-1:0] sk_seed_i,
+    input logic [256*Shares-1:0] sk_seed_i,  // share s of a key is at [256 * s +: 256]
     input logic [256*Shares-1:0] sk_prf_i,
-    input logic [         127:0] random_i,
+    input logic [         127:0] random_i,   // fresh for each load
 
-    input logic        absorb_i,
-    input logic        pad_i,
-    input logic [ 5:0] position_i,
+    input logic        absorb_i,    // adds the public `word_i` to share a
+    input logic        pad_i,       // with it, also the last bit of SHAKE256's padding
+    input logic [ 5:0] position_i,  // in words
     input logic [31:0] word_i,
 
-    input  logic [  3:0] capture_i,
-    input  logic [  2:0] window_i,
-    output logic [255:0] staged_o
+    input  logic [  3:0] capture_i,  // one bit for each lane of the staging register
+    input  logic [  2:0] window_i,   // which 32 bytes of the state
+    output logic [255:0] staged_o    // the XOR of the staged shares, from the next cycle
 );
   logic [1600*Shares-1:0] state  /*verilator split_var*/;
   logic [1600*Shares-1:0] rounded  /*verilator split_var*/;
@@ -127,4 +127,15 @@ module keccak_state #(
 
   logic unused;
   assign unused = Shares == 1 && random_i[0] && random_i[127:1] != 0;
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  for (genvar i = 0; i < (Shares == 3 ? 25 : 0); i++) begin : g_promises
+    logic [63:0] a, b, c;
+    assign {a, b, c} = {g_share[0].g_lane[i].mask, g_share[1].g_lane[i].mask, g_share[2].g_lane[i].mask};
+
+    `ASSERT(masks_cancel, load_i |-> (a ^ b ^ c) == 0)
+    `ASSERT(lane_changes_masks, load_i && a != 0 |-> a != state[1600+64*i+:64])
+  end
+`endif
 endmodule

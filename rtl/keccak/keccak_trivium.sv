@@ -4,12 +4,12 @@
 // slice [L - k +: 64]. K1 and IV1 are the top bits of their ports.
 module keccak_trivium (
     input  logic        clk_i,
-    input  logic        init_i,
+    input  logic        init_i,   // loads the key and IV; the caller counts the warm-up
     input  logic [79:0] key_i,
     input  logic [79:0] iv_i,
     input  logic        step_i,
-    input  logic        mute_i,
-    output logic [63:0] stream_o
+    input  logic        mute_i,   // a step then gives zeros
+    output logic [63:0] stream_o  // from the cycle after a step
 );
   logic [ 92:0] a_q;
   logic [ 83:0] b_q;

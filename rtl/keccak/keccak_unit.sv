@@ -15,32 +15,32 @@ module keccak_unit #(
     input logic clk_i,
     input logic rst_ni,
 
-    input logic        write_i,
+    input logic        write_i,     // a register write, for PK.seed, SK.prf and the masks' seed
     input logic [ 7:0] register_i,
     input logic [31:0] wdata_i,
 
-    input  logic [           1:0] size_i,
-    input  logic [           4:0] rounds_i,
+    input  logic [           1:0] size_i,             // n / 8 - 2
+    input  logic [           4:0] rounds_i,           // of a raw stream, like its rate in words
     input  logic [           5:0] rate_i,
     input  logic                  masks_off_i,
     input  logic [         223:0] adrs_i,
-    input  logic [256*Shares-1:0] sk_seed_i,
-    output logic [           3:0] refresh_sk_seed_o,
+    input  logic [256*Shares-1:0] sk_seed_i,          // share s is at [256 * s +: 256]
+    output logic [           3:0] refresh_sk_seed_o,  // its lane that must take `random_o` at this edge
     output logic [         127:0] random_o,
 
-    input  logic         load_i,
+    input  logic         load_i,     // the next four say what, as in keccak_format
     input  logic         tweak_i,
     input  logic         prf_i,
     input  logic         chain_i,
     input  logic         keyed_i,
-    input  logic         absorb_i,
+    input  logic         absorb_i,   // takes `wdata_i`, which is public
     input  logic         pad_i,
     input  logic         remask_i,
-    input  logic         capture_i,
+    input  logic         capture_i,  // stages the output, or 32 bytes of a raw state
     input  logic [  2:0] window_i,
-    output logic         busy_o,
-    output logic         last_o,
-    output logic [255:0] staged_o
+    output logic         busy_o,     // no write, load or other order may come
+    output logic         last_o,     // round 23 runs
+    output logic [255:0] staged_o    // recombined, from the cycle after `capture_i`
 );
   localparam logic [5:0] ShakeRate = 34;
 
@@ -163,4 +163,28 @@ module keccak_unit #(
       .window_i  (raw_q ? window_i : 3'd0),
       .staged_o
   );
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  `ASSERT(one_round_a_cycle, rst_ni && running_q && !last_o |=> running_q && round_q == $past(round_q) + 1)
+  `ASSERT(quiet_while_busy, busy_o |-> !(write_i || load_i || absorb_i || pad_i || remask_i || capture_i))
+
+  // What keeps a key from being read back through the state.
+  `ASSERT(key_is_never_raw, load_i && (prf_i || chain_i || keyed_i) |=> !raw_q && !permuted_q)
+  `ASSERT(key_gets_all_rounds, $rose(running_q) && !raw_q |-> round_q == 0)
+  `ASSERT(only_output_is_staged, capture_lanes != 0 && !raw_q |-> permuted_q && capture_lanes < 4 << size_i)
+
+  if (Shares == 3) begin : g_promises
+    logic [7:0] taken, stale_q;  // lanes of the two keys: loaded now, and loaded since their last refresh
+    logic [9:0] users;
+    assign taken = {{4{load_i && keyed_i}}, {4{load_i && prf_i}}};
+    assign users = {load_i, fill, g_masked.refresh};
+    always_ff @(posedge clk_i) stale_q <= rst_ni ? stale_q & ~g_masked.refresh | taken : 0;
+
+    `ASSERT(sharing_is_used_once, (taken & stale_q) == 0)
+    `ASSERT(key_meets_masks, taken != 0 && !masks_off_i |-> random_o != 0)
+    `ASSERT(mask_has_one_user, $onehot0(users))
+    `ASSERT(mask_is_replaced, users != 0 && random_o != 0 |=> !$stable(random_o))
+  end
+`endif
 endmodule

@@ -9,11 +9,11 @@ module sha2_core #(
     input  logic               rst_ni,
     input  logic               start_i,
     input  logic               midstate_i,  // start from the saved state, not from the IV
-    input  logic               save_i,
-    input  logic               valid_i,
+    input  logic               save_i,      // keep `digest_o` as that state
+    input  logic               valid_i,     // only while `ready_o`
     input  logic [  Width-1:0] word_i,
     output logic               ready_o,
-    output logic               last_o,
+    output logic               last_o,      // `digest_o` is new in the next cycle
     output logic [8*Width-1:0] digest_o     // H0 is lowest
 );
   localparam bit Wide = Width == 64;
@@ -104,4 +104,9 @@ module sha2_core #(
     assign v[Width*i+:Width] = working_q;
     assign digest_o[Width*i+:Width] = hash_q;
   end
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  `ASSERT(word_waits_for_ready, valid_i |-> ready_o)
+`endif
 endmodule

@@ -11,31 +11,31 @@ module sha2_unit #(
     input logic rst_ni,
 
     input logic         wide_i,     // SHA-512
-    input logic [  1:0] size_i,
+    input logic [  1:0] size_i,     // n / 8 - 2
     input logic [223:0] adrs_i,
-    input logic [255:0] sk_seed_i,
+    input logic [255:0] sk_seed_i,  // whole, not in shares
     input logic [ 31:0] wdata_i,
 
-    input  logic         load_i,
-    input  logic         tweak_i,
-    input  logic         prf_i,
-    input  logic         chain_i,
-    input  logic         absorb_i,
+    input  logic         load_i,     // starts a hash; the next three are held until it ends
+    input  logic         tweak_i,    // the midstate and the address, or else a raw stream
+    input  logic         prf_i,      // then SK.seed and the padding
+    input  logic         chain_i,    // or the previous output and the padding
+    input  logic         absorb_i,   // takes `wdata_i`
     input  logic         pad_i,
-    input  logic         save_i,
-    input  logic         capture_i,
-    input  logic         window_i,
-    output logic         busy_o,
-    output logic         last_o,
+    input  logic         save_i,     // keeps the state as the midstate
+    input  logic         capture_i,  // `staged_o` has the digest from the next cycle
+    input  logic         window_i,   // SHA-512's second half
+    output logic         busy_o,     // no load or other order may come
+    output logic         last_o,     // a padded hash's last cycle
     output logic [255:0] staged_o
 );
-  localparam logic [2:0] Stream = 0, Address = 1, Value = 2, Marker = 3, Zeros = 4, Drain = 5;
+  enum logic [2:0] {Stream, Address, Value, Marker, Zeros, Drain} phase_q;  // what feeds the core, in this order
 
   function automatic logic [31:0] swap(logic [31:0] word);
     swap = {word[7:0], word[15:8], word[23:16], word[31:24]};
   endfunction
 
-  logic [2:0] phase_q, item_q;
+  logic [2:0] item_q;
   logic [4:0] position_q;  // within the block, in words
   logic [9:0] words_q;  // fed before the padding
   logic [15:0] delayed_q;

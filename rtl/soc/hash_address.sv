@@ -2,12 +2,12 @@
 // `adrs_o` holds, from the lowest word up: layer, tree (high, low), type, key pair, height, index.
 module hash_address (
     input  logic         clk_i,
-    input  logic         write_i,
+    input  logic         write_i,       // a register write, which goes before the two steps
     input  logic [  7:0] register_i,
     input  logic [ 31:0] wdata_i,
-    input  logic [  2:0] type_i,
-    input  logic         next_index_i,
-    input  logic         next_chain_i,
+    input  logic [  2:0] type_i,        // not stored: it goes straight to `adrs_o`
+    input  logic         next_index_i,  // index + 1
+    input  logic         next_chain_i,  // height + 1, which is the chain in WOTS+, and index 0
     output logic [223:0] adrs_o
 );
   logic [7:0] layer_q, height_q;

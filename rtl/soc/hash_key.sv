@@ -6,12 +6,12 @@ module hash_key #(
     parameter int Base   = 0
 ) (
     input  logic                  clk_i,
-    input  logic                  write_i,
+    input  logic                  write_i,     // a register write, which goes before a refresh
     input  logic [           7:0] register_i,
     input  logic [          31:0] wdata_i,
-    input  logic [           3:0] refresh_i,
-    input  logic [         127:0] random_i,
-    output logic [256*Shares-1:0] shares_o
+    input  logic [           3:0] refresh_i,   // one bit a lane; ignored with one share
+    input  logic [         127:0] random_i,    // two masks, fresh for each refresh
+    output logic [256*Shares-1:0] shares_o     // share s is at [256 * s +: 256]
 );
   for (genvar s = 0; s < Shares; s++) begin : g_share
     logic [63:0] mask;
@@ -31,4 +31,11 @@ module hash_key #(
       assign shares_o[256*s+64*lane+:64] = lane_q;
     end
   end
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  if (Shares == 3) begin : g_promises
+    `ASSERT(key_survives, !write_i |=> $stable(shares_o[0+:256] ^ shares_o[256+:256] ^ shares_o[512+:256]))
+  end
+`endif
 endmodule

@@ -6,17 +6,17 @@
 module hash_result (
     input  logic         clk_i,
     input  logic         rst_ni,
-    input  logic         on_keccak_i,
-    input  logic [255:0] keccak_staged_i,
+    input  logic         on_keccak_i,      // which core's staging register to publish
+    input  logic [255:0] keccak_staged_i,  // the XOR of its shares
     input  logic [255:0] sha2_staged_i,
-    input  logic         finish_i,
-    input  logic         tapped_i,
-    input  logic         tap_is_last_i,
+    input  logic         finish_i,         // a command ends; only while `free_o`
+    input  logic         tapped_i,         // it has a tap,
+    input  logic         tap_is_last_i,    // which is its last output
     output logic         free_o,
-    output logic         full_o,
+    output logic         full_o,           // from two cycles after `finish_i` until word 0 is read
     input  logic         read_i,
     input  logic [  3:0] word_i,           // 0 to 7: the result; 8 to 15: the tap
-    output logic [ 31:0] rdata_o
+    output logic [ 31:0] rdata_o           // in the same cycle
 );
   logic [255:0] result_q, tap_q;
   logic publish_q, publish_tap_q, from_keccak_q, full_q;
@@ -38,4 +38,9 @@ module hash_result (
   assign free_o  = !full_q && !publish_q;
   assign full_o  = full_q;
   assign rdata_o = word_i[3] ? tap_q[32*word_i[2:0]+:32] : result_q[32*word_i[2:0]+:32];
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  `ASSERT(result_is_kept, rst_ni && full_o |=> $stable({result_q, tap_q}))
+`endif
 endmodule

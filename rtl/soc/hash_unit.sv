@@ -11,25 +11,25 @@ module hash_unit #(
     input logic clk_i,
     input logic rst_ni,
 
-    input  logic        req_i,
+    input  logic        req_i,       // held until `ready_o`
     input  logic        write_i,
-    input  logic [ 7:0] register_i,
-    input  logic [31:0] wdata_i,
+    input  logic [ 7:0] register_i,  // a REG_ index; a read uses its low four bits alone
+    input  logic [31:0] wdata_i,     // keys come one share at a time
     output logic        ready_o,
-    output logic [31:0] rdata_o,
+    output logic [31:0] rdata_o,     // with `ready_o`: a word of the result or the tap, never of a key
 
-    output logic         begin_o,
-    output logic         end_o,
-    output logic [223:0] adrs_o
+    output logic         begin_o,  // a tweakable hash is loaded at the coming edge
+    output logic         end_o,    // this is a hash's last cycle
+    output logic [223:0] adrs_o    // laid out as in hash_address
 );
-  localparam logic [2:0] Idle = 0, Load = 1, Pad = 2, Run = 3, Finish = 4, Save = 5, Remask = 6;
   localparam logic [2:0] WotsHash = 0, WotsPrf = 5, ForsPrf = 6;
 
   logic queued_q;
   logic [7:0] register_q;
   logic [31:0] data_q;
 
-  logic [2:0] state_q, op_q, type_q;
+  enum logic [2:0] {Idle, Load, Pad, Run, Finish, Save, Remask} state_q;
+  logic [2:0] op_q, type_q;
   logic [1:0] core_q, size_q;
   logic [3:0] steps_q, tap_step_q, step_q;
   logic [4:0] rounds_q;
@@ -222,4 +222,18 @@ module hash_unit #(
       .word_i         (register_i[3:0]),
       .rdata_o
   );
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  logic [7:0] age_q;  // cycles since the last load
+  always_ff @(posedge clk_i) age_q <= load ? 1 : age_q + 1;
+
+  `ASSERT(hash_takes_fixed_time, end_o && (is_prf || chain) |-> age_q + 1 == (on_keccak ? 25 : 67))
+  `ASSERT(chain_never_waits, rst_ni && end_o && !last_step |=> load)
+  `ASSERT(write_is_kept, rst_ni && queued_q && !pop |=> queued_q && $stable({register_q, data_q}))
+  `ASSERT(keys_are_unreadable, rdata_o == 32'({u_result.tap_q, u_result.result_q} >> 32 * register_i[3:0]))
+  if (Sha256 && KeyShares == 3) begin : g_promises
+    `ASSERT(sha2_sees_no_share, g_sha2.u_sha2.sk_seed_i == 0)
+  end
+`endif
 endmodule

@@ -5,12 +5,12 @@
 module soc_control (
     input  logic        clk_i,
     input  logic        rst_ni,
-    input  logic        start_i,
-    input  logic        done_i,
-    input  logic [39:0] trigger_delay_i,
+    input  logic        start_i,          // ignored while busy
+    input  logic        done_i,           // the firmware writes REG_DONE
+    input  logic [39:0] trigger_delay_i,  // held for the whole command
     output logic        busy_o,
     output logic        trigger_o,
-    output logic [39:0] cycles_o
+    output logic [39:0] cycles_o          // 0 in a command's first cycle; it stays after the last
 );
   logic busy_q, trigger_q;
   logic [39:0] cycles_q;
@@ -33,4 +33,9 @@ module soc_control (
   assign busy_o = busy_q;
   assign trigger_o = trigger_q;
   assign cycles_o = cycles_q;
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  `ASSERT(trigger_follows_count, trigger_o == (busy_o && cycles_o >= trigger_delay_i))
+`endif
 endmodule

@@ -5,12 +5,12 @@ module soc_ram #(
 ) (
     input logic clk_i,
 
-    input  logic                fetch_i,
+    input  logic                fetch_i,       // the instruction port; its data stays until the next fetch
     input  logic [AddrBits-1:1] fetch_addr_i,
     output logic [        31:0] fetch_data_o,
 
-    input  logic                req_i,
-    input  logic [         3:0] we_i,
+    input  logic                req_i,    // the data port; its data stays until the next read
+    input  logic [         3:0] we_i,     // one bit a byte; 0 reads
     input  logic [AddrBits-1:2] addr_i,
     input  logic [        31:0] wdata_i,
     output logic [        31:0] rdata_o

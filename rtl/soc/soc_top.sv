@@ -20,12 +20,12 @@ module soc_top #(
     input  logic [31:0] host_wdata_i,
     output logic [31:0] host_rdata_o,
 
-    input  logic        start_i,
+    input  logic        start_i,          // starts the mailbox's command; soc_control has the timing
     input  logic [39:0] trigger_delay_i,
     output logic        busy_o,
     output logic        trigger_o,
     output logic [39:0] cycles_o,
-    output logic [ 1:0] halt_o,
+    output logic [ 1:0] halt_o,           // a HALT_ code, which stays until reset
 
     // For simulators; these add no flip-flop. A hash call begins or ends at the coming clock edge.
     // The firmware names its own calls in `probe_value_o`. For the unit's calls that is 0, and the address
@@ -142,4 +142,9 @@ module soc_top #(
 
   logic unused;
   assign unused = ^{fetch_addr[31:18], fetch_addr[0], addr[1:0]};
+
+`ifdef SLHLAB_ASSERT
+  `include "assert.svh"
+  `ASSERT(host_goes_first, $past(host_req_i) && req && is_ram |-> !ready)
+`endif
 endmodule

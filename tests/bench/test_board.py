@@ -9,6 +9,7 @@ from bench.doubles.cw305 import bit_file
 from bench.support import TINY
 
 from slhlab import InputError, ToolError, slhdsa
+from slhlab._settings import RENAMED_SOURCES
 from slhlab.capture.instruments import sources
 from slhlab.capture.instruments.board import Board
 from slhlab.capture.instruments.script import Report, Script
@@ -103,6 +104,16 @@ def test_without_a_file_the_fpga_must_hold_the_build(lab):
     for bench in (table.bench(), table.bench(bitstream=None), table.bench()):
         Board("accel", bench).close()
     assert table.board.programmings == 2  # a named file replaces whatever is there
+
+
+def test_a_released_bitstream_of_the_same_circuit_is_not_stale(lab, monkeypatch):
+    table, built, reworded = lab(), sources.identity(Design("accel")), bytes(sources.IDENTITY_BYTES)
+    Board("accel", table.bench()).close()  # the double is built before the identity changes
+    monkeypatch.setattr(sources, "identity", lambda design: reworded)
+    with pytest.raises(ToolError, match="stale bitstream"):
+        Board("accel", table.bench())
+    monkeypatch.setitem(RENAMED_SOURCES, built.hex(), reworded.hex())
+    Board("accel", table.bench()).close()
 
 
 def test_stale_bitstreams(lab, tmp_path):

@@ -45,17 +45,19 @@ def test_a_set_opens(name):
 
 
 @pytest.mark.usefixtures("same_compiler")
+@pytest.mark.parametrize("rtl", ["released", "today's"])
 @pytest.mark.parametrize("name", stored.CAPTURES)
-def test_a_set_is_extended(extend, sources, name):
-    extended, _ = extend(name, *stored.CAPTURES[name], *sources)
+def test_a_set_is_extended(extend, sources, name, rtl):
+    extended, _ = extend(name, *stored.CAPTURES[name], *(sources if rtl == "released" else sources[2:]))
     assert extended["n_traces"] == stored.CAPTURES[name][2]
     assert stored.fingerprint(name) == stored.fingerprint("fresh")
 
 
 @pytest.mark.usefixtures("same_compiler")
+@pytest.mark.parametrize("rtl", ["released", "today's"])
 @pytest.mark.parametrize("name", stored.CAMPAIGNS)
-def test_a_campaign_is_extended(extend, sources, name):
-    extended, fresh = extend(name, *stored.CAMPAIGNS[name], *sources)
+def test_a_campaign_is_extended(extend, sources, name, rtl):
+    extended, fresh = extend(name, *stored.CAMPAIGNS[name], *(sources if rtl == "released" else sources[2:]))
     assert extended["n_traces"] == stored.CAMPAIGNS[name][2]
     assert extended["verdict"] == fresh["verdict"]
     assert extended["growth"] == [pytest.approx(point) for point in fresh["growth"]]
@@ -88,11 +90,11 @@ def test_a_sets_leaks_are_explained_with_its_sources(cli, sources):
 
 @pytest.mark.parametrize("name", stored.SWEEPS)
 def test_a_sweep_is_extended(request, extend, sources, name):
-    """The sweeps were made on built-in sources. Where those have changed since, copies must stand in."""
+    """The sweeps were made on built-in sources. Where the firmware has changed, a copy must stand in."""
     settings = json.loads(Path(name, "result.json").read_text())["settings"]
-    design = Design("accel", countermeasure="dual")
-    now = {"rtl_sha256": design.rtl_hash(), "firmware_sha256": design.firmware_hash()}
-    options = sources if any(settings.get(kind, found) != found for kind, found in now.items()) else ()
+    options = (
+        () if settings.get("firmware_sha256") in (None, Design("accel").firmware_hash()) else sources[2:]
+    )
     if name != "hash-sweep":
         request.getfixturevalue("same_compiler")
     before = Path(name, "injections.csv").read_bytes()

@@ -1,10 +1,21 @@
 """A design in Verilog or SystemVerilog, as a simulator or a synthesizer is given it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from slhlab.sim.cache import hash_files
+
+_TOKEN = re.compile(
+    r"""
+      // [^\n]* | /\* .*? \*/
+    | ( "(?: \\. | [^"\\] )*" | `define (?: \\\r?\n | [^\r\n] )* | \\\S+ | [`$]?[\w$]+  # where spaces count
+      | (?: <<<? | >>>? | [-+*/%&|^<>] )= | [=!]=[=?]? | <<<? | >>>? | && | \|\| | \*\* | \+\+ | -- | [-+:]:
+      | ~[&|^] | \^~ | -> | \S )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -29,3 +40,21 @@ class Hdl:
         """For the build cache: all that decides the circuit, and nothing of where its files lie."""
         hashes = [hash_files(path.parent, [path]) for path in (*self.files, *self.headers())]
         return self.top, hashes, dict(self.parameters), dict(self.generated)
+
+
+def code_tokens(path: Path, undefined: str) -> list[str]:
+    """A source without its comments, its white space, and what only the macro `undefined` switches on."""
+    kept: list[str] = []
+    depth = 0  # of conditions, within a block that is left out
+    for token in filter(None, _TOKEN.findall(path.read_text("latin-1"))):
+        if not depth:
+            kept.append(token)
+            if kept[-2:] == ["`ifdef", undefined]:
+                del kept[-2:]
+                depth = 1
+        elif depth == 1 and token in ("`else", "`elsif"):
+            kept.append(token)
+            depth = 0
+        else:
+            depth += (token in ("`ifdef", "`ifndef")) - (token == "`endif")
+    return kept

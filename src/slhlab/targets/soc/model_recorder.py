@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.errors import InputError, ToolError
-from slhlab.sim.cache import hash_files
+from slhlab.sim.hdl import code_tokens
 from slhlab.sim.model.build import VectorPath, build_model, choose_path
 from slhlab.targets.inputs import KeyLoad
 from slhlab.targets.soc import mailbox, regmap
@@ -25,8 +25,15 @@ from slhlab.targets.soc.recorder import Recorder
 Inputs = tuple[KeyLoad, bytes, bytes]
 """A key, a message and opt_rand."""
 
-CHECKED_RTL = "36d9f9c3e8cc6d07ee8b9188f1e02958367a7f63296c1f29c3f630ed1110ef2b"
+CHECKED_RTL = "a43f9bdca673189f9e220a8b9d616f11c9776defee20b97dc544ca5519958adc"
 """`circuit_hash` of the RTL that the model was checked against. See docs/guide/contributing.md."""
+
+# Earlier code for the same circuit: that of 0.1.0, which had constants where there are now enums.
+_REWORDED = {
+    "3be4d5eef126eee714f1f6743bf30a1db0555db603aa11846305956c3c926b41": (
+        "a43f9bdca673189f9e220a8b9d616f11c9776defee20b97dc544ca5519958adc"
+    ),
+}
 
 _RAM_BYTES = 1 << 18
 _TRACES_AT_ONCE = 64
@@ -34,14 +41,18 @@ _CYCLES_AT_ONCE = 1 << 16  # so that Ctrl-C is heard
 
 
 def circuit_hash(design: Design) -> str:
-    """A hash of the SoC's sources, and of those constants of the memory map that they use."""
+    """A hash of the SoC's code, less comments and assertions, and of the constants that it uses."""
     root = design.rtl_folder
-    files = [
-        path for folder in SOC_FOLDERS for kind in ("sv", "svh") for path in root.glob(f"{folder}/*.{kind}")
-    ]
-    used = {name.decode() for path in files for name in re.findall(rb"soc_map::(\w+)", path.read_bytes())}
+    code = {
+        path.relative_to(root).as_posix(): "\n".join(tokens)
+        for folder in SOC_FOLDERS
+        for path in sorted([*root.glob(f"{folder}/*.sv"), *root.glob(f"{folder}/*.svh")])
+        if (tokens := code_tokens(path, undefined="SLHLAB_ASSERT"))
+    }
+    used = set(re.findall(r"soc_map\n::\n(\w+)", "\n".join(code.values())))
     constants = sorted(item for item in regmap.read(root).items() if item[0] in used)
-    return hashlib.sha256(f"{hash_files(root, files)}{constants}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{code}{constants}".encode()).hexdigest()
+    return _REWORDED.get(digest, digest)
 
 
 def fits_the_model(design: Design) -> bool:
