@@ -78,8 +78,11 @@ def capture(
             remaining * trace_bytes,
             path,
         )
+        provenance, experiment = source.provenance(), source.experiment
+        ours = source.backend.simulated and provenance.get("target") == experiment.subject.name
+        doubts = experiment.subject.audit(experiment.setup, source.schedule.samples()) if ours else []
         guessable = source.experiment.schedule == "one-key" and not source.experiment.key
-        provenance = source.provenance() | ({"key_from": "seed"} if guessable else {})
+        provenance |= {"key_from": "seed"} if guessable else {}
         with StoreWriter(path, source.settings(), provenance) as store:
             done = store.n_traces
             if done > total:
@@ -104,5 +107,5 @@ def capture(
                     with suppress(OSError, SlhlabError):  # a full disk is reported by the traces
                         store.annotate(incidents=incidents)
         simulated = source.backend.simulated
-        warnings = [*incident_warnings(incidents), *[NOT_BLIND] * guessable]
+        warnings = [*incident_warnings(incidents), *map(str, doubts), *[NOT_BLIND] * guessable]
         return CaptureResult(path, total, device.n_samples, str(device.dtype), simulated, incidents, warnings)

@@ -66,15 +66,20 @@ class Schedule:
         load = experiment.subject.key_load(sk_seed, sk_prf, pk_seed, pk_root, masks, experiment.masks)
         return TraceInput(index, label, sk_seed, sk_prf, pk_seed, pk_root, message, opt_rand, load, noise_key)
 
-    def varied(self, index: int, secret: int, masks: int) -> TraceInput:
-        """Input `index`, but with the SK.seed and the masks of these numbers, whatever its class."""
+    def varied(self, index: int, secret: int | None, masks: int) -> TraceInput:
+        """Input `index`, but with the SK.seed and the masks of these numbers. None is the fixed key."""
         given, experiment = self[index], self.experiment
-        sk_seed = self._draw(b"other key %d" % secret, len(given.sk_seed))
+        n = len(given.sk_seed)
+        sk_seed = self.fixed_key or bytes(n) if secret is None else self._draw(b"other key %d" % secret, n)
         keys = (sk_seed, given.sk_prf, given.pk_seed, given.pk_root)
         load = experiment.subject.key_load(
             *keys, self._draw(b"masks %d" % masks, SPLIT_BYTES), experiment.masks
         )
         return given._replace(sk_seed=sk_seed, key_load=load)
+
+    def samples(self) -> list[TraceInput]:
+        """A few inputs with which to try a target. None has the fixed key, which a wrong one may have too."""
+        return [self.varied(index, index, index) for index in range(16)]
 
     def settings(self) -> dict[str, Any]:
         """What identifies these inputs in stored results. For one key, nothing that leads to its secrets."""

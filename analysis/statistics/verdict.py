@@ -106,9 +106,9 @@ class Assessment:
         """The finding, in a sentence or two."""
         where = f"{self.n_traces:,} traces of {len(self.t):,} samples, at order {self.order}"
         if self.n_over:
-            strongest = self.leaks[0]
+            peak = self.leaks[0].peak if self.leaks else self.argmax
             return (
-                f"|t| reaches {abs(strongest.t):,.2f} at sample {strongest.peak:,}, above the critical value "
+                f"|t| reaches {abs(self.t[peak]):,.2f} at sample {peak:,}, above the critical value "
                 f"{self.critical_value:,.2f}, in {where}. Samples above it: {self.n_over:,}."
             )
         return (

@@ -14,7 +14,8 @@ class Doubt:
     code: str
     seen: str
     remedy: str
-    undermines: Literal["pass", "leak", "both"] = "pass"
+    undermines: Literal["pass", "leak", "both", "specific"] = "pass"
+    """The answer that it puts in doubt. "specific" is a pass, but only of a specific test."""
     traces: tuple[int, ...] = ()
     """The first of those that it concerns."""
 

@@ -151,7 +151,7 @@ def test_commands_take_a_toml_file(cli, tmp_path, no_plots):
         ('target = "accel"\nfixed-key = 0x00', "fixed-key must be text"),
         ('target = "accel"\nfixed-key = "random"\nfixed_key = "random"', "given twice"),
         ('target = "accel"\nkey = "~nobody-here/sk.pem"', "No such file"),
-        pytest.param(f'target = "accel"\nnoise = {"9" * 400}', "noise is too large", id="400 digits"),
+        pytest.param(f'target = "accel"\nnoise = {"9" * 400}', "noise must be a number", id="400 digits"),
         pytest.param(f'target = "accel"\nseed = {"9" * 5000}', "not valid TOML", id="5000 digits"),
     ],
 )
@@ -200,13 +200,13 @@ def test_a_name_that_is_not_utf_8_is_printed(cli, tmp_path, no_plots):
 
 def test_a_signature_never_replaces_a_public_key(cli, tmp_path, key):
     outcome = cli("sign", "--key", tmp_path / "sk.pem", "--in", __file__, "--sig", tmp_path / "pk.pem")
-    outcome.assert_error(2, "would overwrite a key")
+    outcome.assert_error(2, "is not an earlier output")
 
 
 def test_a_missing_tool(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("SLHLAB_VERILATOR", raising=False)
-    cli("tvla", *ACCEL, "--out", tmp_path / "out").assert_error(3, "verilator is not installed")
+    cli("tvla", *ACCEL, "--out", tmp_path / "out").assert_error(3, "is not installed")
 
 
 def test_hung_firmware(cli, tmp_path):
@@ -224,7 +224,12 @@ def test_the_demo_links_four_reports_and_states_a_surprise(cli, tmp_path, monkey
         )
         monkeypatch.setitem(demonstration.RUNS, name, (smaller, *rest))
     runs = cli("demo", "--out", tmp_path, "--json").json["runs"]
-    assert [run["verdict"] for run in runs.values()] == ["inconclusive", "leak", "no-leak-detected", "leak"]
+    assert [run["verdict"] for run in runs.values()] == [
+        "no-leak-detected",
+        "leak",
+        "no-leak-detected",
+        "leak",
+    ]
     page = (tmp_path / "report.html").read_text()
     assert "Unexpected verdict: cpu<" in page
     for name in runs:

@@ -43,8 +43,9 @@ def test_a_test_of_higher_order_has_a_first_order_control(tmp_path, no_plots):
 
 
 def test_a_pass_is_doubted_if_masks_off_passes_too(tmp_path, no_plots):
-    result = tvla(Experiment("masked", traces=100, window="0:100"), tmp_path)
-    assert not result.controls["masks_off"].passed and "says little" in result.warnings[0]
+    result = tvla(Experiment("masked", traces=100, noise=1e6), tmp_path)
+    assert not result.controls["masks_off"].passed
+    assert (result.verdict, [doubt.code for doubt in result.doubts]) == ("inconclusive", ["masks-off"])
 
 
 def test_the_sweep_predicts_a_noisy_campaign(tmp_path, no_plots):
@@ -59,8 +60,8 @@ def test_shuffled_labels_trip_on_traces_that_are_not_independent(tmp_path, no_pl
     rng = np.random.default_rng(1)
     traces = np.repeat(rng.normal(size=(40, 50)), 50, axis=0) + rng.normal(0, 0.1, (2000, 50))
     result = on_arrays(tmp_path, traces, np.repeat(np.arange(40) % 2, 50))
-    assert result.verdict == "leak" and not result.controls["shuffled_labels"].passed
-    assert any("not independent" in warning for warning in result.warnings)
+    assert result.verdict == "inconclusive" and not result.controls["shuffled_labels"].passed
+    assert "shuffled-labels" in [doubt.code for doubt in result.doubts]
 
 
 def test_a_leak_in_one_half_alone_is_not_confirmed(tmp_path, no_plots):
@@ -135,9 +136,18 @@ def test_several_fixed_keys_report_the_worst(cli, tmp_path, no_plots):
 def test_the_warnings_of_every_fixed_key_are_reported(cli, tmp_path, no_plots):
     drowned = ("--target", "masked", "--traces", 40, "--noise", 1e6)
     result = cli("tvla", *drowned, "--fixed-keys", 2, "--out", tmp_path, "--json").json
-    own, other = result["warnings"]
-    assert "says little" in own and "says little" in other
+    (own,), (other,) = result["doubts"], result["warnings"]
+    assert result["verdict"] == "inconclusive" and own["code"] == "masks-off" and "masks off" in other
     assert other.startswith("key-") and not other.startswith(result["worst_key"])
+
+
+def test_one_key_that_could_have_shown_a_leak_is_enough_for_a_pass(cli, tmp_path, no_plots):
+    options = ("--target", "masked", "--traces", 400, "--fixed-keys", f"{'5' * 32},{'0' * 32}", "--json")
+    result = cli("tvla", *options, "--out", tmp_path).json
+    assert [key["verdict"] for key in result["fixed_keys"]] == ["inconclusive", "no-leak-detected"]
+    assert result["verdict"] == "no-leak-detected" and result["warnings"][0].startswith(
+        "key-0: with its masks"
+    )
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,13 @@ RECOVERED = '{"format_version": 1, "sk_seed": "00", "confirmed": true}'
 @pytest.mark.parametrize("earlier", [RECOVERED, '["verdict"]', "no JSON"])
 def test_another_commands_result_is_left_alone(cli, tmp_path, command, earlier):
     (tmp_path / "result.json").write_text(earlier)
-    cli(*command, "--out", tmp_path).assert_error(2, "another command")
+    cli(*command, "--out", tmp_path).assert_error(2, "choose another")
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["result.json"]
     assert (tmp_path / "result.json").read_text() == earlier
 
 
 def test_the_page_of_the_demo_is_left_alone(cli, tmp_path):
-    (tmp_path / "report.html").write_text("earlier")
+    (tmp_path / "report.html").write_text("Made by slhlab 0.1.0")
     cli(*TVLA, "--out", tmp_path).assert_error(2, "another command")
 
 

@@ -90,7 +90,7 @@ def test_clipping_hides_a_leak_and_is_reported(tmp_path):
         return tvla(experiment, tmp_path / str(top))
 
     clipped, whole = run(300), run(2000)
-    assert clipped.verdict == "no-leak-detected" and "ends of the ADC's range" in clipped.warnings[0]
+    assert clipped.verdict == "inconclusive" and "ends of the ADC's range" in clipped.doubts[0].seen
     leak = whole.assessment.leaks[0]
     assert not any("ADC" in warning for warning in whole.warnings)
     assert leak.details["cycle"] == leak.peak // 2 and leak.details["operation"]["keccak_round"] == 1
@@ -101,7 +101,7 @@ def test_alignment_brings_back_a_leak_that_jitter_hid(method, jitter, tmp_path):
     leakage = f"samples=8,low-pass=0.2,{jitter}"
     capture(Experiment("accel", traces=600, window="1500:1900", leakage=leakage), tmp_path / "raw")
     with open_traces(tmp_path / "raw") as raw:
-        assert tvla_on_set(raw, tmp_path / "before").verdict == "no-leak-detected"
+        assert tvla_on_set(raw, tmp_path / "before").verdict == "inconclusive"
         assert align(raw, tmp_path / "aligned", method, 300 if method == "static" else 70).n_at_limit < 5
         with pytest.raises(InputError, match="already exists"):
             align(raw, tmp_path / "aligned")

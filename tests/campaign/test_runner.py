@@ -134,7 +134,7 @@ def test_a_damaged_checkpoint_is_named(tmp_path, damage):
     else:
         flipped = good[:-900] + b"\xff" + good[-899:]
         path.write_bytes({"empty": b"", "cut": good[:-99], "flipped": flipped, "text": b"hello"}[damage])
-    with pytest.raises(InputError, match="is damaged"):
+    with pytest.raises(InputError, match="not an earlier output" if damage == "text" else "is damaged"):
         run(tmp_path, 300)
 
 

@@ -148,7 +148,7 @@ def test_classes_from_a_field_across_many_reads(cli, tmp_path, no_plots):
     expected = stats.ttest_ind(traces[fixed], traces[~fixed], equal_var=False).statistic
     np.testing.assert_allclose(np.load(tmp_path / "out" / "t.npy"), expected, rtol=0, atol=1e-9)
     cli("tvla", tmp_path / "set", "--label-field", "key", "--out", tmp_path / "set").assert_error(
-        2, "never changed"
+        2, "lies inside the source"
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from slhlab.campaign import SpecificTest, tvla
-from slhlab.capture import Experiment, Source
+from slhlab.capture import Experiment
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
@@ -15,8 +15,8 @@ def long(*values):
 
 
 def first_prf_call(experiment):
-    with Source(experiment).backend.open() as device:
-        return next(call for call in device.recorder.hash_calls() if call.function == "PRF")
+    calls = experiment.subject.inspector(experiment.setup).timeline.calls
+    return next(call for call in calls if call.function == "PRF")
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,10 @@ def test_masked_shows_no_leak(tmp_path, window, fixed_key, seed, traces):
     result = tvla(
         Experiment("masked", traces=traces, window=window, fixed_key=fixed_key, seed=seed), tmp_path
     )
-    assert (result.verdict, result.assessment.n_traces) == ("no-leak-detected", traces)
+    assert (result.assessment.n_over, result.assessment.n_traces) == (0, traces)
+    # A random fixed key toggles about as many bits as any other, so it may hide even an unmasked leak.
+    seen = result.controls["masks_off"].passed
+    assert result.verdict == ("no-leak-detected" if seen else "inconclusive") and (seen or fixed_key)
     assert result.assessment.max_abs_t > 1  # the traces do vary
 
 
@@ -92,8 +95,8 @@ def test_with_a_longer_pk_seed_the_keccak_unit_leaks_but_not_in_the_mean(tmp_pat
     """docs/results/comparison.md explains why. The report must not let masked take credit for that."""
     accel, masked = (Experiment(target, params, 3000, backend="model") for target in ("accel", "masked"))
     blind = tvla(accel, tmp_path / "mean")
-    assert blind.verdict == "no-leak-detected" and "use --specific" in " ".join(blind.warnings)
-    assert "says little about its masking" in " ".join(tvla(masked, tmp_path / "masked").warnings)
+    assert blind.verdict == "inconclusive" and "use --specific" in blind.doubts[0].remedy
+    assert [doubt.code for doubt in tvla(masked, tmp_path / "masked").doubts] == ["masks-off"]
 
     assert tvla(replace(accel, window="key-load"), tmp_path / "load").verdict == "leak"
     found, call = tvla(accel, tmp_path / "specific", test=SpecificTest()), first_prf_call(accel)
@@ -116,3 +119,18 @@ def test_masked_shows_no_leak_with_other_sets(tmp_path, params, window, traces):
 def test_with_a_short_pk_seed_a_pass_has_no_such_warning(tmp_path, no_plots):
     drowned = tvla(Experiment("accel", traces=100, noise=1e6), tmp_path)
     assert drowned.verdict == "no-leak-detected" and "--specific" not in " ".join(drowned.warnings)
+
+
+@pytest.mark.parametrize("params", ["sha2-256f-keccak-prf", long("sha2-192f-keccak-prf"), long("shake-256s")])
+def test_an_unmasked_unit_never_passes(tmp_path, params):
+    assert tvla(Experiment("accel", params, 500), tmp_path).verdict in ("leak", "inconclusive")
+
+
+@pytest.mark.parametrize("target", ["accel", "masked", "cpu"])
+def test_a_window_without_the_secret_is_no_pass(cli, tmp_path, target):
+    options = ("--target", target, "--window", "0:100", "--traces", 100, "--fail-on-leak", "--json")
+    outcome = cli("tvla", *options, "--out", tmp_path)
+    result = outcome.json
+    assert (outcome.status, result["verdict"]) == (1, "inconclusive")
+    assert [doubt["code"] for doubt in result["doubts"]] == ["no-secret"]
+    assert "% power" not in (tmp_path / "report.html").read_text()

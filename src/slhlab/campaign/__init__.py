@@ -12,6 +12,7 @@ from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.evaluate.leakage.several_keys import tvla_with_keys
 from slhlab.evaluate.leakage.specific import SpecificTest
 from slhlab.evaluate.recovery import RecoveryResult, recover
+from slhlab.evaluate.timing import TimingCheck
 from slhlab.runner.workers import Execution
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "FlipFlopTest",
     "RecoveryResult",
     "SpecificTest",
+    "TimingCheck",
     "TvlaResult",
     "align",
     "capture",

@@ -122,7 +122,11 @@ class Result:
         ]
 
     def report(self) -> Report:
-        described = {**self.settings, **self.provenance.to_dict()}
+        described = {
+            **self.settings,
+            **self.provenance.to_dict(),
+            "simulated": self.provenance.simulated or None,
+        }
         shown = {
             name.replace("_", " "): str(value) if name == "seed" else value  # to be typed again as it stands
             for name, value in described.items()

@@ -27,6 +27,10 @@ class SourceLine:
     def place(self) -> str | None:
         return f"{self.file}:{self.line}" if self.file else None
 
+    def to_dict(self, pc: int) -> dict[str, Any]:
+        place = {"function": self.function, "file": self.file, "line": self.line}
+        return place | {"inlined_in": list(self.callers), "pc": pc}
+
 
 class SourceLines:
     def __init__(self, elf_path: Path) -> None:

@@ -16,6 +16,7 @@ from slhlab.sim.registers import Register
 from slhlab.slhdsa import Params
 from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, KeyLoad, TraceInput
 from slhlab.targets.timeline import Timeline
+from slhlab.targets.timing import Stopwatch
 from slhlab.targets.window import Window
 
 MAX_SAMPLES = 1 << 28
@@ -156,6 +157,12 @@ class Target(ABC):
             return found
         raise Unavailable(f"{self.name} does not show its registers")
 
+    def stopwatch(self, setup: Setup) -> Stopwatch:
+        raise Unavailable(f"{self.name} does not show its timing")
+
+    def check_answers(self, setup: Setup, inputs: Sequence[TraceInput]) -> None:  # noqa: B027
+        """Raise ToolError if it computes wrongly, where its simulators do not see to that themselves."""
+
     def audit(self, setup: Setup, inputs: Sequence[TraceInput]) -> list[Doubt]:
-        """Try a few inputs before a verdict is given. A wrong answer raises ToolError."""
+        """Try a few inputs before traces are trusted to line up. A wrong answer raises ToolError."""
         return []

@@ -13,6 +13,7 @@ from slhlab.cli._traces import (
     DecimalOption,
     DtypeOption,
     LabelFieldOption,
+    LabelOrderOption,
     LabelsOption,
 )
 
@@ -33,6 +34,7 @@ def calibrate(
     firmware: FirmwareOption = None,
     labels: LabelsOption = None,
     label_field: LabelFieldOption = None,
+    label_order: LabelOrderOption = None,
     channel: ChannelOption = None,
     dtype: DtypeOption = None,
     decimal: DecimalOption = None,
@@ -59,10 +61,16 @@ def calibrate(
                 None, target=target, traces=traces, rtl=rtl, firmware=firmware, **described
             )
             result = calibration.calibrate_by_t(
-                measured, load_labels(measured, labels, label_field), experiment
+                measured, load_labels(measured, labels, label_field, order=label_order), experiment
             )
         else:
-            refuse("only with --target", **described, labels=labels, label_field=label_field)
+            refuse(
+                "only with --target",
+                **described,
+                labels=labels,
+                label_field=label_field,
+                label_order=label_order,
+            )
             result = calibration.calibrate(measured, traces, rtl, firmware)
     lines = [
         f"--noise {result.noise:.4g} (standard error {result.uncertainty:.2g}) "

@@ -15,6 +15,7 @@ from slhlab.cli._traces import (
     DecimalOption,
     DtypeOption,
     LabelFieldOption,
+    LabelOrderOption,
     LabelsOption,
 )
 
@@ -85,6 +86,7 @@ def tvla(
     waveform_trace: WaveformTraceOption = None,
     labels: LabelsOption = None,
     label_field: LabelFieldOption = None,
+    label_order: LabelOrderOption = None,
     align: Annotated[
         str | None, option("--align", "static|elastic", "Line a stored set's traces up as they are read.")
     ] = None,
@@ -118,8 +120,8 @@ def tvla(
         reason = f"only for an experiment; the set {file} is tested whole, as it is"
         refuse(reason, **options, waveform=waveform, waveform_trace=waveform_trace, fixed_keys=fixed_keys)
         with open_traces(file, channel=channel, dtype=dtype, decimal=decimal) as traces:
-            unlabelled = specific is not None and not (labels or label_field)
-            classes = None if unlabelled else load_labels(traces, labels, label_field)
+            unlabelled = specific is not None and not (labels or label_field or label_order)
+            classes = None if unlabelled else load_labels(traces, labels, label_field, order=label_order)
             result = campaign.tvla_on_set(
                 traces,
                 out,
@@ -137,6 +139,7 @@ def tvla(
         refuse(
             "only for a stored trace set, and none is named",
             **reading,
+            label_order=label_order,
             align=align,
             exclude_outliers=exclude_outliers or None,
         )

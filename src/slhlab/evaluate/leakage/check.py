@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -33,8 +33,6 @@ from slhlab.runner.checkpoint import Checkpoint, State
 from slhlab.runner.loop import run_campaign
 from slhlab.runner.workers import Execution
 from slhlab.traces import TraceSet
-
-_AUDITED = 16  # inputs
 
 
 class _Tally(Totals):
@@ -108,7 +106,7 @@ class LeakageCheck(Check):
             Checkpoint(out, "tvla", identity, "critical_value", ARRAYS, feed.inputs, resumes) as checkpoint,
             feed.open() as measurement,
         ):
-            tally, doubts = _Tally(method, measurement, feed), _audit(measurement)
+            tally, doubts = _Tally(method, measurement, feed), _audit(measurement, method)
             job, shards, execution, toolbox, ahead = feed.plan(
                 measurement, tally.makers, execution, checkpoint.done, out
             )
@@ -179,11 +177,14 @@ class LeakageCheck(Check):
         )
 
 
-def _audit(measurement: Measurement) -> list[Doubt]:
+def _audit(measurement: Measurement, method: Method) -> list[Doubt]:
     if not (measurement.of_target and (experiment := measurement.experiment)):
         return []
-    schedule = Schedule(experiment)
-    return experiment.subject.audit(experiment.setup, [schedule[index] for index in range(_AUDITED)])
+    found = experiment.subject.audit(experiment.setup, Schedule(experiment).samples())
+    return [
+        replace(each, undermines="pass") if method.needs_inputs and each.undermines == "specific" else each
+        for each in found
+    ]
 
 
 def tvla(

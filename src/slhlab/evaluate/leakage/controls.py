@@ -110,7 +110,13 @@ class Controls:
             self.doubts.append(Doubt("unknown-sources", seen, NAME_THEM))
         if masks_off and not any(doubt.code == "no-secret" for doubt in self.doubts):
             seen = f"with its masks off the target showed no leak either ({masks_off}), so they are untested"
-            self.doubts.append(Doubt("masks-off", seen, "use --specific all, or add --traces"))
+            self.doubts.append(Doubt("masks-off", seen, self._remedy))
+
+    @property
+    def _remedy(self) -> str:
+        """For a test that is blind to the unmasked secret. Toggles tell few fixed keys from random ones."""
+        chosen = set(self._measurement.settings.get("fixed_key", "0")) != {"0"}
+        return "use " + "the default fixed key or " * chosen + "--specific all, or add --traces"
 
     def _look_for_the_secret(self, experiment: Experiment, masks_off: Control | None) -> Doubt | None:
         """A simulator is exact: changing one input alone shows which samples depend on it."""
@@ -139,7 +145,7 @@ class Controls:
                 "the window holds work on the unmasked secret, yet this test does not see it even without "
                 "noise: too few traces, or random public inputs, hide it in both classes"
             )
-            return Doubt("blind-test", seen, "use --specific all, or add --traces")
+            return Doubt("blind-test", seen, self._remedy)
         return None
 
     def _source(self, experiment: Experiment, session: Session | None) -> Source:
@@ -154,14 +160,17 @@ class Controls:
         # A secret in one share leaks in the mean, which higher orders do not look at.
         method = self._method if self._found.order == 1 else Univariate()
         makers = {"t": method.maker(self._measurement)}
-        most = min(most, max(_ALWAYS_AFFORDABLE, self._found.n_traces // _SHARE_OF_THE_CAMPAIGN))
+        share = max(_ALWAYS_AFFORDABLE, self._found.n_traces // _SHARE_OF_THE_CAMPAIGN)
         job, totals = method.job(source, makers), Totals(makers)
         statistic: Statistic = totals.accumulators["t"]
         shards, toolbox = trace_shards(self._measurement.n_samples), session.toolbox if session else None
         label, execution = f"{name.replace('_', '-')} control, traces", self._execution
         done, found = 0, None
         while done < most and not (found and found.max_abs_t > _CLEAR * found.critical_value):
-            todo = range(done, done := min(most, max(_FIRST_LOOK, next_milestone(3 * done // 2))))
+            if done >= share and (self._found.n_over or (found and found.n_over)):
+                break  # only a pass that is still in doubt is worth more
+            limit = min(most, share) if done < share else most
+            todo = range(done, done := min(limit, max(_FIRST_LOOK, next_milestone(3 * done // 2))))
             run_shards(
                 job, totals.add, shards, todo, execution, label, toolbox=toolbox, ahead=execution.threads
             )
@@ -203,9 +212,8 @@ class Controls:
             return
         traces = session.source.acquire(session.device, range(8)).traces
         if share := float(np.mean((traces == 0) | (traces == (1 << bits) - 1))):
-            self.warnings.append(
-                f"{share:.2%} of the samples lie at the ends of the ADC's range, where leaks are cut off"
-            )
+            seen = f"{share:.2%} of the samples lie at the ends of the ADC's range, where leaks are cut off"
+            self.doubts.insert(0, Doubt("clipped", seen, "widen the range in --leakage"))
 
 
 def _scale(hidden: float | None) -> float:

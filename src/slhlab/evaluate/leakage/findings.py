@@ -4,10 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-
-from slhlab.analysis.statistics.thresholds import critical_value
-from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK, Scores
+from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK, Scores, judge
 from slhlab.capture.device import incident_warnings
 from slhlab.report.page import Section, Text
 from slhlab.report.result import Finding
@@ -25,8 +22,8 @@ class Control:
 
     @classmethod
     def of(cls, scores: Scores, alpha: float, expected: str) -> "Control":
-        critical = critical_value(scores.n_tests, scores.counts, alpha, scores.order)
-        return cls(expected, scores.n_traces, float(np.abs(scores.t).max()), critical)
+        found = judge(scores, alpha)
+        return cls(expected, found.n_traces, found.max_abs_t, found.critical_value)
 
     @property
     def verdict(self) -> str:

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab import slhdsa
 from slhlab.slhdsa import Family, Params, reference
-from slhlab.slhdsa.hashes import Address, AddressType, Hashes
+from slhlab.slhdsa.hashes import Address, AddressType
 from slhlab.targets.inputs import TraceInput
+from slhlab.targets.signing import Signing
 from slhlab.targets.timeline import HashCall
 
 SECRET = ("prf-output", "chain-value", "theta-output")
@@ -102,72 +101,34 @@ def _place(call: HashCall) -> tuple[Chain, int] | None:
     return Chain(layer, keypair, height), position + 1 if call.function == "F" else 0
 
 
-class _Signing:
-    """What one input leads to."""
-
-    def __init__(self, params: Params, given: TraceInput) -> None:
-        self._params, self._given, self._fn = params, given, Hashes(params, given.pk_seed)
-        randomizer = self._fn.prf_msg(given.sk_prf, given.opt_rand, given.message)
-        digest = self._fn.h_msg(randomizer, given.pk_root, given.message)
-        self._md, self._tree, self._leaf = reference.split_digest(params, digest)
-        self._signed: list[bytes] = []  # the value that each layer signs
-
+class _Signing(Signing):
     def block(self, chain: Chain) -> bytes:
         """The PRF's input."""
-        return self._given.pk_seed + self._prf_address(chain).to_bytes() + self._given.sk_seed
+        return self.given.pk_seed + self._prf_address(chain).to_bytes() + self.given.sk_seed
 
     def outputs(self, chain: Chain) -> bytes:
         address = self._prf_address(chain)
-        values = [self._fn.prf(address, self._given.sk_seed)]
+        values = [self.fn.prf(address, self.given.sk_seed)]
         if chain.layer is None:
-            return values[0] + self._fn.f(address._replace(type=AddressType.FORS_TREE), values[0])
+            return values[0] + self.fn.f(address._replace(type=AddressType.FORS_TREE), values[0])
         address = address._replace(type=AddressType.WOTS_HASH)
         for step in range(chain.last_step):
-            values.append(self._fn.f(address.at(chain.number, step), values[-1]))
+            values.append(self.fn.f(address.at(chain.number, step), values[-1]))
         return b"".join(values)
 
     def first_public(self, chain: Chain) -> int:
         """The first step that the signature gives away, or that follows from one which it does."""
         if chain.layer is None:
-            return int(chain.number not in self._revealed_leaves)
-        if chain.keypair != self._position(chain.layer)[1]:
+            return int(chain.number not in self.revealed_leaves)
+        if chain.keypair != self.position(chain.layer)[1]:
             return chain.last_step
-        return reference.wots_digits(self._signed_by(chain.layer))[chain.number]
+        return reference.wots_digits(self.signed_by(chain.layer))[chain.number]
 
     def _prf_address(self, chain: Chain) -> Address:
         if chain.layer is None:
-            return Address(0, self._tree, AddressType.FORS_PRF, self._leaf, 0, chain.number)
-        tree, _ = self._position(chain.layer)
+            return self.fors._replace(type=AddressType.FORS_PRF).at(0, chain.number)
+        tree, _ = self.position(chain.layer)
         return Address(chain.layer, tree, AddressType.WOTS_PRF, chain.keypair, chain.number)
-
-    def _position(self, layer: int) -> tuple[int, int]:
-        """The tree and the leaf that sign in a layer."""
-        hp = self._params.hp
-        return divmod((self._tree << hp | self._leaf) >> hp * layer, 1 << hp)
-
-    @cached_property
-    def _revealed_leaves(self) -> list[int]:
-        return reference.fors_indices(self._params, self._md)
-
-    @cached_property
-    def _signature(self) -> bytes:
-        given = self._given
-        key = slhdsa.SecretKey(self._params, given.sk_seed, given.sk_prf, given.pk_seed, given.pk_root)
-        return slhdsa.sign_internal(key, given.message, given.opt_rand)
-
-    def _signed_by(self, layer: int) -> bytes:
-        p, signed = self._params, self._signed
-        fors_end, xmss_bytes = (1 + p.k * (1 + p.a)) * p.n, (p.len + p.hp) * p.n
-        if not signed:
-            address = Address(0, self._tree, AddressType.FORS_TREE, self._leaf)
-            signed.append(
-                reference.fors_pk_from_sig(self._fn, self._signature[p.n : fors_end], self._md, address)
-            )
-        for below in range(len(signed) - 1, layer):
-            part = self._signature[fors_end + below * xmss_bytes :][:xmss_bytes]
-            tree, leaf = self._position(below)
-            signed.append(reference.xmss_pk_from_sig(self._fn, leaf, part, signed[-1], Address(below, tree)))
-        return signed[layer]
 
 
 class Values:

@@ -18,6 +18,8 @@ from slhlab.runner.checkpoint import Checkpoint
 from slhlab.runner.workers import Execution
 
 _MOST_KEYS = 1000
+_RANKS = (PASSES, INCONCLUSIVE, LEAKS)
+_OF_THE_KEY = {"masks-off", "blind-test"}
 
 
 class _Key(NamedTuple):
@@ -85,21 +87,22 @@ def tvla_with_keys(
     settings = Source(method.prepare(runs[0])).settings() | method.settings()
     with Checkpoint(folder, "tvla with several keys", settings, "fixed_keys", ARRAYS) as checkpoint:
         checkpoint.save(0, {})
-        table, remarks, worst, rank = [], {}, None, (-1, 0.0)
+        table, remarks, worst, rank = [], {}, None, (-2, 0.0)
         for name, result in suite.run(folder, execution or Execution()):
             run = result.find(TvlaResult)
             peak, critical = run.assessment.max_abs_t, run.assessment.critical_value
             table.append(
                 _Key(name, run.settings["fixed_key"], result.verdict, peak, critical, run.traces_to_detection)
             )
-            remarks[name] = run.warnings
-            if (own := ((PASSES, INCONCLUSIVE, LEAKS).index(result.verdict), peak / critical)) > rank:
+            remarks[name] = [*map(str, run.doubts), *run.warnings]
+            # That some keys hide a leak is the reason for having several, so one that cannot is enough.
+            hides = bool(run.doubts) and {doubt.code for doubt in run.doubts} <= _OF_THE_KEY
+            if (own := (-1 if hides else _RANKS.index(result.verdict), peak / critical)) > rank:
                 worst, rank = run, own
         assert worst
         summary = FixedKeys(table, worst.out.name)
-        others = [
-            f"{name}: {text}" for name in remarks for text in remarks[name] if text not in worst.warnings
-        ]
+        said = remarks[worst.out.name]
+        others = [f"{name}: {text}" for name in remarks for text in remarks[name] if text not in said]
         worst = replace(
             worst,
             out=folder,

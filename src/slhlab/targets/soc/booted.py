@@ -1,14 +1,22 @@
 """A simulated SoC that has booted its firmware and takes mailbox commands."""
 
+import numpy as np
+
 from slhlab.errors import ToolError
 from slhlab.slhdsa import Params
 from slhlab.slhdsa.sizes import signing_hash_calls
+from slhlab.targets.soc import mailbox
 from slhlab.targets.soc._native import Stop
 from slhlab.targets.soc.design import Design, build_firmware
 from slhlab.targets.soc.machine import Probes, Soc
 from slhlab.targets.soc.program import Program
 
 BOOT_CYCLES = 5_000
+NO_PROBES = (
+    "the firmware is at work, but announces no PRF call through slh_probe.h: use --window A:B, "
+    "or give the code as a [firmware] target file, which needs no probes"
+)
+_LOOK_CYCLES, _TIGHT_LOOP = 100_000, 64  # any hash function has more instructions than this
 
 
 class BootedSoc(Soc):
@@ -17,12 +25,16 @@ class BootedSoc(Soc):
         super().__init__(design, waveform)
         # Several times the longest gap between two hash calls, which is a full piece of message.
         self.patience = 1_000_000 if self.design.keccak_shares else 15_000_000
+        self.busy, self._announces = False, True
         self.load(self.firmware)
         self.step(BOOT_CYCLES, until_done=False)
 
     def fewest_cycles(self, params: Params) -> int:
         """A lower bound for one signature."""
         return signing_hash_calls(params) * (24 if self.design.keccak_shares else 5_000)
+
+    def fewest_fors_cycles(self, params: Params) -> int:
+        return self.fewest_cycles(params) * (params.k << params.a) // signing_hash_calls(params)
 
     def cycle_budget(self, params: Params) -> int:
         """Several times what any command takes. Only firmware that keeps hashing for ever gets this far."""
@@ -38,14 +50,37 @@ class BootedSoc(Soc):
         until_prf: bool = False,
     ) -> tuple[Stop, int]:
         """Like `run`, but firmware that crashes or hangs raises ToolError."""
+        patience = self.patience * self._announces
         stop, cycles = self.run(
-            limit, probes, start=start, until_done=until_done, until_prf=until_prf, patience=self.patience
+            limit, probes, start=start, until_done=until_done, until_prf=until_prf, patience=patience
         )
+        if stop is Stop.HUNG and self._is_at_work():
+            if until_prf:
+                raise ToolError(NO_PROBES)
+            self._announces = False
+            stop, more = self.run(limit - cycles, probes, until_done=until_done)
+            cycles += more
+        self.busy = stop is not Stop.DONE
         if stop is Stop.HALTED:
             raise ToolError(f"the {self.design.target} firmware crashed: {self.halt_cause()}")
         if stop is Stop.HUNG:
             raise self.hung(f"no hash call and no answer in {self.patience:,} cycles")
         return stop, cycles
+
+    def command(self, request: mailbox.Request) -> int:
+        """Carry out a short request, such as loading a key, and return its cycles."""
+        mailbox.post(self, request)
+        stop, cycles = self.step(self.patience, start=True)
+        if stop is not Stop.DONE:
+            raise self.hung(f"no answer in {cycles:,} cycles")
+        mailbox.status(self)
+        return cycles
+
+    def _is_at_work(self) -> bool:
+        here, pc = self.save(), np.zeros(_LOOK_CYCLES, np.uint32)
+        self.run(_LOOK_CYCLES, Probes(pc=pc))
+        self.restore(here)
+        return len(np.unique(pc)) > _TIGHT_LOOP
 
     def hung(self, sign: str) -> ToolError:
         return ToolError(f"the {self.design.target} firmware hung at pc {self.pc:#x}: {sign}")

@@ -11,10 +11,10 @@ from slhlab._progress import progress
 from slhlab.errors import InputError, ToolError
 from slhlab.sim.registers import Register
 from slhlab.slhdsa import Params, get_params
-from slhlab.targets.inputs import KeyLoad
+from slhlab.targets.inputs import KeyLoad, TraceInput
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc._native import EVENT, Stop
-from slhlab.targets.soc.booted import BootedSoc
+from slhlab.targets.soc.booted import NO_PROBES, BootedSoc
 from slhlab.targets.soc.calls import hash_calls
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.machine import Probes
@@ -126,6 +126,22 @@ class Recorder:
             yield values
 
     @property
+    def cycles(self) -> int:
+        """From the key load to the window's end."""
+        return self._key_load_cycles + self._sign_cycles
+
+    def span(self, given: TraceInput) -> range:
+        """One input's window, in cycles from the sign command, even where timing varies."""
+        soc, window = self._soc, self.window
+        if window.name != "first-prf":
+            whole = window.name in ("sign", "all")
+            return range(window.start, soc.cycle_budget(self.params) if whole else window.stop or 0)
+        soc.restore(self._booted)
+        soc.command(mailbox.load_key(self.params, given.key_load))
+        mailbox.post(soc, mailbox.sign(self.params, given.message, given.opt_rand))
+        return range(soc.step(soc.cycle_budget(self.params), start=True, until_prf=True)[1])
+
+    @property
     def key_load_samples(self) -> int:
         """How many of the window's samples belong to the key load."""
         return self._samples_key_load * self._key_load_cycles
@@ -135,10 +151,10 @@ class Recorder:
         """The ELF file that the core runs."""
         return self._soc.firmware.path
 
-    def program_counters(self) -> NDArray[np.uint32]:
+    def program_counters(self, inputs: tuple[KeyLoad, bytes, bytes] | None = None) -> NDArray[np.uint32]:
         """The instruction in the execute stage at each sample."""
         pc = np.empty(self.n_samples, np.uint32)
-        self._trace(self._soc, *self._plain_input(), Probes(pc=pc))
+        self._trace(self._soc, *(inputs or self._plain_input()), Probes(pc=pc))
         return pc
 
     def hash_calls(self, inputs: tuple[KeyLoad, bytes, bytes] | None = None) -> list[HashCall]:
@@ -165,11 +181,7 @@ class Recorder:
         """Run the window once. Returns the cycles of the key load, and of signing up to the window's end."""
         soc, window = self._soc, self.window
         key, message, opt_rand = self._plain_input()
-        mailbox.post(soc, mailbox.load_key(self.params, key))
-        stop, key_load = soc.step(soc.patience, start=True)
-        if stop is not Stop.DONE:
-            raise soc.hung(f"no answer in {key_load:,} cycles")
-        mailbox.status(soc)
+        key_load = soc.command(mailbox.load_key(self.params, key))
         if window.name == "key-load":
             return key_load, 0
 
@@ -194,7 +206,7 @@ class Recorder:
         if stop is Stop.DONE:
             mailbox.status(soc)
             if window.name == "first-prf":
-                raise ToolError("the firmware signed without announcing a PRF call")
+                raise ToolError(NO_PROBES)
             if window.stop and total < window.stop:
                 raise InputError(f"the window {window} reaches past the signature's {total:,} cycles")
         elif stop is Stop.LIMIT and not window.stop:
@@ -240,5 +252,6 @@ class Recorder:
         if ended != (stop, cycles):
             raise ToolError(
                 f"the {self.design.target} target's timing depends on its input, so traces do not align: "
-                f"a step that took {cycles:,} cycles now took {ended[1] if ended[1] < cycles else 'more'}"
+                f"a step that took {cycles:,} cycles now took {ended[1] if ended[1] < cycles else 'more'}. "
+                "`slhlab timing` names the branch"
             )

@@ -1,13 +1,21 @@
 """The three built-in targets: one SoC, with no Keccak unit, a plain one or a masked one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from slhlab.doubts import Doubt
 from slhlab.sim.tools import CXX, RISCV_GCC, VERILATOR
-from slhlab.targets.inputs import KeyLoad
+from slhlab.targets.inputs import KeyLoad, TraceInput
+from slhlab.targets.soc.audit import check_answers, check_schedule
+from slhlab.targets.soc.booted import BootedSoc
 from slhlab.targets.soc.design import TARGETS, Design
+from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.simulators import MOST_LANES, ModelSimulator, RtlSimulator, why_not_the_model
+from slhlab.targets.soc.stopwatch import SocStopwatch
 from slhlab.targets.target import Setup, Simulator, Target
+from slhlab.targets.timing import Stopwatch
 
 
 @dataclass(frozen=True)
@@ -46,3 +54,22 @@ class SocTarget(Target):
     def simulator(self, setup: Setup, engine: str) -> Simulator:
         reference = RtlSimulator(self.design, setup)
         return ModelSimulator(reference.recorder, setup) if engine == "model" else reference
+
+    def stopwatch(self, setup: Setup) -> Stopwatch:
+        recorder = Recorder(self.design, setup.params, setup.window, setup.message_bytes)
+        return SocStopwatch(partial(BootedSoc, self.design), setup.params, recorder.span, recorder.cycles)
+
+    def check_answers(self, setup: Setup, inputs: Sequence[TraceInput]) -> None:
+        if self._is_changed:
+            check_answers(BootedSoc(self.design), setup.params, inputs)
+
+    def audit(self, setup: Setup, inputs: Sequence[TraceInput]) -> list[Doubt]:
+        if not self._is_changed:
+            return []
+        self.check_answers(setup, inputs)
+        return check_schedule(Recorder(self.design, setup.params, setup.window, setup.message_bytes), inputs)
+
+    @property
+    def _is_changed(self) -> bool:
+        """Our own tests vouch for the shipped sources."""
+        return self.design.hashes() != Design(self.name).hashes()

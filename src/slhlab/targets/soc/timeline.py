@@ -41,9 +41,7 @@ class SocTimeline(Timeline):
         delay = _WRITTEN_BY_THE_CORE.get(writing.group) if writing else 0
         if delay is None or cycle < delay:
             return None
-        source, pc = self.source_at(cycle - delay), int(self.program_counters[cycle - delay])
-        place = {"function": source.function, "file": source.file, "line": source.line}
-        return place | {"inlined_in": list(source.callers), "pc": pc}
+        return self.source_at(cycle - delay).to_dict(int(self.program_counters[cycle - delay]))
 
     def keccak_rounds(self, cycles: Sequence[int]) -> dict[int, int]:
         names = [f"u_keccak.{name}" for name in ("running_q", "round_q")]

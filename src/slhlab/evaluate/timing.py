@@ -1,0 +1,229 @@
+"""The timing check: pairs of runs that differ in one input alone must take the same course."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slhlab._progress import note
+from slhlab.capture import Experiment, Schedule
+from slhlab.doubts import Doubt
+from slhlab.evaluate.check import Check
+from slhlab.report.page import Section, Table, Text
+from slhlab.report.result import Finding, Result, leak_verdict
+from slhlab.runner.budget import duration
+from slhlab.runner.checkpoint import Checkpoint, State
+from slhlab.runner.loop import even_shards, run_campaign
+from slhlab.runner.workers import Advance, Execution, Toolbox
+from slhlab.targets.provenance import Provenance
+from slhlab.targets.timing import MASKS, PUBLIC, Comparison, Pair, Stopwatch
+
+_CONTROLLED = 16  # the first traces also vary the public inputs, and the masks
+_USUAL_CYCLES, _USUAL_TRACES = 10_000_000, (4, 1000)
+_SHOWN = 5
+_METHOD = (
+    "Each trace is run against twins that differ from it in one input alone, and they are compared cycle by "
+    "cycle up to the end of the window. What a signature publishes, R and the WOTS+ digits, is made the same "
+    "in both. This is simulated: no cache, bus or clock of a real chip was measured, and an address that "
+    "follows a secret but costs the same time is not seen."
+)
+
+
+@dataclass(frozen=True)
+class _Job:
+    experiment: Experiment
+
+    @contextmanager
+    def open(self) -> Iterator[Stopwatch]:
+        yield self.experiment.subject.stopwatch(self.experiment.setup)
+
+    def run(
+        self, stopwatch: Stopwatch, indices: range, advance: Advance
+    ) -> list[tuple[int, str, Comparison]]:
+        schedule, pairs = Schedule(self.experiment), []
+        for i in indices:
+            given = schedule.varied(i, 2 * i, 2 * i)
+            # A branch on a rare value, such as zero, shows against the fixed key.
+            fixed = i % 4 == 3 and schedule.varied(i, None, 2 * i)
+            own = stopwatch.secret_pairs(given, fixed or schedule.varied(i, 2 * i + 1, 2 * i))
+            if i < _CONTROLLED:
+                own.append(Pair(PUBLIC, given, schedule.varied(i + _CONTROLLED, 2 * i, 2 * i)))
+                if self.experiment.subject.masked and self.experiment.masks:
+                    own.append(Pair(MASKS, given, schedule.varied(i, 2 * i, 2 * i + 1)))
+            pairs += [(i, pair) for pair in own]
+        compared = stopwatch.compare([pair for _, pair in pairs])
+        advance(len(indices))
+        return [(i, pair.varied, found) for (i, pair), found in zip(pairs, compared, strict=True)]
+
+
+@dataclass
+class Branch:
+    """A place where runs parted, the first trace and cycle at which they did, and in how many pairs."""
+
+    place: Mapping[str, Mapping[str, Any]]
+    phase: str
+    cycle: int
+    trace: int
+    follows: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def secrets(self) -> list[str]:
+        return [name for name in self.follows if name not in (PUBLIC, MASKS)]
+
+    def __str__(self) -> str:
+        where = next(iter(self.place.values()))
+        function = f"{where['function']}, " if where.get("function") else ""
+        return f"{function}{where.get('file')}:{where.get('line')}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "place"} | dict(self.place)
+
+
+class Timing(Finding):
+    """The tally of a timing check, and then its finding."""
+
+    def __init__(self) -> None:
+        self.branches: dict[str, Branch] = {}
+        self.n_traces, self.reached = 0, False
+
+    def add(self, indices: range, part: list[tuple[int, str, Comparison]]) -> None:
+        self.n_traces, tested = indices.stop, part[0][1]
+        for trace, varied, (partings, reached) in part:
+            self.reached |= reached and varied == tested
+            for phase, cycle, place in partings:
+                branch = self.branches.setdefault(json.dumps(place), Branch(place, phase, cycle, trace))
+                branch.follows[varied] = branch.follows.get(varied, 0) + 1
+
+    def state(self) -> State:
+        branches = [asdict(branch) for branch in self.branches.values()]
+        return {"timing": np.array(json.dumps([self.n_traces, self.reached, branches]))}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        self.n_traces, self.reached, branches = json.loads(str(state["timing"]))
+        self.branches = {json.dumps(each["place"]): Branch(**each) for each in branches}
+
+    @property
+    def leaks(self) -> list[Branch]:
+        return [each for each in self.branches.values() if each.secrets and MASKS not in each.follows]
+
+    @property
+    def others(self) -> list[Branch]:
+        return [each for each in self.branches.values() if not each.secrets or MASKS in each.follows]
+
+    def doubts(self, window: str) -> list[Doubt]:
+        found = [
+            Doubt(
+                "follows-a-share",
+                f"{each} follows the masks as well as {each.secrets[0]}, so it may see one share or several",
+                "remove that branch, since the code after it was not compared",
+            )
+            for each in self.others
+            if each.secrets
+        ]
+        if not (self.reached or found or self.leaks):
+            seen = f"nothing in the window {window} changes when the secret does"
+            found.append(Doubt("no-secret", seen, "choose a --window that holds work on it"))
+        return found
+
+    def summary(self, doubted: bool) -> str:
+        if count := len(self.leaks):
+            return (
+                f"Timing follows a secret at {count} place{'s' * (count > 1)}, in {self.n_traces:,} traces."
+            )
+        share = 1 - 0.05 ** (1 / (self.n_traces - self.n_traces // 4))  # the rest had the fixed key
+        power = f"The run had 95% power to find a branch that parts {share:.2%} of all pairs of keys."
+        ending = "That is no verdict, for the reasons below." if doubted else power
+        return f"No timing was shown to follow a secret, in {self.n_traces:,} traces. {ending}"
+
+    def as_keys(self) -> dict[str, Any]:
+        return {
+            "n_traces": self.n_traces,
+            "leaks": [each.to_dict() for each in self.leaks],
+            "other_branches": [each.to_dict() for each in self.others],
+        }
+
+    def as_lines(self) -> list[str]:
+        return [
+            *(f"  {each} follows {' and '.join(each.secrets)}" for each in self.leaks[:_SHOWN]),
+            *(
+                f"  no leak: {each} follows {' and '.join(each.follows)}"
+                for each in self.others[:_SHOWN]
+                if not each.secrets
+            ),
+        ]
+
+    def as_sections(self) -> list[Section]:
+        def table(branches: list[Branch], caption: str) -> Table:
+            rows = [
+                [
+                    str(each),
+                    ", ".join(f"{name} ({n:,})" for name, n in each.follows.items()),
+                    each.phase,
+                    each.cycle,
+                    each.trace,
+                ]
+                for each in branches
+            ]
+            return Table(["Place", "Follows (pairs)", "Phase", "Cycle", "First trace"], rows, caption)
+
+        first = (
+            "A pair is followed to where it first parts, so mend these and run again: more may lie behind."
+        )
+        return [
+            *([Section("Leaks", [table(self.leaks, first)])] if self.leaks else []),
+            *([Section("Other timing that varies", [table(self.others, "")])] if self.others else []),
+            Section("Method", [Text(_METHOD)]),
+        ]
+
+
+@dataclass(frozen=True)
+class TimingCheck(Check):
+    """With `sized`, the number of traces follows from the length of a run, and not from the experiment."""
+
+    experiment: Experiment
+    sized: bool = False
+
+    def run(self, out: Path, execution: Execution) -> Result:
+        experiment, schedule, timing = self.experiment, Schedule(self.experiment), Timing()
+        job, target = _Job(experiment), experiment.subject
+        settings = {
+            key: value for key, value in schedule.settings().items() if key not in ("schedule", "noise")
+        }
+        with (
+            Checkpoint(out, "timing", settings | target.identity(), "other_branches") as checkpoint,
+            closing(Toolbox(job.open)) as toolbox,
+        ):
+            with toolbox.borrow() as stopwatch:
+                target.check_answers(experiment.setup, schedule.samples())
+                cycles, step = stopwatch.cycles, stopwatch.pairs_at_once
+                usual = int(np.clip(_USUAL_CYCLES // cycles, *_USUAL_TRACES))
+                total = max(usual, checkpoint.done) if self.sized else experiment.traces
+                began = time.perf_counter()
+                job.run(stopwatch, range(_CONTROLLED, _CONTROLLED + step), lambda _: None)
+                seconds = (time.perf_counter() - began) * (total - checkpoint.done) / step / execution.threads
+                note(f"{total:,} traces of {cycles:,} cycles, and their twins: about {duration(seconds)}")
+            run_campaign(
+                job, timing, even_shards(step), total, checkpoint, execution, "traces", toolbox=toolbox
+            )
+            doubts, leaks = timing.doubts(experiment.window), bool(timing.leaks)
+            result = Result(
+                f"Timing of {experiment.label}, {experiment.window}",
+                leak_verdict(leaks, doubts),
+                timing.summary(bool(doubts)),
+                Provenance.read(
+                    {"simulated": True, "target": target.name, **target.identity(), **target.tools()}
+                ),
+                settings,
+                [timing],
+                {"Traces": total, "Cycles": cycles, "Leaks": len(timing.leaks)},
+                [] if leaks else doubts,
+                list(map(str, doubts)) if leaks else [],
+            )
+            result.write(out)
+        return result
