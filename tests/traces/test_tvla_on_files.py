@@ -53,3 +53,13 @@ def test_info_and_convert_take_the_order_of_labels_and_name_their_source(cli, tm
         "order of column 1" in cli("convert", *given, tmp_path / "b.npy", "--label-order", "1").json["labels"]
     )
     assert np.load(tmp_path / "b.labels.npy").tolist() == [1, 1, 0, 0]
+
+
+def test_tvla_takes_the_order_of_labels_that_its_error_asks_for(cli, tmp_path):
+    np.save(tmp_path / "a.npy", [[0.0], [1.0], [10.0], [12.0]])
+    (tmp_path / "l.csv").write_text(",label\n3,0\n2,0\n1,1\n0,1\n")
+    given = ["tvla", tmp_path / "a.npy", "--labels", tmp_path / "l.csv", "--json", "--out"]
+    cli(*given, tmp_path / "asked").assert_error(2, "--label-order")
+    for order, column, sign in (("rows", None, -1), ("1", "1", 1)):
+        assert cli(*given, tmp_path / order, "--label-order", order).json["labels"]["order"] == column
+        assert np.sign(np.load(tmp_path / order / "t.npy")[0]) == sign
