@@ -12,6 +12,7 @@ from slhlab.capture import Source
 from slhlab.evaluate import faults as fault_check
 from slhlab.evaluate import recovery
 from slhlab.evaluate.leakage import carriers
+from slhlab.faults.sweep import run as sweeps
 
 MOST_TRACES = 100
 MOST_INJECTIONS = 16
@@ -51,9 +52,10 @@ def capped(monkeypatch):
         )
 
     monkeypatch.setattr(Source, "__init__", small_source)
-    for module in (faults, fault_check):
+    for module in (faults, fault_check, sweeps):
         monkeypatch.setattr(module, "sweep", small_sweep)
-    monkeypatch.setattr(campaign, "recover", short_recovery)
+    for module in (campaign, recovery):
+        monkeypatch.setattr(module, "recover", short_recovery)
     # The traces that a campaign takes for itself: to profile a target, and to find a leak's registers.
     monkeypatch.setattr(recovery.profile, "_CLEAN_TRACES", MOST_TRACES)
     monkeypatch.setattr(carriers, "_ALWAYS_AFFORDABLE", 64)
