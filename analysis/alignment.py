@@ -13,7 +13,6 @@ _SEGMENT = 8  # samples; an elastic shift changes by at most one from a segment 
 _STIFFNESS = 0.5  # the price of such a change, as a share of a segment's usual mismatch
 _USUAL_REACH = 100  # samples
 _SURVEYED = 1 << 14  # samples of a trace
-_TAPS = np.arange(-3, 5)  # the samples around a place between 0 and 1 that give its value
 
 
 class Jitter(NamedTuple):
@@ -96,13 +95,13 @@ def far_shifts(traces: NDArray[np.float64]) -> NDArray[np.intp]:
     for row in range(n):
         late, early = max(shifts[row], 0), max(-shifts[row], 0)
         own, theirs = traces[row, late : length - early], seed[early : length - late]
-        after, steps = _likeness(own, theirs), _likeness(np.diff(own), np.diff(theirs))
+        after, steps = likeness(own, theirs), likeness(np.diff(own), np.diff(theirs))
         # Slow noise matches itself somewhere by chance, but its steps from sample to sample do not.
         alike = after > 0.5 and (steps * len(own) ** 0.5 > 4 or after > 0.9)
         unlike += not alike
         if unlike > n / 6:  # then there is no common pattern, and the matches so far were chance
             return np.zeros(n, np.intp)
-        if not alike or 1 - after > (1 - _likeness(traces[row], seed)) / 2:
+        if not alike or 1 - after > (1 - likeness(traces[row], seed)) / 2:
             shifts[row] = 0
     values, counts = np.unique(shifts, return_counts=True)
     return np.asarray(shifts - values[counts.argmax()], np.intp)
@@ -129,7 +128,7 @@ def small_jitter(traces: NDArray[np.float64]) -> Jitter | None:
         return None
     errors -= np.outer(_along(errors, pattern), pattern)
     rising, falling = (_along(errors, side) for side in (np.maximum(slope, 0), np.minimum(slope, 0)))
-    if np.arctanh(_likeness(rising, falling) * 0.9999) * (len(traces) - 3) ** 0.5 < 5:
+    if np.arctanh(likeness(rising, falling) * 0.9999) * (len(traces) - 3) ** 0.5 < 5:
         return None
     variance, steepness = float(np.mean(rising * falling)), slope**2
     # Sharp edges are no straight lines over a delay, so each sample may follow it as a broken one.
@@ -140,21 +139,29 @@ def small_jitter(traces: NDArray[np.float64]) -> Jitter | None:
     return Jitter(variance**0.5, min(ratio, 1e6))
 
 
-def finely_shifted(traces: NDArray[Any], reference: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Move aligned traces by the fraction of a sample that is left, by Lagrange's interpolation."""
-    padded = np.pad(traces.astype(np.float64), ((0, 0), (4, 4)), mode="edge")
-    length, slope = traces.shape[1], np.gradient(reference)
-    moved, delays = padded[:, 4:-4], np.zeros(len(traces))
-    for _ in range(3):
-        delays = np.clip(delays - _along(moved - reference, slope - slope.mean()), -1, 0.999)
-        whole = np.floor(delays).astype(np.intp)
-        near = np.where(whole[:, None] < 0, padded[:, :-1], padded[:, 1:])
-        moved = np.zeros(traces.shape)
-        for place, tap in enumerate(_TAPS):
-            others = _TAPS[tap != _TAPS]
-            weights = np.prod(((delays - whole)[:, None] - others) / (tap - others), axis=1)
-            moved += weights[:, None] * near[:, place : place + length]
-    return moved
+class Steadier:
+    """Takes from aligned traces what a delay by a fraction of a sample adds to the pattern.
+
+    That is learnt for each sample from some `usual` traces. Interpolation would fail on sharp edges.
+    """
+
+    def __init__(self, usual: NDArray[Any]) -> None:
+        self._pattern = usual.mean(axis=0, dtype=np.float64)
+        slope = np.gradient(self._pattern)
+        self._slope = slope.mean() - slope
+        delays = _along(usual - self._pattern, self._slope)
+        self._knots = np.quantile(delays, [0.3, 0.5, 0.7])
+        self._limit = 1.3 * float(np.abs(delays).max())
+        self._response = np.linalg.pinv(self._terms(delays)) @ (usual - self._pattern)
+
+    def __call__(self, traces: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The traces without their delays, and those delays."""
+        delays = np.clip(_along(traces - self._pattern, self._slope), -self._limit, self._limit)
+        return traces - np.einsum("ik,kj->ij", self._terms(delays), self._response), delays
+
+    def _terms(self, delays: NDArray[np.float64]) -> NDArray[np.float64]:
+        bends = np.abs(delays[:, None] - self._knots)
+        return np.column_stack([np.ones(len(delays)), delays, delays**2, bends])
 
 
 def _along(rows: NDArray[np.float64], direction: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -162,7 +169,7 @@ def _along(rows: NDArray[np.float64], direction: NDArray[np.float64]) -> NDArray
     return np.asarray(np.einsum("ij,j->i", rows, direction) / (np.square(direction).sum() or 1))
 
 
-def _likeness(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
+def likeness(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
     """Their correlation, or 0 if one is constant."""
     first, second = first - first.mean(), second - second.mean()
     return float((first * second).sum() / (np.sqrt(np.square(first).sum() * np.square(second).sum()) or 1))
@@ -182,6 +189,7 @@ def _centred(
         raise InputError("the traces hold a sample that is not a finite number")
     scale = pattern.std() or 1.0
     centred = (samples - samples.mean(axis=1, keepdims=True, dtype=np.float64)) / scale
+    np.clip(centred, -1e9, 1e9, out=centred)  # an overrange mark would overflow in floats
     return centred.astype(np.float32), ((pattern - pattern.mean()) / scale).astype(np.float32)
 
 

@@ -16,6 +16,7 @@ _FEWEST_IN_A_PERIOD = 4
 _MOST_WATCHED = 512  # samples
 _CHANCE = 2e-3  # of taking noise for drift, at a sample that seems to leak
 _SUSPECT_T = 4
+_TREND = 2.33  # standard errors: passed by chance once in 100
 _IN_RUNS = 2  # times fewer changes of class than a random order has
 _MATERIAL_T = 0.7
 _BEYOND_DRIFT = 20  # a t this many times the drift's usual share of it is a leak in any case
@@ -140,7 +141,8 @@ def _confounding(
     """If there is drift that matters: how much t it usually makes, and the largest t that is watched."""
     sizes = counts.sum(axis=1, keepdims=True)
     means = sums.sum(axis=1, keepdims=True) / sizes
-    t = np.abs(np.nan_to_num((means[0] - means[1]) / np.sqrt((variance / sizes).sum(axis=0))))[0]
+    signed = np.nan_to_num((means[0] - means[1]) / np.sqrt((variance / sizes).sum(axis=0)))[0]
+    t = np.abs(signed)
     varies = variance > 1e-24 * means**2
     residues = np.where(varies, (sums - counts * means) / np.sqrt(variance), 0)
     # Drift is likeliest in the mean of all samples, and less evidence will do where a leak may be declared.
@@ -149,12 +151,26 @@ def _confounding(
     if t.max() > _SUSPECT_T:
         chance[[0, t.argmax()]] = _CHANCE
     shares = [_brief_drift(counts, residues, clustering, chance)]
+    if t.max() > _SUSPECT_T:
+        shares[0][t.argmax()] += _trend(counts[:, :, 0], residues[:, :, t.argmax()], signed[t.argmax()])
     while counts.shape[1] >= 2:
         shares.append(_slow_drift(counts, residues, chance / 4))
         pairs = np.arange(0, counts.shape[1], 2)
         counts, residues = (np.add.reduceat(each, pairs, axis=1) for each in (counts, residues))
     share = float(np.nan_to_num(shares).max())
     return (share, float(t.max())) if share > _MATERIAL_T else None
+
+
+def _trend(counts: Floats, residues: Floats, t: float) -> float:
+    """The part of this t that a straight line through time explains, if it leaves no leak."""
+    periods, sizes = np.arange(counts.shape[1]), counts.sum(axis=1)
+    middles = (counts * periods).sum(axis=1) / sizes
+    away = periods - middles[:, None]
+    length = np.sqrt((counts * away**2).sum())
+    slope = (residues * away).sum() / length  # in standard errors
+    lever = (middles[0] - middles[1]) / length / np.sqrt((1 / sizes).sum())
+    explains = slope * np.sign(lever * t) > _TREND and abs(t - slope * lever) < 3 * np.hypot(1, lever)
+    return float(abs(slope * lever)) if explains else 0.0
 
 
 def _slow_drift(counts: Floats, residues: Floats, chance: Floats) -> Floats:

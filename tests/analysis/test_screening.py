@@ -11,9 +11,9 @@ from measurements import SOUND, between_samples, clocked, delayed, irregular, on
 from scipy import signal
 
 from slhlab import InputError
-from slhlab.analysis import TTest, _kernels, assess, shifted, static_shifts
-from slhlab.analysis.alignment import common_pattern, finely_shifted, ordinary, small_jitter
-from slhlab.analysis.screening import Sample, Screen, find_outliers, screen
+from slhlab.analysis import TTest, _kernels, assess
+from slhlab.analysis.alignment import Steadier, ordinary, small_jitter
+from slhlab.analysis.screening import Aligner, Sample, Screen, find_outliers, screen
 from slhlab.traces import open_traces
 
 
@@ -142,10 +142,16 @@ def test_misaligned_traces_are_named_and_static_alignment_mends_them(rng, patter
         assert (found.code, found.n_traces) == ("misaligned", np.count_nonzero(delays))
         assert found.traces == tuple(np.flatnonzero(delays)[:100])
         assert found.undermines_pass and not found.undermines_leak
-    shifts = static_shifts(traces, common_pattern(traces[:64], 10), 10)
-    assert np.ptp(shifts[:, 0] - delays) == 0
-    aligned = shifted(traces, shifts)[:, 1:-1]
+    aligned, shifts = Aligner(traces[::9])(traces)
+    assert np.ptp(shifts - delays) == 0
     assert verdict(aligned, labels) == "leak" and findings(aligned, labels) == {}
+
+
+@pytest.mark.parametrize("elastic", [False, True])
+def test_alignment_does_not_move_traces_by_chance(rng, elastic):
+    noise, weak = rng.normal(size=(200, 300)), smooth(rng, 200, noise=40)
+    assert Aligner(noise[:64], elastic=elastic).pattern is None
+    assert np.mean((Aligner(weak[:64], elastic=elastic)(weak)[0] != weak).any(axis=1)) < 0.02
 
 
 def test_wide_jitter(rng):
@@ -185,8 +191,8 @@ def test_jitter_by_fractions_of_a_sample_is_measured_and_undone(rng, jitter):
     traces = between_samples(rng, jitter)
     assert "of a sample" in of_a_set(traces)["misaligned"].seen
     assert small_jitter(ordinary(traces)[1]).samples == pytest.approx(jitter / 3**0.5, rel=0.1)
-    steadied = finely_shifted(traces, traces.mean(axis=0))[:, 4:-4]
-    assert steadied.std(axis=0).max() < 1.2 and of_a_set(steadied) == {}
+    steadied = Steadier(traces[:64])(traces)[0]
+    assert steadied.std(axis=0).max() < 1.4 and of_a_set(steadied) == {}
 
 
 def test_shifts_that_cannot_matter_give_no_finding(rng):
@@ -230,6 +236,13 @@ def test_drift_is_a_fault_only_with_the_classes_in_runs(rng, kind, where):
         assert findings(traces, labels)["drift"].undermines("leak")
     for labels in (rng.integers(0, 2, 1000), index % 2, index // 8 % 2):
         assert findings(traces, labels) == {}
+
+
+def test_a_ramp_that_only_just_makes_a_leak_is_mostly_caught_and_a_step_is_not(rng):
+    labels, ramp = np.arange(800) >= 400, np.linspace(0, 1, 800)
+    for change, expected in ((ramp, range(36, 41)), (0.5 * labels, range(4))):
+        sets = rng.normal(size=(40, 800, 20)) + np.outer(change, np.arange(20) == 3)
+        assert sum("drift" in findings(traces, labels) for traces in sets) in expected
 
 
 def test_brief_drift_with_short_runs(rng):

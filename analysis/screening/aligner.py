@@ -1,0 +1,97 @@
+"""The remedy for misalignment: moves the traces of a set as they are read. No label is looked at."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slhlab.analysis import alignment
+from slhlab.analysis.statistics.sums import Floats
+
+_CLEAR = 4  # standard errors by which a trace must lean towards its shift
+_AT_ONCE = 1 << 19  # samples
+
+
+class Aligner:
+    """Learns the usual trace from a `sample` of a set. Chance shifts would smear a leak, so none is made.
+
+    `pattern` is None if the traces share none. There is a `steadier` if they jitter by fractions too.
+    """
+
+    def __init__(self, sample: NDArray[Any], *, elastic: bool = False) -> None:
+        self._elastic = elastic
+        self.steadier: alignment.Steadier | None = None
+        self.pattern: Floats | None = None
+        if len(sample) < 4 or sample.shape[1] < 4:
+            return
+        kept, middles = alignment.ordinary(sample)
+        usual, self._reach = sample[kept], alignment.reach_for(sample.shape[1], alignment.far_shifts(middles))
+        if not _share_a_pattern(middles, min(self._reach, middles.shape[1] // 2)):
+            return
+        self.pattern = alignment.common_pattern(usual, self._reach)
+        if elastic:
+            self.pattern = _sharpened(self.pattern, usual[:: -(-len(usual) // 32)], self._reach)
+        aligned = self(usual)[0]
+        jitter = alignment.small_jitter(alignment.ordinary(aligned)[1])
+        if jitter and jitter.variance_ratio > 2:
+            self.steadier = alignment.Steadier(aligned)
+
+    def __call__(self, traces: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+        """The moved traces, and how late each was on average."""
+        if self.pattern is None:
+            return traces, np.zeros(len(traces))
+        parts = np.array_split(traces, min(len(traces), 1 + traces.size // _AT_ONCE))
+        moved, delays = zip(*(self._move(part, self.pattern) for part in parts), strict=True)
+        return np.concatenate(moved), np.concatenate(delays)
+
+    def _move(self, traces: NDArray[Any], pattern: Floats) -> tuple[NDArray[Any], Floats]:
+        shifts = alignment.static_shifts(traces, pattern, self._reach)
+        (rows,) = np.nonzero(shifts[:, 0])
+        before, left = (_misfit(traces[rows], pattern, each) for each in (0 * shifts[rows], shifts[rows]))
+        apart = _misfit(np.broadcast_to(pattern, traces[rows].shape), pattern, shifts[rows])
+        needed = 2 * _CLEAR * np.sqrt(left / len(pattern) * apart) - apart
+        shifts[rows[before - left <= np.maximum(0, needed)]] = 0
+        if self._elastic:
+            warps = alignment.elastic_shifts(traces, pattern, self._reach)
+            before, left = _misfit(traces, pattern, shifts), _misfit(traces, pattern, warps)
+            steps = np.maximum(1, np.count_nonzero(np.diff(warps), axis=1))
+            shifts = np.where(
+                (before - left > _CLEAR**2 * steps * left / len(pattern))[:, None], warps, shifts
+            )
+        # What was not captured is taken from the pattern. A repeated end would make an outlier of the trace.
+        ends = (pattern if traces.dtype.kind == "f" else pattern.round()).astype(traces.dtype)
+        moved = np.where(_beyond(shifts, len(pattern)), ends, alignment.shifted(traces, shifts))
+        moved, fractions = self.steadier(moved) if self.steadier else (moved, 0.0)
+        return moved, shifts.mean(axis=1) + fractions
+
+
+def _beyond(shifts: NDArray[np.intp], length: int) -> NDArray[np.bool_]:
+    places = np.arange(length) + shifts
+    return np.asarray((places < 0) | (places >= length))
+
+
+def _misfit(traces: NDArray[Any], pattern: Floats, shifts: NDArray[np.intp]) -> Floats:
+    """The summed squares by which shifted traces miss the pattern, scaled up to their whole length."""
+    errors, captured = alignment.shifted(traces, shifts) - pattern, ~_beyond(shifts, len(pattern))
+    return np.asarray(errors.var(axis=1, where=captured) * len(pattern)) if len(errors) else np.zeros(0)
+
+
+def _sharpened(pattern: Floats, traces: NDArray[Any], reach: int) -> Floats:
+    """The median of warped traces is blurred. One that starts from a single trace may fit them far better."""
+
+    def warped(onto: Floats) -> tuple[Floats, Floats]:
+        warps = alignment.elastic_shifts(traces, onto, reach)
+        return np.median(alignment.shifted(traces, warps), axis=0), _misfit(traces, onto, warps)
+
+    refined, misfits = warped(pattern)
+    sharp = warped(traces[misfits.argmin()].astype(np.float64))[0]
+    better = min((refined, sharp), key=lambda each: float(np.median(warped(each)[1])))
+    return better if np.median(warped(better)[1]) < 0.8 * np.median(misfits) else pattern
+
+
+def _share_a_pattern(traces: Floats, reach: int) -> bool:
+    """Noise, once aligned, resembles its own median. So other traces than those have to resemble it."""
+    pattern, others = alignment.common_pattern(traces[::2], reach), traces[1::2]
+    others = alignment.shifted(others, alignment.static_shifts(others, pattern, reach))
+    likeness = float(np.median([alignment.likeness(trace, pattern) for trace in others]))
+    return likeness > min(0.6, 5 / len(pattern) ** 0.5)
