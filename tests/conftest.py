@@ -12,6 +12,7 @@ import pytest
 from hypothesis.internal.conjecture import providers
 
 from slhlab import ToolError
+from slhlab.campaign import TvlaResult
 from slhlab.cli import main
 from slhlab.slhdsa.openssl import find_openssl
 
@@ -88,3 +89,9 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """Drawing takes longer than most campaigns here."""
+    monkeypatch.setattr(TvlaResult, "as_sections", lambda _: [])

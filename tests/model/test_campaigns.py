@@ -12,20 +12,16 @@ from sim.sim_support import altered
 
 from slhlab import ToolError
 from slhlab.benchmarks.model import bench_model
-from slhlab.campaign import Execution, TvlaResult, capture, tvla
+from slhlab.campaign import Execution, capture, tvla
 from slhlab.capture import Experiment, Source
 from slhlab.evaluate.leakage import streaming
 from slhlab.evaluate.leakage.accumulate import AccumulateJob
 from slhlab.evaluate.leakage.univariate import ByClass
-from slhlab.report.page import Report
 from slhlab.sim import Design
 from slhlab.targets.soc.model_recorder import ModelRecorder, circuit_hash
 from slhlab.traces import open_traces
 
-
-@pytest.fixture(autouse=True)
-def no_plots(monkeypatch):
-    monkeypatch.setattr(TvlaResult, "report", lambda result: Report(result.subject, *result.headline, ""))
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 @pytest.fixture

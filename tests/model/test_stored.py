@@ -4,21 +4,18 @@ import json
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from slhlab import InputError
-from slhlab.campaign import Execution, TvlaResult, tvla
+from slhlab.campaign import Execution, tvla
 from slhlab.capture import Experiment
 from slhlab.paper.published import FIGURE_6, FIGURE_7
 from slhlab.paper.stored import condense, load_stored, stored_names
-from slhlab.report.page import Report
 
-
-@pytest.fixture(autouse=True)
-def no_plots(monkeypatch):
-    monkeypatch.setattr(TvlaResult, "report", lambda result: Report(result.subject, *result.headline, ""))
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 @pytest.fixture
@@ -30,7 +27,10 @@ def run(tmp_path):
 def test_peaks_survive_and_the_command_repeats_the_run(tmp_path, run, cli):
     stored, t = condense(run.out, tmp_path / "run.json"), run.assessment.t
     assert stored.n_traces == 40
-    assert stored.summary() == run.assessment.summary()
+    assert (
+        stored.summary()
+        == f"Simulated: {run.assessment.summary().split('. ')[0]}. Inconclusive: {run.doubts[0].seen}."
+    )
     assert len(stored.t) <= 12_000
     assert {t.argmax(), t.argmin()} <= set(stored.samples)
     assert stored.t == pytest.approx(t[stored.samples], rel=1e-4)
@@ -61,7 +61,7 @@ def test_bad_input_is_refused(tmp_path, run):
     np.save(run.out / "t.npy", run.assessment.t / 2)
     with pytest.raises(InputError, match="not of the same run"):
         condense(run.out, path)
-    command = [sys.executable, "-m", "slhlab.paper.stored", tmp_path, path]
+    command = [sys.executable, "-m", "slhlab.campaign.stored", tmp_path, path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
 
@@ -74,3 +74,8 @@ def test_shipped_runs_have_the_papers_size_and_state_it(name, paper):
     assert f"--traces {stored.n_traces} " in stored.command
     assert stored.n_traces == sum(stored.result["class_counts"]) == stored.growth[-1].n_traces
     assert np.abs(stored.t).max() == pytest.approx(stored.result["max_abs_t"], rel=1e-4)
+    assert stored.current, "the sources have changed: run its command again, and condense the result"
+    assert stored.summary().startswith("Simulated") and "simulated" in stored.plot_t().axes[0].get_xlabel()
+    for lost in ({"firmware_sha256": "other"}, {"rtl_sha256": None}):
+        other = stored.result | {"provenance": stored.result["provenance"] | lost}
+        assert not replace(stored, result=other).current

@@ -59,7 +59,10 @@ class StoredRun:
 
     def summary(self) -> str:
         doubts = [f" Inconclusive: {doubt['seen']}." for doubt in self.result.get("doubts", ())]
-        return "Simulated: " * bool(self.result["simulated"]) + self._assessment().summary() + "".join(doubts)
+        found = self._assessment().summary()
+        if doubts:  # what the run had power for is not known
+            found = found.split(". ")[0] + "." + "".join(doubts)
+        return "Simulated: " * bool(self.result["simulated"]) + found
 
     def plot_t(self) -> Canvas:
         simulated = self.result["simulated"]
