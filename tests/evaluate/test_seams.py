@@ -55,13 +55,13 @@ def test_a_toy_target(tmp_path):
 
 
 @dataclass(frozen=True)
-class KeyRegister(Check):
+class AddressRegister(Check):
     target: Target
 
     def run(self, out, execution):
         setup = Setup(get_params("shake-128f"), self.target.window("key-load"))
-        names = [each.name for each in self.target.inspector(setup).registers if "seed" in each.name]
-        return Result("Key registers", leak_verdict(bool(names)), ", ".join(names), Provenance(True))
+        names = [each.name for each in self.target.inspector(setup).registers if "keypair" in each.name]
+        return Result("Address registers", leak_verdict(bool(names)), ", ".join(names), Provenance(True))
 
 
 class Opaque(Target):
@@ -74,6 +74,6 @@ class Opaque(Target):
 
 def test_a_toy_check_runs_where_it_can(tmp_path):
     targets = [find_target("cpu"), find_target("accel"), Opaque("opaque")]
-    results = dict(Suite({each.name: KeyRegister(each) for each in targets}).run(tmp_path, Execution()))
+    results = dict(Suite({each.name: AddressRegister(each) for each in targets}).run(tmp_path, Execution()))
     assert [each.verdict.code for each in results.values()] == ["no-leak-detected", "leak", "not-run"]
     assert results["opaque"].summary == "opaque does not show its registers"
