@@ -38,10 +38,11 @@ class Aligner:
 
     def __call__(self, traces: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
         """The moved traces, and how late each was on average."""
-        if self.pattern is None:
+        if self.pattern is None or not len(traces):
             return traces, np.zeros(len(traces))
         parts = np.array_split(traces, min(len(traces), 1 + traces.size // _AT_ONCE))
-        moved, delays = zip(*(self._move(part, self.pattern) for part in parts), strict=True)
+        with np.errstate(over="ignore", invalid="ignore"):  # an overrange mark is not moved
+            moved, delays = zip(*(self._move(part, self.pattern) for part in parts), strict=True)
         return np.concatenate(moved), np.concatenate(delays)
 
     def _move(self, traces: NDArray[Any], pattern: Floats) -> tuple[NDArray[Any], Floats]:
@@ -50,7 +51,7 @@ class Aligner:
         before, left = (_misfit(traces[rows], pattern, each) for each in (0 * shifts[rows], shifts[rows]))
         apart = _misfit(np.broadcast_to(pattern, traces[rows].shape), pattern, shifts[rows])
         needed = 2 * _CLEAR * np.sqrt(left / len(pattern) * apart) - apart
-        shifts[rows[before - left <= np.maximum(0, needed)]] = 0
+        shifts[rows[~(before - left > np.maximum(0, needed))]] = 0
         if self._elastic:
             warps = alignment.elastic_shifts(traces, pattern, self._reach)
             before, left = _misfit(traces, pattern, shifts), _misfit(traces, pattern, warps)

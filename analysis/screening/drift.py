@@ -13,13 +13,23 @@ from slhlab.analysis.statistics.ttest import TTest
 
 _MOST_PERIODS = 64
 _FEWEST_IN_A_PERIOD = 4
-_MOST_WATCHED = 512  # samples
+MOST_WATCHED = 512  # samples
 _CHANCE = 2e-3  # of taking noise for drift, at a sample that seems to leak
 _SUSPECT_T = 4
 _TREND = 2.33  # standard errors: passed by chance once in 100
 _IN_RUNS = 2  # times fewer changes of class than a random order has
 _MATERIAL_T = 0.7
 _BEYOND_DRIFT = 20  # a t this many times the drift's usual share of it is a leak in any case
+
+
+def in_runs(labels: NDArray[np.uint8]) -> bool:
+    ones = int(np.count_nonzero(labels))
+    return _clustering(len(labels) - ones, ones, int(np.count_nonzero(np.diff(labels)))) >= _IN_RUNS
+
+
+def _clustering(n0: int, n1: int, changes: int) -> float:
+    """How many times fewer changes of class there are than in a random order."""
+    return 2 * n0 * n1 / (n0 + n1) / changes if changes else 0.0
 
 
 class Drift:
@@ -38,9 +48,8 @@ class Drift:
 
     @property
     def clustering(self) -> float:
-        """How many times fewer changes of class there are than in a random order."""
         n0, n1 = self.counts.tolist()
-        return 2 * n0 * n1 / (n0 + n1) / self._changes if self._changes else 0.0
+        return _clustering(n0, n1, self._changes)
 
     @property
     def in_runs(self) -> bool:
@@ -51,8 +60,8 @@ class Drift:
         self._lengthen(int(indices[-1]) // _MOST_PERIODS + 1)
         length = traces.shape[1]
         # Short stretches cost less to read than scattered samples, and hold every phase of a clock.
-        starts = np.linspace(0, length - 8, _MOST_WATCHED // 8).astype(np.intp)
-        columns = np.arange(length) if length <= _MOST_WATCHED else (starts[:, None] + np.arange(8)).ravel()
+        starts = np.linspace(0, length - 8, MOST_WATCHED // 8).astype(np.intp)
+        columns = np.arange(length) if length <= MOST_WATCHED else (starts[:, None] + np.arange(8)).ravel()
         watched = np.empty((len(traces), len(columns) + 1))
         watched[:, 1:] = traces.take(columns, axis=1)
         watched[:, 0] = watched[:, 1:].mean(axis=1)

@@ -41,7 +41,8 @@ class _Tally(Totals):
     def __init__(self, method: Method, measurement: Measurement, feed: Feed) -> None:
         self.makers: dict[str, Any] = {"t": method.maker(measurement)}
         if not measurement.is_exact:
-            self.makers["screen"] = partial(Screening, method.order, not method.needs_inputs)
+            sample = feed.prepared.sample if feed.prepared else None
+            self.makers["screen"] = partial(Screening, method.order, not method.needs_inputs, sample)
         super().__init__(self.makers)
         self.statistic: Statistic = self.accumulators["t"]
         self._method, self._feed = method, feed
@@ -146,10 +147,10 @@ class LeakageCheck(Check):
         attribute(assessment, measurement, statistic.partition(assessment.leaks), execution)
         controls = Controls(method, statistic, assessment, measurement, feed.session, execution)
         screen = tally.accumulators.get("screen")
-        doubts, leaks = (
-            [*doubts, *(screen.doubts(measurement.live) if screen else ()), *controls.doubts],
-            bool(assessment.n_over),
-        )
+        screened = screen.doubts(measurement.live) if screen else []
+        if feed.prepared:
+            screened = feed.prepared.doubts(screened, assessment)
+        doubts, leaks = [*doubts, *screened, *controls.doubts], bool(assessment.n_over)
         last = Milestone(assessment.n_traces, assessment.max_abs_t, assessment.critical_value)
         return TvlaResult(
             assessment,

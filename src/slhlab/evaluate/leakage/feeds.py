@@ -23,7 +23,7 @@ from slhlab.evaluate.leakage.accumulate import Makers, batch_size, next_mileston
 from slhlab.evaluate.leakage.findings import Reading
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method
-from slhlab.evaluate.leakage.screening import Preparation
+from slhlab.evaluate.leakage.screening import Preparation, PreparedSet
 from slhlab.report.result import Finding
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.loop import Shards
@@ -35,7 +35,6 @@ from slhlab.traces._convert import files_of
 _SMALL_STATE = 32 << 20  # up to this size, workers may run a shard ahead of the merging
 _RESULT_BYTES = 32  # of memory for each sample, while t is judged
 _REPORT_BYTES = 2 << 20
-_READ_BYTES = (8 << 20, 128 << 20)  # the least and the most that is read from a set at once
 
 
 class Work(NamedTuple):
@@ -55,6 +54,7 @@ class Feed(ABC):
     identity: dict[str, Any]
     inputs: Inputs = ()
     session: Session | None = None
+    prepared: PreparedSet | None = None
 
     @abstractmethod
     def open(self) -> AbstractContextManager[Measurement]: ...
@@ -153,6 +153,7 @@ class StoredFeed(Feed):
         self._schedule = Schedule(experiment) if experiment and method.needs_inputs else None
         bits = experiment.leakage_model.adc_bits if experiment else None
         self._quality = QualityCheck(traces, strict=True, limits=(0, (1 << bits) - 1) if bits else None)
+        self.prepared = PreparedSet(traces, stored.preparation, self._classes, self._quality.update)
 
     def open(self) -> AbstractContextManager[Measurement]:
         traces = self._traces
@@ -172,16 +173,13 @@ class StoredFeed(Feed):
         self, measurement: Measurement, makers: Makers, execution: Execution, done: int, out: Path
     ) -> Work:
         n_traces, n_samples = self.n_traces, measurement.n_samples
-        read_bytes = int(np.clip(64 * n_samples * measurement.dtype.itemsize, *_READ_BYTES))
+        assert self.prepared
         state = 2 * self._method.state_bytes(measurement)
-        memory = INTERPRETER_BYTES + state + 3 * read_bytes + _RESULT_BYTES * (n_samples + n_traces)
+        memory = INTERPRETER_BYTES + state + self.prepared.memory + _RESULT_BYTES * (n_samples + n_traces)
         estimate = Estimate(None, memory, 8 * n_samples + _REPORT_BYTES)
         estimate.check(out)
         note(f"{n_traces:,} traces of {n_samples:,} samples: about {estimate}")
-        self._excluded = self._preparation.excluded(self._traces, read_bytes)
-        left_out = np.array([each.trace for each in self._excluded.outliers] if self._excluded else [], int)
-        blocks = self._preparation.blocks(self._traces, read_bytes)
-        reader = _Reader(blocks, self._classes, self._schedule, self._quality, np.sort(left_out))
+        reader = _Reader(self.prepared.blocks(), self._classes, self._schedule, self.prepared.leave_out())
         return Work(reader, reader.shards, execution, None, 1)
 
     def incidents(self, earlier: Mapping[str, int]) -> dict[str, int]:
@@ -189,7 +187,7 @@ class StoredFeed(Feed):
 
     def findings(self) -> list[Finding]:
         read = Reading(self._labels, [*self._traces.warnings, *self._quality.result().warnings])
-        return [read, *([self._excluded] if self._excluded else [])]
+        return [read, *(self.prepared.findings() if self.prepared else ())]
 
 
 NAME_THEM = "name them with --rtl, --firmware or --target"
@@ -202,13 +200,11 @@ class _Reader:
     blocks: Iterator[tuple[int, NDArray[Any]]]
     classes: NDArray[np.uint8]
     schedule: Schedule | None
-    quality: QualityCheck
     left_out: NDArray[np.intp]
 
     def shards(self, start: int, stop: int) -> Iterator[range]:
         for block in self.blocks:
             self._first, self._rows = block
-            self.quality.update(self._rows)
             while start < (end := self._first + len(self._rows)):
                 yield (shard := range(start, min(end, next_milestone(start))))
                 start = shard.stop

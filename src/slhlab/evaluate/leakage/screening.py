@@ -1,36 +1,40 @@
 """Faults of the measurement itself: looking for them, and the remedies that a user may ask for."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from slhlab._progress import progress
 from slhlab._settings import choose
-from slhlab.analysis.alignment import common_pattern, shifted
-from slhlab.analysis.screening import Outlier, Screen, find_outliers
+from slhlab.analysis import TTest, assess
+from slhlab.analysis.screening import Aligner, Outlier, Sample, Screen, find_outliers
+from slhlab.analysis.screening import Finding as Fault
+from slhlab.analysis.screening.drift import MOST_WATCHED, Drift, in_runs
 from slhlab.analysis.screening.findings import name_traces
+from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.capture import Batch
 from slhlab.capture.aligning import METHODS
 from slhlab.doubts import Doubt
-from slhlab.errors import InputError
 from slhlab.report.page import Section, Table
 from slhlab.report.result import Finding
 from slhlab.runner.checkpoint import State
 from slhlab.traces import TraceSet
 
-_MOST_SHIFT = 100  # samples
-_IN_THE_PATTERN = 32  # traces
+_READ_BYTES = (8 << 20, 128 << 20)  # the least and the most that is read from a set at once
+_CHANCE = 1e-3  # of taking a remedy to have followed the classes
 _MOST_ROWS = 200
 
 
 class Screening:
     """The screen, as an accumulator."""
 
-    def __init__(self, order: int, labelled: bool) -> None:
-        self._screen, self._labelled = Screen(order), labelled
+    def __init__(self, order: int, labelled: bool, sample: Sample | None) -> None:
+        self._screen, self._labelled = Screen(order, sample), labelled
 
     def update(self, batch: Batch) -> None:
         self._screen.update(batch.traces, batch.indices.start, batch.labels if self._labelled else None)
@@ -46,20 +50,7 @@ class Screening:
 
     def doubts(self, live: bool) -> list[Doubt]:
         first = "store the traces with `slhlab capture`, and then " * live
-        return [
-            Doubt(
-                found.code,
-                found.seen.rstrip("."),
-                first + found.remedy.rstrip("."),
-                "both"
-                if found.undermines_pass and found.undermines_leak
-                else "leak"
-                if found.undermines_leak
-                else "pass",
-                found.traces,
-            )
-            for found in self._screen.findings()
-        ]
+        return [_doubt(found, first) for found in self._screen.findings()]
 
 
 @dataclass(frozen=True)
@@ -82,6 +73,32 @@ class Excluded(Finding):
 
 
 @dataclass(frozen=True)
+class Aligned(Finding):
+    """An elastic shift counts by its mean over the trace."""
+
+    method: str
+    found_a_pattern: bool
+    n_moved: int
+    largest_shift: float
+    fractions: bool
+
+    def as_keys(self) -> dict[str, Any]:
+        return {"aligned": asdict(self)}
+
+    def as_warnings(self) -> list[str]:
+        if not self.n_moved:
+            why = "none is clearly shifted" if self.found_a_pattern else "they share no pattern to align on"
+            return [f"--align {self.method} moved no trace, as {why}"]
+        return [
+            f"--align {self.method} moved {self.n_moved:,} trace{'s' * (self.n_moved > 1)} by up to "
+            f"{self.largest_shift:g} sample{'s' * (self.largest_shift != 1)}"
+            f"{' on average' * (self.method == 'elastic')}, without looking at any label"
+            + ", and subtracted what fractions of a sample add to the usual trace"
+            * self.fractions
+        ]
+
+
+@dataclass(frozen=True)
 class Preparation:
     """What is done to a set's traces as they are read. The files never change, and no label is looked at."""
 
@@ -95,28 +112,123 @@ class Preparation:
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value}
 
-    def blocks(self, traces: TraceSet, max_bytes: int) -> Iterator[tuple[int, NDArray[Any]]]:
-        if not self.align:
-            yield from traces.batches(max_bytes=max_bytes)
-            return
-        reach, pattern = max(1, min(_MOST_SHIFT, traces.n_samples // 4)), None
-        for first, rows in traces.batches(max_bytes=max_bytes):
-            if not np.isfinite(rows).all():
-                raise InputError(
-                    f"{traces.locate(first + int(np.isfinite(rows).all(axis=1).argmin()))} is not finite"
-                )
-            if pattern is None:
-                pattern = common_pattern(traces.read(0, min(traces.n_traces, _IN_THE_PATTERN)), reach)
-            yield first, shifted(rows, METHODS[self.align](rows, pattern, reach))
 
-    def excluded(self, traces: TraceSet, max_bytes: int) -> Excluded | None:
-        if not self.exclude_outliers:
-            return None
-        with progress("Looking for outliers, traces", traces.n_traces) as advance:
+class PreparedSet:
+    """Reads a set as a Preparation asks. `check` sees each batch once, as the file has it.
 
-            def counted() -> Iterator[tuple[int, NDArray[Any]]]:
-                for first, rows in self.blocks(traces, max_bytes):
-                    yield first, rows
-                    advance(len(rows))
+    The `classes` only serve afterwards, to ask whether a remedy may have removed a leak.
+    """
 
-            return Excluded(find_outliers(counted()))
+    def __init__(
+        self,
+        traces: TraceSet,
+        asked: Preparation,
+        classes: NDArray[np.uint8],
+        check: Callable[[NDArray[Any]], None],
+    ) -> None:
+        self._traces, self._asked, self._classes, self._check = traces, asked, classes, check
+        self._max_bytes = int(np.clip(64 * traces.n_samples * traces.dtype.itemsize, *_READ_BYTES))
+        self._n_checked = 0
+        self._outliers: list[Outlier] = []
+        self.sample = Sample.of(traces.read, traces.n_traces, traces.n_samples)
+        self._aligner = Aligner(self.sample.traces, elastic=asked.align == "elastic") if asked.align else None
+        self._delays = np.zeros(traces.n_traces if asked.align else 0, np.float32)
+        if self._aligner:
+            self.sample = self.sample._replace(traces=self._aligner(self.sample.traces)[0])
+
+    @property
+    def memory(self) -> int:
+        aligning = 96 * self._traces.n_samples + 16 * self._max_bytes if self._aligner else 0
+        outliers = 300 * self._traces.n_traces * self._asked.exclude_outliers
+        return 3 * self._max_bytes + 4 * self.sample.traces.nbytes + aligning + outliers
+
+    def blocks(self, task: str | None = None) -> Iterator[tuple[int, NDArray[Any]]]:
+        with progress(task, self._traces.n_traces) if task else nullcontext(lambda _: None) as advance:
+            for first, rows in self._traces.batches(max_bytes=self._max_bytes):
+                if first == self._n_checked:
+                    self._check(rows)
+                    self._n_checked += len(rows)
+                if self._aligner:
+                    rows, self._delays[first : first + len(rows)] = self._aligner(rows)
+                yield first, rows
+                advance(len(rows))
+
+    def leave_out(self) -> NDArray[np.intp]:
+        """The numbers of the outliers, if they are to be excluded. Finding them reads the whole set."""
+        if self._asked.exclude_outliers:
+            self._outliers = find_outliers(self.blocks("Looking for outliers, traces"), self.sample)
+        return self._left_out
+
+    def findings(self) -> list[Finding]:
+        found: list[Finding] = [Excluded(self._outliers)] if self._asked.exclude_outliers else []
+        if (aligner := self._aligner) and self._asked.align:
+            fractions, sizes = aligner.steadier is not None, np.abs(self._delays)
+            moved = (int(np.count_nonzero(sizes)), round(float(sizes.max()), 2))
+            found.append(Aligned(self._asked.align, aligner.pattern is not None, *moved, fractions))
+        return found
+
+    def doubts(self, screened: list[Doubt], assessment: Assessment) -> list[Doubt]:
+        """The screen's doubts, with remedies that are still open, and those that only a stored set allows."""
+        doubts = [replace(doubt, remedy=self._next_remedy(doubt)) for doubt in screened]
+        classes, runs = self._classes, in_runs(self._classes)
+        if len(left_out := self._left_out) and _one_sided(classes, left_out):
+            ones = int(classes[left_out].sum())
+            seen = (
+                f"of the traces that were left out, {len(left_out) - ones:,} are in class 0 and {ones:,} in "
+                "class 1, which is no chance: what makes them outliers may be a leak"
+            )
+            doubts.append(Doubt("outliers", seen, "find its cause, or test without --exclude-outliers"))
+        if self._delays.any() and _differ(classes, self._delays):
+            seen = "the classes needed different shifts, so alignment may have removed a leak in the timing"
+            remedy = (
+                "capture again, with the classes interleaved at random" if runs else "test without --align"
+            )
+            doubts.append(Doubt("misaligned", seen, remedy, "both" if runs else "pass"))
+        known = any(doubt.code == "drift" and doubt.applies(True) for doubt in doubts)
+        if runs and assessment.leaks and self._traces.n_samples > MOST_WATCHED and not known:
+            doubts += self._drift_at_the_leaks(assessment)
+        return doubts
+
+    @property
+    def _left_out(self) -> NDArray[np.intp]:
+        return np.sort(np.array([each.trace for each in self._outliers], np.intp))
+
+    def _next_remedy(self, doubt: Doubt) -> str:
+        if doubt.code == "outliers" and self._asked.exclude_outliers:
+            return "look at these traces, which stand out now that others are left out, and capture again"
+        if doubt.code == "misaligned" and self._asked.align == "static":
+            return "one shift for each trace did not mend that, so try `tvla --align elastic`"
+        if doubt.code == "misaligned" and self._asked.align:
+            return "alignment did not mend that, so capture again with a steadier trigger and clock"
+        return doubt.remedy
+
+    def _drift_at_the_leaks(self, assessment: Assessment) -> list[Doubt]:
+        """The screen watches only some samples of long traces, and could not know which would leak."""
+        drift, left_out = Drift(assessment.order), self._left_out
+        peaks = [leak.peak for leak in assessment.leaks]
+        for first, rows in self.blocks("Looking for drift, traces"):
+            indices = first + np.arange(len(rows))
+            if (kept := ~np.isin(indices, left_out)).any():
+                drift.update(rows[:, peaks][kept], indices[kept], self._classes[indices[kept]])
+        found = drift.finding()
+        return [_doubt(found)] if found and found.undermines_leak else []
+
+
+def _doubt(found: Fault, first: str = "") -> Doubt:
+    undermines: Literal["both", "pass"] = "both" if found.undermines_leak else "pass"
+    return Doubt(found.code, found.seen, first + found.remedy, undermines, found.traces)
+
+
+def _one_sided(classes: NDArray[np.uint8], chosen: NDArray[np.intp]) -> bool:
+    """Whether the chosen traces are in one class more often than chance allows, by the binomial's tails."""
+    share, ones = float(classes.mean()), int(classes[chosen].sum())
+    tails = special.bdtr([ones, len(chosen) - ones], len(chosen), [share, 1 - share])
+    return bool(2 * tails.min() < _CHANCE)
+
+
+def _differ(classes: NDArray[np.uint8], delays: NDArray[np.float32]) -> bool:
+    if not classes.any():
+        return False
+    test = TTest()
+    test.update(np.column_stack([delays, np.abs(delays)]), classes)
+    return min(test.counts) > 1 and bool(assess(test, _CHANCE).n_over)

@@ -92,7 +92,7 @@ class ByClass(Statistic):
         return _same_classes
 
     def findings(self, assessment: Assessment, measurement: Measurement) -> list[Finding]:
-        criticism = higher_criticism(assessment.t, assessment.counts, assessment.alpha)
+        criticism = higher_criticism(self.scores().checked_t(), assessment.counts, assessment.alpha)
         return [SecondOpinions(assessment, self._confirm(assessment), criticism)]
 
     def _confirm(self, assessment: Assessment) -> "Halves | None":
