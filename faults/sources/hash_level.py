@@ -129,8 +129,8 @@ class HashSource:
             choose("part of a hash call", into, (*INTO, "address"))
         SiteSet(self.sites, get_params(self.params), 2)
         names = [pattern.partition(":")[0].strip().lower() for pattern in self.sites]
-        if names and not any(map(has_address, names)) and (idle := set(self.into) - {"output"}):
-            raise InputError(f"--into {min(idle)} would have no effect: {names[0]} has only its output")
+        if names and not any(map(has_address, names)) and "output" not in self.into:
+            raise InputError(f"--into {self.into[0]} would have no effect: {names[0]} has only its output")
 
     def settings(self) -> dict[str, Any]:
         settings = {"level": "hash", **asdict(self), "params": get_params(self.params).name}

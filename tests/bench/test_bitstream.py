@@ -73,7 +73,7 @@ def test_bad_arguments(cli, tmp_path):
     (tmp_path / "build.tcl").write_text("mine")
     cli("bitstream", "--target", "host", "--out", tmp_path / "x").assert_error(2, "unknown target")
     cli("bitstream", "--target", "cpu", "--out", tmp_path / "build.tcl").assert_error(2, "not a folder")
-    cli("bitstream", "--target", "cpu", "--out", tmp_path).assert_error(2, "another project")
+    cli("bitstream", "--target", "cpu", "--out", tmp_path).assert_error(2, "not an earlier output")
     assert (tmp_path / "build.tcl").read_text() == "mine"
 
 

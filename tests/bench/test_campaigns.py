@@ -116,9 +116,9 @@ def test_an_absent_board_is_named_at_once(lab, cli, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (("--bench", "scope=lite"), "--bench applies to --backend cw305"),
+        (("--bench", "scope=lite"), "apply to --backend cw305"),
         (("--backend", "cw305", "--noise", 3), "--noise applies to simulation"),
-        (("--backend", "cw305", "--bench", "gain=3"), "unknown bench setting 'gain'"),
+        (("--backend", "cw305", "--bench", "gain=3"), "unknown setting 'gain'"),
         (("--backend", "cw305", "--bench", "retries=1.5"), "retries must be a whole number"),
         (("--backend", "cw305", "--bench", "bitstream="), "bitstream must be a file's name"),
         (("--backend", "cw305", "--bench", "core-volts=3.3"), "core-volts must be from 0.8 to 1.1"),

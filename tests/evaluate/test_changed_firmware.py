@@ -125,8 +125,10 @@ def test_a_secret_branch_is_found_behind_a_public_one(cli, changed):
     old = "        slh_xmss_tree("
     public = delay("digits[0]").replace("/* here */", "")
     options, line = changed("core/slh_sign.c", old, public + delay("ctx->sk_seed[0] & 3") + old)
+    main = options[1] / "soc/main.c"
+    main.write_text(main.read_text().replace(LOAD, f"signer.sk_seed[0] = MAILBOX(SK_SEED)[0];\n{LOAD}"))
     small = ("--params", "shake:n=16,h=1,d=1,a=1,k=1", "--window", "sign", "--traces", 4)
-    result = cli("timing", "--target", "cpu", *small, *options).json
+    result = cli("timing", "--target", "accel", *small, *options).json
     assert {leak["firmware"]["line"] for leak in result["leaks"]} == {line}
 
 

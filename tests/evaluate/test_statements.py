@@ -90,7 +90,7 @@ def test_a_key_from_the_seed_is_no_blind_test(cli, tmp_path, blind):
     options = ("--target", "accel", "--params", TINY, "--schedule", "one-key", "--traces", 2, *key)
     assert ("no blind test" in cli("capture", *options, "--out", tmp_path / "set").out) != blind
     recovered = cli("recover", tmp_path / "set", "--effort", 0.02, "--out", tmp_path / "out")
-    assert ("no blind test" in recovered.out) != blind, recovered.err
+    assert ("no blind test" in recovered.out + recovered.err) != blind
     assert ("no blind test" in (tmp_path / "out/report.html").read_text()) != blind
 
 

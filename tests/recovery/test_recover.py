@@ -9,6 +9,7 @@ import pytest
 
 from slhlab import InputError, slhdsa
 from slhlab.capture import Experiment, Schedule
+from slhlab.capture.recorded import Sources
 from slhlab.evaluate.recovery.attack import _confirms, recover
 from slhlab.evaluate.recovery.sets import OBSERVED, CapturedSet, Cut, Site, cut_calls
 from slhlab.sim import Design, Recorder
@@ -166,7 +167,7 @@ def test_addresses_equal_those_that_the_target_used(stored):
     sites = [Site(c.start, c.stop, c.address) for c in recorder.hash_calls() if c.function == "PRF"]
     truth = recorder.hash_calls((used.key_load, used.message, used.opt_rand))
     with open_traces(stored("accel", TINY, 1, "sign", schedule="one-key")) as traces:
-        fields = CapturedSet(traces, "one-key").fields
+        fields = CapturedSet(traces, "one-key", Sources()).fields
         (calls,) = cut_calls(experiment.parameter_set, fields, [traces.read()], [Cut(sites, np.arange(1))])
     expected = [call.address.to_bytes() for call in truth if call.function == "PRF"]
     assert [row[16:].tobytes() for row in calls.inputs] == expected

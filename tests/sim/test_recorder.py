@@ -146,7 +146,7 @@ def test_the_waveform_shows_the_same_toggles(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("5:5", "is empty"), ("9:2", "is empty"), ("", "unknown window"), ("-1:4", "unknown window")],
+    [("5:5", "is empty"), ("9:2", "is empty"), ("", "unknown window"), ("-1:4", "given as A:B")],
 )
 def test_bad_windows_are_refused(text, cause):
     with pytest.raises(InputError, match=cause):

@@ -168,7 +168,9 @@ def test_a_keccak_prf_signature_verifies_as_standard_sha2():
 
 def test_cycle_and_size_goals():
     rows = {(row.target, row.operation): row for row in bench_hardware([get_params("shake-128f")])}
-    assert all(row.cycles < row.sloth_cycles for row in rows.values())
+    assert all(
+        row.cycles < published.cycles_of(row.target, row.params, row.operation) for row in rows.values()
+    )
     assert rows["accel", "sign"].cycles <= 3_200_000
     assert rows["masked", "sign"].cycles <= 3_400_000
     # Every tree once: 105,196 calls, as in Genet's model.

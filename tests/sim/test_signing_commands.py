@@ -62,8 +62,8 @@ def test_a_target_makes_the_hosts_key(cli):
         ((*SIGN, "--key", "message"), "message"),
         ((*SIGN, "--key", "pk.pem"), "public key"),
         ((*SIGN, "--in", "absent"), "absent"),
-        ((*SIGN, "--sig", "sk.pem"), "would overwrite"),
-        ((*SIGN, "--sig", "message"), "would overwrite"),
+        ((*SIGN, "--sig", "sk.pem"), "choose another path"),
+        ((*SIGN, "--sig", "message"), "choose another path"),
         ((*SIGN, "--sig", "absent/sig"), "does not exist"),
         ((*SIGN, "--target", "accel", "--rtl", "."), "not a copy of slhlab's rtl"),
         ((*VERIFY, "--sig", "message"), "wrong length"),
@@ -88,7 +88,7 @@ def test_bad_input_is_named_and_changes_nothing(cli, arguments, cause):
 def test_a_signature_replaces_no_other_key(cli, format):
     assert cli("keygen", "--params", SMALL, "--key", "a", "--pub", "b", "--format", format).status == 0
     for name in ("a", "b"):
-        cli(*SIGN, "--sig", name).assert_error(2, "would overwrite")
+        cli(*SIGN, "--sig", name).assert_error(2, "choose another path")
 
 
 def test_a_missing_tool_is_named_with_its_package(cli, monkeypatch):
@@ -156,5 +156,5 @@ def test_a_failed_build_leaves_nothing_in_the_cache(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         cached("thing", 1, fail)
     built = cached("thing", 1, lambda folder: (folder / "whole").touch())
-    assert [path.name for path in built.iterdir()] == ["whole"]
+    assert {path.name for path in built.iterdir()} == {"whole", "sha256"}
     assert cached("thing", 1, fail) == built != cached("thing", 2, lambda _: None)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -170,8 +171,16 @@ def read_verifying_key(path: Path, params: Params | str | None = None) -> tuple[
 
 
 def is_signature(path: Path, params: Params) -> bool:
-    """Whether a file may be an earlier signature, of this set or a named one. Only its size can tell."""
-    return path.stat().st_size in {each.sig_bytes for each in (params, *NAMED_SETS)} and not holds_key(path)
+    """Whether a file may be an earlier signature, which has no header.
+
+    That of this set or a named one has its size. Any other must be named so, and look like random bytes.
+    """
+    size = path.stat().st_size
+    if size not in {each.sig_bytes for each in (params, *NAMED_SETS)}:
+        plausible = path.name.lower().endswith("sig") and size % 8 == 0 and 512 < size < 1 << 20
+        if not (plausible and len(zlib.compress(path.read_bytes())) > size):
+            return False
+    return not holds_key(path)
 
 
 def holds_key(path: Path) -> bool:
