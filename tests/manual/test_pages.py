@@ -91,6 +91,23 @@ def test_the_links_and_paths_of_the_page_lead_somewhere(page):
     assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) - {to for to, _ in links(PAGES[0])} == set()
+
+
+def test_every_doubt_is_explained():
+    makers = {"src": "Doubt", "capture": "Doubt", "faults": "Doubt", "analysis": "Finding"}
+    codes = {
+        code
+        for folder, maker in makers.items()
+        for path in (ROOT / folder).rglob("*.py")
+        for code in re.findall(rf'\b{maker}\(\s*"([\w-]+)"', path.read_text())
+    }
+    assert {"drift", "no-secret"} <= codes
+    explained = (ROOT / "docs" / "reference" / "verdicts.md").read_text()
+    assert {code for code in codes if f"| `{code}` |" not in explained} == set()
+
+
 def test_the_examples_of_the_help_texts_exist():
     pending, examples = [command_tree()], []
     while pending:

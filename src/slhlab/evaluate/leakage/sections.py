@@ -140,6 +140,6 @@ def method(paragraphs: Sequence[str], assessment: Assessment) -> Section:
     threshold = (
         f"The tests are of order {assessment.order}. The critical value is Mini-p's, from Student's "
         f"distribution: if the classes do not differ, the chance that any of the {assessment.n_tests:,} "
-        f"tests passes it is {assessment.alpha:g}."
+        f"tests passes it is {assessment.alpha:.3g}."
     )
     return Section("Method", [*map(Text, paragraphs), Text(threshold)])
