@@ -4,7 +4,7 @@ export PYTHON
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 
-C_FILES := $(shell find analysis capture faults firmware src tests -type f \
+C_FILES := $(shell find analysis capture examples faults firmware src tests -type f \
 	\( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.inc' \))
 
 # chipwhisperer needs numpy 1.26, which has no build for Python 3.13 or later.

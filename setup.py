@@ -10,7 +10,7 @@ from pybind11.setup_helpers import ParallelCompile
 from setuptools import Extension, setup
 
 CODE_FOLDERS = ["analysis", "capture", "faults"]
-DATA_FOLDERS = ["firmware", "rtl"]
+DATA_FOLDERS = ["examples", "firmware", "rtl"]
 SIGNER = ["firmware/core", "firmware/soft", "firmware/host"]
 EXTENSIONS = {
     "slhlab.slhdsa._host": [*SIGNER, "src/slhlab/slhdsa/native"],

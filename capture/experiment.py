@@ -26,7 +26,7 @@ class Experiment:
 
     Args:
         target: "cpu", "accel" or "masked", or the path of a target file.
-        params: The parameter set. By default that of `key`, or else shake-128f.
+        params: The parameter set. By default that of the target or of `key`, or else shake-128f.
         traces: How many traces to take.
         window: "key-load", "first-prf", "sign", "all", or "A:B" in cycles.
         noise: The standard deviation of added Gaussian noise, in toggles.
@@ -79,6 +79,8 @@ class Experiment:
             raise InputError(f"--fixed-key applies to the fixed-vs-random schedule, not to {self.schedule}")
         if self.key and self.schedule != "one-key":
             raise InputError(f"--key applies to the one-key schedule, not to {self.schedule}")
+        if (own := self.subject.params) and own != self.parameter_set:
+            raise InputError(f"{self.subject.name} is built for {own}, not for {self.parameter_set}")
         if self.key and self.key.params != self.parameter_set:
             raise InputError(
                 f"the key is for {self.key.params}, but the parameter set is {self.parameter_set}"
@@ -99,7 +101,7 @@ class Experiment:
     @property
     def parameter_set(self) -> Params:
         if self.params is None:
-            return self.key.params if self.key else get_params("shake-128f")
+            return self.subject.params or (self.key.params if self.key else get_params("shake-128f"))
         return get_params(self.params)
 
     @property

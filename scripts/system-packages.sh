@@ -17,6 +17,8 @@ need yosys yosys
 if [ "$1" = test ]; then
     need git git
     need tclsh tcl
+    riscv64-unknown-elf-gcc -print-file-name=picolibc.specs 2>/dev/null | grep -q ^/ ||
+        missing="$missing picolibc-riscv64-unknown-elf"
     need qemu-riscv32 qemu-user
     [ "$(uname -m)" = aarch64 ] || need aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
     [ "$(uname -m)" != x86_64 ] || need bochs "bochs bochs-term bochsbios vgabios" # it runs AVX-512 code

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SHIPPED = ("analysis", "capture", "faults", "firmware", "rtl", "src/slhlab")
+SHIPPED = ("analysis", "capture", "examples", "faults", "firmware", "rtl", "src/slhlab")
 
 
 def run(*command, cwd, **environment):

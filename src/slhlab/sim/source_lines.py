@@ -61,15 +61,26 @@ class SourceLines:
         names = list(self._enclosing(unit.get_top_DIE(), address))[::-1] or [symbol]
         return SourceLine(names[0], file, line, tuple(names[1:]))
 
-    def _line_rows(self, unit: Any) -> Iterator[tuple[int, int, str, int, Any]]:
+    def declaration(self, name: str) -> str | None:
+        """The file and line of a variable or function."""
+        for unit in self._dwarf.iter_CUs():
+            for entry in unit.iter_DIEs():
+                if "DW_AT_decl_file" in (known := entry.attributes) and _name(entry) == name:
+                    file = self._files(unit)[known["DW_AT_decl_file"].value]
+                    return f"{file}:{known['DW_AT_decl_line'].value}"
+        return None
+
+    def _files(self, unit: Any) -> list[str]:
         program = self._dwarf.line_program_for_CU(unit)
         first = 0 if program["version"] >= 5 else 1  # where files and folders count from
         folders = [b"."] * first + list(program["include_directory"])
-        files = [
+        return [""] * first + [
             posixpath.normpath(posixpath.join(folders[file.dir_index], file.name)).decode(errors="replace")
             for file in program["file_entry"]
         ]
-        sequence = []
+
+    def _line_rows(self, unit: Any) -> Iterator[tuple[int, int, str, int, Any]]:
+        program, files, sequence = self._dwarf.line_program_for_CU(unit), self._files(unit), []
         for entry in program.get_entries():
             if entry.state:
                 sequence.append(entry.state)
@@ -78,7 +89,7 @@ class SourceLines:
                 if sequence[0].address:
                     for row, following in pairwise(sequence):
                         if row.address < following.address:
-                            yield row.address, following.address, files[row.file - first], row.line, unit
+                            yield row.address, following.address, files[row.file], row.line, unit
                 sequence = []
 
     def _enclosing(self, parent: Any, address: int) -> Iterator[str]:

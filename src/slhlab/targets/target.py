@@ -112,6 +112,11 @@ class Target(ABC):
         raise NotImplementedError
 
     @property
+    def params(self) -> Params | None:
+        """The parameter set, if it is built for one alone."""
+        return None
+
+    @property
     def masked(self) -> bool:
         """Whether it has masks that the lab can switch off."""
         return False

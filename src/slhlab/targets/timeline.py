@@ -27,9 +27,10 @@ class Phase(NamedTuple):
     stop: int
 
 
-def describe_address(address: Address) -> dict[str, int | str]:
+def describe_address(address: Address, follows: int = 0) -> dict[str, int | str]:
     """The parts of an address that are the same in every signature."""
-    numbers = zip(_WORDS[AddressType(address.type)], address[3:], strict=True)
+    words = zip(_WORDS[AddressType(address.type)], address[3:], strict=True)
+    numbers = [(k, "by the message" if follows and k in ("keypair", "index") else v) for k, v in words]
     layer = {} if address.type in FORS_TYPES else {"layer": address.layer}
     return {"type": AddressType(address.type).name, **layer, **{k: v for k, v in numbers if k}}
 
@@ -46,6 +47,8 @@ class HashCall:
     address: Address | None
     start: int
     stop: int
+    follows: int = 0
+    """The bits of the address's index, or key pair, that are XORed with the one which the message selects."""
 
 
 class Timeline:
@@ -73,7 +76,7 @@ class Timeline:
             call, firmware = self.latest_call(cycle), self.instruction(cycle)
             operation = call and {
                 "function": call.function,
-                "address": call.address and describe_address(call.address),
+                "address": call.address and describe_address(call.address, call.follows),
                 "keccak_round": rounds.get(cycle),
                 "under_way": cycle < call.stop,
             }

@@ -10,20 +10,31 @@ from slhlab.cli._output import JsonOption, emit
 
 
 def init(
-    folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="Where to put rtl/ and firmware/.")
-    ] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put the files.")] = Path(),
+    template: Annotated[
+        str | None,
+        typer.Option("--template", metavar="NAME", help="An example with a target file, such as firmware."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a copy of the RTL and the firmware, to change and then test with --rtl and --firmware.
+    """Write an example to put your own design into, or a copy of the built-in RTL and firmware to change.
 
     \b
-    Example:
+    Examples:
+      slhlab init signer --template firmware
+      slhlab tvla --target signer/target.toml --traces 200 --out out/signer
       slhlab init mine
       slhlab tvla --target masked --rtl mine/rtl --firmware mine/firmware --out out/mine
     """
     from slhlab.targets.soc.sources import copy_sources
+    from slhlab.targets.templates import TARGET_FILE, copy_template
 
+    if template is not None:
+        files, target = copy_template(template, folder), folder / TARGET_FILE
+        command = f"slhlab tvla --target {shlex.quote(str(target))} --traces 200 --out out/mine"
+        text = f"Wrote {len(files)} files to {folder}. Test the example with:\n  {command}"
+        emit({"target": target, "files": files}, text, as_json)
+        return
     rtl, firmware = copy_sources(folder)
     options = shlex.join(["--rtl", str(rtl), "--firmware", str(firmware)])
     text = (

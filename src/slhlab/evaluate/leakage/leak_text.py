@@ -59,7 +59,9 @@ def _firmware(source: Mapping[str, Any]) -> str:
     overwrites = (
         f", over a value from {place(earlier)}" if earlier and place(earlier) != place(source) else ""
     )
-    return f"{source['function']} at {place(source)}{overwrites}"
+    caller = source.get("called_from")
+    called = f", called from {place(caller)}" if caller else ""
+    return f"{source['function']} at {place(source)}{called}{overwrites}"
 
 
 def _registers(details: Mapping[str, Any]) -> dict[str, str]:

@@ -70,13 +70,19 @@ def compiler_flags(shares: int, path: VectorPath) -> list[str]:
     ]
 
 
-def build_model(header: str, shares: int, path: VectorPath) -> Path:
+def build_solo(header: str) -> Path:
+    """The library that runs one trace at a time, on the core alone."""
+    features = [name for name in ("popcnt", "bmi", "bmi2") if VectorPath(1, (name,)).runs_here()]
+    return build_model(header, 0, VectorPath(1, tuple(features)), "solo.cpp")
+
+
+def build_model(header: str, shares: int, path: VectorPath, main: str = "model.cpp") -> Path:
     """Return the library, for a memory map as a C header and a Keccak unit of so many shares."""
     flags = compiler_flags(shares, path)
 
     def build(out: Path) -> None:
         (out / "soc_map.h").write_text(header)
-        CXX.run(*flags, "-shared", f"-I{out}", SOURCES / "model.cpp", "-o", out / "model.so")
+        CXX.run(*flags, "-shared", f"-I{out}", SOURCES / main, "-o", out / "model.so")
 
-    inputs = (hash_files(SOURCES, SOURCES.iterdir()), header, flags, CXX.version(), platform.machine())
+    inputs = (hash_files(SOURCES, SOURCES.iterdir()), main, header, flags, CXX.version(), platform.machine())
     return cached("model", inputs, build, "Building the fast model") / "model.so"

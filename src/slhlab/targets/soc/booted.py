@@ -20,12 +20,18 @@ _LOOK_CYCLES, _TIGHT_LOOP = 100_000, 64  # any hash function has more instructio
 
 
 class BootedSoc(Soc):
-    def __init__(self, design: Design | str, waveform: bool = False, firmware: Program | None = None) -> None:
+    def __init__(
+        self,
+        design: Design | str,
+        waveform: bool = False,
+        firmware: Program | None = None,
+        announces: bool = True,
+    ) -> None:
         self.firmware = firmware or build_firmware(Design.of(design))
         super().__init__(design, waveform)
         # Several times the longest gap between two hash calls, which is a full piece of message.
         self.patience = 1_000_000 if self.design.keccak_shares else 15_000_000
-        self.busy, self._announces = False, True
+        self.busy, self._announces = False, announces
         self.load(self.firmware)
         self.step(BOOT_CYCLES, until_done=False)
 

@@ -14,7 +14,7 @@ _HOST_INTERFACE = (
 
 
 def source_folder(name: str) -> Path:
-    """The shipped `rtl` or `firmware` folder."""
+    """The shipped `rtl`, `firmware` or `examples` folder."""
     return (Path(__file__).parents[2] / name).resolve()
 
 

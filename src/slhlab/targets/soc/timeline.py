@@ -15,7 +15,7 @@ from slhlab.targets.timeline import HashCall, Timeline
 
 _ROUNDS = 24
 # The groups that an instruction writes, and how many cycles after it was in the execute stage.
-_WRITTEN_BY_THE_CORE = {"cpu": 0, "cpu.regfile": 1, "ram": 0, "bus": 0, "hash": 0}
+WRITTEN_BY_THE_CORE = {"cpu": 0, "cpu.regfile": 1, "ram": 0, "bus": 0, "hash": 0}
 
 
 class SocTimeline(Timeline):
@@ -38,7 +38,7 @@ class SocTimeline(Timeline):
         return self._lines.at(int(self.program_counters[cycle]))
 
     def instruction(self, cycle: int, writing: Register | None = None) -> dict[str, Any] | None:
-        delay = _WRITTEN_BY_THE_CORE.get(writing.group) if writing else 0
+        delay = WRITTEN_BY_THE_CORE.get(writing.group) if writing else 0
         if delay is None or cycle < delay:
             return None
         return self.source_at(cycle - delay).to_dict(int(self.program_counters[cycle - delay]))

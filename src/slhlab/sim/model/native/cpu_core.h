@@ -24,6 +24,13 @@ class Core {
         t.set(rd_q, rd);
     }
 
+    // For solo.cpp. `writing` is the register that the next tick writes, or 0.
+    u32 pc() const { return pc_q; }
+    u32 instruction() const { return instr_q.word; }
+    bool valid() const { return valid_q; }
+    u32 writing() const { return rd_q; }
+    u32 x(u32 index) const { return x_q[index][0]; }
+
   private:
     template <class Bus> INLINE void execute(Bus &bus, u32 &rd, Toggles &t) {
         const Instruction &in = instr_q;

@@ -150,6 +150,14 @@ template <int Shift = 0> INLINE Wide partial_count(Wide x) {
 INLINE Wide sum_counts(Wide counts) {
     return counts;
 }
+#elif LANES == 1
+#define WITH_POPULATION_COUNT
+template <int Shift = 0> INLINE Wide partial_count(Wide x) {
+    return Wide{u64(__builtin_popcountll(x[0])) << Shift};
+}
+INLINE Wide sum_counts(Wide counts) {
+    return counts;
+}
 #elif defined(WITH_AVX512) || defined(WITH_AVX2)
 template <int Shift = 0> INLINE Wide partial_count(Wide x) {
     constexpr u64 low = 0x0302020102010100ull << Shift, high = 0x0403030203020201ull << Shift;

@@ -1,0 +1,24 @@
+/* SLH-DSA signing with SHAKE256. By default the set is SLH-DSA-SHAKE-128f. */
+#ifndef SIGNER_H
+#define SIGNER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define N 16
+#ifndef HEIGHT
+#define HEIGHT 66
+#define LAYERS 22
+#define FORS_HEIGHT 6
+#define FORS_TREES 33
+#endif
+
+typedef struct {
+    uint8_t sk_seed[N], sk_prf[N], pk_seed[N], pk_root[N];
+} secret_key;
+
+/* slh_sign_internal of FIPS 205. Returns the length of the signature. */
+size_t sign(uint8_t *sig, const uint8_t *message, size_t length, const secret_key *key,
+            const uint8_t *opt_rand);
+
+#endif

@@ -1,0 +1,1 @@
+"""A user's C signer, run on the lab's core."""

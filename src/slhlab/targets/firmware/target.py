@@ -1,0 +1,162 @@
+"""The [firmware] table of a target file: a user's C signer, on the core of the `cpu` target."""
+
+import glob
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from slhlab._settings import choose, typed
+from slhlab.doubts import Doubt
+from slhlab.errors import InputError
+from slhlab.sim.cache import cached
+from slhlab.sim.tools import CXX, RISCV_GCC, VERILATOR
+from slhlab.slhdsa import Params, get_params
+from slhlab.slhdsa.params import FIPS_205, SPHINCS_3_1
+from slhlab.targets.firmware.build import Recipe, build
+from slhlab.targets.firmware.program import Compiled
+from slhlab.targets.firmware.signer import check_start
+from slhlab.targets.firmware.simulator import FirmwareSimulator
+from slhlab.targets.firmware.survey import survey
+from slhlab.targets.firmware.tracer import MOST_CYCLES, Tracer, too_long
+from slhlab.targets.inputs import MASK_SEED_BYTES, KeyLoad, TraceInput
+from slhlab.targets.soc.design import Design
+from slhlab.targets.soc.regmap import MAP
+from slhlab.targets.soc.stopwatch import SocStopwatch
+from slhlab.targets.target import Setup, Target
+from slhlab.targets.timing import Stopwatch
+from slhlab.targets.window import Window
+
+_WINDOWS = "key-load, first-prf, prf:N, function:NAME, or A:B in cycles"
+
+
+@dataclass(frozen=True)
+class _Table:
+    sources: list[str] | str
+    params: str
+    include: list[str] | str = field(default_factory=list)
+    cflags: list[str] | str = field(default_factory=list)
+    standard: str | None = None
+    prf: str | None = None
+    heap: int = 16_384
+
+
+@dataclass(frozen=True)
+class FirmwareTarget(Target):
+    program: Compiled
+    own_params: Params
+    prf: str | None
+    compiler: str
+
+    table = "firmware"
+    engines = ("verilator", "model")
+
+    @classmethod
+    def from_file(cls, path: Path, name: str, table: dict[str, Any]) -> Target:
+        given = typed(table, _Table, where := f"{path} [firmware]")
+        if missing := [key for key in ("sources", "params") if not given.get(key)]:
+            raise InputError(f"{where} lacks {' and '.join(missing)}")
+        written = _Table(**given)
+        params, folder = _params(written, where), path.parent.resolve()
+        if not 0 <= written.heap <= MAP.MAILBOX_BASE:
+            raise InputError(f"{where}: heap must be from 0 to {MAP.MAILBOX_BASE:,} bytes")
+        sources = _paths(folder, written.sources, f"{where}: sources", Path.is_file)
+        if others := [each for each in sources if Path(each).suffix not in (".c", ".s", ".S", ".h")]:
+            raise InputError(f"{where}: {others[0]} is neither C nor assembly")
+        include = _paths(folder, written.include, f"{where}: include", Path.is_dir)
+        cflags = written.cflags.split() if isinstance(written.cflags, str) else written.cflags
+        if any("\0" in flag for flag in cflags):
+            raise InputError(f"{where}: cflags holds a NUL character")
+        code = [each for each in sources if not each.endswith(".h")]
+        program = Compiled(build(Recipe(folder, code, include, cflags, params.n, written.heap)))
+        program.check_size()
+        if prf := written.prf and written.prf.strip():
+            program.require(prf)
+        return cls(name, program, params, prf or None, RISCV_GCC.version())
+
+    @property
+    def params(self) -> Params:
+        return self.own_params
+
+    @property
+    def masked(self) -> bool:
+        return bool(self.program.entries("slhlab_random"))
+
+    def identity(self) -> dict[str, str]:
+        named = {"prf": self.prf} if self.prf else {}
+        return {"rtl_sha256": Design("cpu").rtl_hash(), "firmware_sha256": self.program.sha256, **named}
+
+    def tools(self) -> dict[str, str]:
+        return {"riscv_gcc": self.compiler, "verilator": VERILATOR.version(), "cxx": CXX.version()}
+
+    def window(self, text: str) -> Window:
+        kind, _, argument = (part.strip() for part in text.partition(":"))
+        if (kind := kind.lower()) == "function" and argument:
+            self.program.require(argument)
+            return Window(f"function:{argument}")
+        if kind == "prf" and re.fullmatch("0*[1-9][0-9]{0,8}", argument):
+            return Window(f"prf:{int(argument)}")
+        if not (kind[:1].isdigit() and argument) and text.strip().lower() not in ("key-load", "first-prf"):
+            raise InputError(f"{self.name} has no window {text!r}: choose {_WINDOWS}")
+        window = Window.parse(text)
+        if (window.stop or 0) - window.start > MOST_CYCLES:
+            raise too_long(window, self.name)
+        return window
+
+    def key_load(
+        self, sk_seed: bytes, sk_prf: bytes, pk_seed: bytes, pk_root: bytes, randomness: bytes, masks: bool
+    ) -> KeyLoad:
+        seed = randomness if masks else bytes(MASK_SEED_BYTES)
+        return super().key_load(sk_seed, sk_prf, pk_seed, pk_root, seed, masks)
+
+    def best_engine(self, setup: Setup) -> tuple[str, str | None]:
+        return "model", None
+
+    def simulator(self, setup: Setup, engine: str) -> FirmwareSimulator:
+        tracer = Tracer(self.name, self.program, self.params, setup.window, self.prf)
+        found = survey(tracer, setup.message_bytes)
+        cached(
+            "checked", (self.program.sha256, self.params), lambda _: check_start(tracer.machine, self.params)
+        )
+        return FirmwareSimulator(tracer, found, setup.n_traces, engine == "verilator")
+
+    def inspector(self, setup: Setup) -> FirmwareSimulator:
+        return self.simulator(replace(setup, n_traces=0), "model")
+
+    def stopwatch(self, setup: Setup) -> Stopwatch:
+        simulator = self.inspector(setup)
+        return SocStopwatch(self.program.boot, self.params, simulator.span, simulator.cycles)
+
+    def audit(self, setup: Setup, inputs: Sequence[TraceInput]) -> list[Doubt]:
+        return self.inspector(setup).doubts(inputs)
+
+
+def _params(written: _Table, where: str) -> Params:
+    params = get_params(written.params)
+    if written.standard is not None:
+        scheme = choose(f"standard in {where}:", written.standard.strip().lower(), (FIPS_205, SPHINCS_3_1))
+        if params.scheme not in (FIPS_205, scheme):
+            raise InputError(f"{where}: {params.name} is not a set of {scheme}")
+        params = replace(params, scheme=scheme)
+    if params.sig_bytes > MAP.LIMIT_SIGNATURE:
+        raise InputError(
+            f"{where}: {params.label} has signatures of {params.sig_bytes:,} bytes, "
+            f"and the lab has room for {MAP.LIMIT_SIGNATURE:,}"
+        )
+    return params
+
+
+def _paths(folder: Path, patterns: list[str] | str, where: str, is_right: Any) -> list[str]:
+    """As the compiler is to be given them, each once."""
+    found: dict[Path, str] = {}
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        text = str(Path(pattern.strip().replace("\\", "/").replace("\0", "?")).expanduser())
+        names = (
+            [text] if (folder / text).exists() else sorted(glob.glob(text, root_dir=folder, recursive=True))
+        )
+        if not (names := [name for name in names if is_right(folder / name)]):
+            raise InputError(f"{where}: nothing in {folder} matches {pattern!r}")
+        for name in names:
+            found.setdefault((folder / name).resolve(), f"./{name}" if name[0] in "-@" else name)
+    return list(found.values())

@@ -1,0 +1,32 @@
+"""The shipped examples that users start from: each folder of examples/ that has a target.toml."""
+
+import shutil
+from pathlib import Path
+
+from slhlab._settings import choose
+from slhlab.errors import InputError
+from slhlab.targets.soc.regmap import source_folder
+
+TARGET_FILE = "target.toml"
+
+
+def templates() -> list[str]:
+    return sorted(path.parent.name for path in source_folder("examples").glob(f"*/{TARGET_FILE}"))
+
+
+def copy_template(name: str, folder: Path) -> list[Path]:
+    """Write the example's files into `folder`, and return them. Nothing that exists is replaced."""
+    source = source_folder("examples") / choose("template", name.strip().lower(), templates())
+    files = sorted(path for path in source.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    copies = [folder / path.relative_to(source) for path in files]
+    if folder.resolve().is_relative_to(source.parent):
+        raise InputError(f"{folder} lies within slhlab's own sources: choose another folder")
+    for copy in copies:
+        if blocked := [each for each in copy.parents if each.exists() and not each.is_dir()]:
+            raise InputError(f"{blocked[0]} is not a folder")
+        if copy.exists() or copy.is_symlink():
+            raise InputError(f"{copy} already exists, and may hold your changes: choose another folder")
+    for path, copy in zip(files, copies, strict=True):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)  # contents only, since an installed package may be read-only
+    return copies
