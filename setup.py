@@ -16,6 +16,7 @@ EXTENSIONS = {
     "slhlab.slhdsa._host": [*SIGNER, "src/slhlab/slhdsa/native"],
     "slhlab.analysis._kernels": ["analysis/native"],
     "slhlab.analysis.recovery._search": ["analysis/recovery/native"],
+    "slhlab.traces._waveforms._changes": ["src/slhlab/traces/_waveforms/native"],
     "slhlab.faults._inject": [*SIGNER, "faults/native"],
 }
 

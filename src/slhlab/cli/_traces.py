@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from slhlab.traces import TraceSet
 
 SetArgument = Annotated[
-    Path, typer.Argument(metavar="SET", help="A trace store, a trace file, or a folder of trace files.")
+    Path, typer.Argument(metavar="SET", help="A trace store, a trace file or waveform, or a folder of them.")
 ]
 ChannelOption = Annotated[
     str | None,
@@ -29,6 +29,21 @@ DecimalOption = Annotated[
         "--decimal", metavar="point|comma", help="The decimal mark of a text file that is ambiguous."
     ),
 ]
+ClockOption = Annotated[
+    str | None,
+    typer.Option("--clock", metavar="NAME", help="A waveform's clock, such as tb.clk: one sample a cycle."),
+]
+ScopeOption = Annotated[
+    str | None,
+    typer.Option("--scope", metavar="PATH", help="Count only this part of a waveform, such as tb.dut."),
+]
+TriggerOption = Annotated[
+    str | None,
+    typer.Option("--trigger", metavar="NAME", help="A signal whose every rising edge starts a trace."),
+]
+CyclesOption = Annotated[
+    int | None, typer.Option("--cycles", metavar="N", help="The length of each trace of a waveform.")
+]
 LabelsOption = Annotated[
     Path | None,
     typer.Option(
@@ -40,7 +55,7 @@ LabelFieldOption = Annotated[
     typer.Option(
         "--label-field",
         metavar="NAME[=VALUE]",
-        help="Take the classes from a metadata field, or from this column of --labels. "
+        help="Take the classes from a metadata field, a waveform's signal, or this column of --labels. "
         "Traces that hold VALUE (hex for bytes), or else the one value that repeats, are class 0 (fixed).",
     ),
 ]

@@ -1,6 +1,6 @@
 """Trace sets: our own store, and readers and writers for the files of other tools."""
 
-from slhlab.traces._base import LabelSource, TraceSet
+from slhlab.traces._base import LabelSource, Signals, TraceSet
 from slhlab.traces._convert import Conversion, convert
 from slhlab.traces._labels import load_labels
 from slhlab.traces._open import open_traces
@@ -12,6 +12,7 @@ __all__ = [
     "LabelSource",
     "Quality",
     "QualityCheck",
+    "Signals",
     "StoreWriter",
     "TraceSet",
     "check_quality",

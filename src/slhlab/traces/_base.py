@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +31,25 @@ class ReadOptions:
     channel: str | None = None
     dtype: str | None = None
     decimal: str | None = None
+    clock: str | None = None
+    scope: str | None = None
+    trigger: str | None = None
+    cycles: int | None = None
+
+
+@dataclass(frozen=True)
+class Signals:
+    """What each signal of a waveform adds to the samples.
+
+    Attributes:
+        names: The names of each signal; it has several where ports join it to others.
+        starts: The cycle of each trace's sample 0. Cycles count on from one file to the next.
+        changes: Yields batches of rows (cycle, signal, toggles), in no order. A cycle's rows add up.
+    """
+
+    names: Sequence[Sequence[str]]
+    starts: Array
+    changes: Callable[[], Iterator[Array]]
 
 
 @dataclass(frozen=True)
@@ -68,6 +87,7 @@ class TraceSet(ABC):
         attributes: What the file says about the whole set. A store has "settings" and "provenance".
         warnings: What was left out or had to be assumed, in reading the set and its labels.
         label_source: Where the last `load_labels` on this set found the classes.
+        signals: For a waveform, and a store that was converted from one, the toggles of each signal.
     """
 
     format: str
@@ -82,6 +102,7 @@ class TraceSet(ABC):
         self.warnings: list[str] = []
         self.label_source: LabelSource | None = None
         self._labels_read: Array = np.empty(0, np.uint8)
+        self.signals: Signals | None = None
         self._label_column: str | None = None  # the title in the file of what is the field LABELS here
         self._doubted: dict[int, str] = {}  # samples that may be no samples, and how to leave them out
         self._chunk_rows = 1  # reads are cheapest in multiples of this
@@ -94,6 +115,9 @@ class TraceSet(ABC):
 
     def _field(self, name: str, rows: slice) -> Array:
         raise NotImplementedError
+
+    def _offer(self, name: str) -> None:  # noqa: B027
+        """Make this a field, if the format has more to give than it lists."""
 
     def read(self, start: int = 0, stop: int | None = None, samples: slice | None = None) -> Array:
         """Return traces `start` to `stop` as a (traces, samples) array, which may be read-only."""

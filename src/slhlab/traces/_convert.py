@@ -20,7 +20,8 @@ from slhlab.traces._chunks import sync_folder
 from slhlab.traces._export import Export
 from slhlab.traces._hdf5 import write_hdf5
 from slhlab.traces._npy import write_npy, write_npz
-from slhlab.traces._store import StoreWriter, is_part_of_store, is_store
+from slhlab.traces._signals import write_signals
+from slhlab.traces._store import WAVEFORM_WARNINGS, StoreWriter, is_part_of_store, is_store
 from slhlab.traces._trs import write_trs
 
 
@@ -46,6 +47,9 @@ def _write_store(export: Export, path: Path) -> None:
         )
         for start, batch in export.batches():
             store.append(batch, fields={name: export.rows(name, start, len(batch)) for name in export.fields})
+        if export.source.signals:
+            write_signals(path, export.source.signals)
+            store.annotate(**{WAVEFORM_WARNINGS: export.source.warnings})
 
 
 _WRITERS: dict[str, Callable[[Export, Path], None]] = {
@@ -111,6 +115,10 @@ def convert(
     with _guard.staging(out) as folder, progress("Converting", source.n_traces) as advance:
         export = Export(source, classes, lossy, advance)
         writer(export, folder / out.name)
+        if source.signals and writer is not _write_store:
+            export.warnings.append(
+                "only a store (.zarr) keeps the signals, which tvla needs to name a leak's"
+            )
         with ExitStack() as lock:
             if is_store(out):
                 lock.enter_context(_guard.locked(out))

@@ -46,8 +46,12 @@ def load_labels(
     if name and field in traces.fields:
         name, equals = str(field), ""
     part, asked = slice(None), name
+    if file is None and name and name not in traces.fields:
+        traces._offer(name)
     if name not in traces.fields and (found := re.fullmatch(r"(.+)\[(\d{1,9})(?::(\d{1,9}))?\]", name)):
         name, part = found[1], slice(int(found[2]), int(found[3] or int(found[2]) + 1))
+        if file is None and name not in traces.fields:
+            traces._offer(name)
     picked = asked.removeprefix(name)
     if file is not None and isinstance(traces, ScopeText) and Path(file).samefile(traces.path):
         file, name = None, name and traces.field_in_column(name)  # the set knows which columns are samples
@@ -64,8 +68,11 @@ def load_labels(
         if isinstance(traces, MatlabSet):
             traces.turn_for(len(labels))
         if len(labels) != traces.n_traces:
+            remarks = "".join(
+                f" ({said})" for said in traces.warnings if traces.signals and "trigger" in said
+            )
             raise InputError(
-                f"{file} has {len(labels)} labels, but {traces.path} has {traces.n_traces} traces"
+                f"{file} has {len(labels)} labels, but {traces.path} has {traces.n_traces} traces{remarks}"
             )
         if picked and lines and are_bytes(labels.tolist()):
             labels = typed(labels[:, None], ".")
@@ -110,6 +117,8 @@ def _own_labels(traces: TraceSet) -> str:
         if name in traces.fields:
             return name
     choice = f", or --label-field with one of {listing(traces.fields)}" if traces.fields else ""
+    if traces.format in ("vcd", "fst"):
+        choice = ", or --label-field with the name of a signal"
     remarks = "".join(f" ({warning})" for warning in traces.warnings if "label" in warning)
     raise InputError(f"{traces.path} has no labels{remarks}: give --labels FILE{choice}")
 

@@ -21,11 +21,28 @@ _SUFFIXES = {".trs", ".trc", ".npy", ".npz", ".db", *_HDF5_SUFFIXES, *_TEXT_SUFF
 _NOT_TRACES = re.compile(
     r"(.*[._ -])?labels?|class(es)?|readme|notes?|licen[cs]e|metadata|settings|setup", re.I
 )
+_WAVEFORM_NAME = re.compile(r"(\.e?vcd(\.gz)?|(\.vcd)?\.fst)$", re.I)
+_WAVEFORM_START = re.compile(rb"\s*\$(date|version|timescale|comment|scope|var)\s|\0{7}\1\x49")
+_OTHER_WAVEFORMS = {
+    ".ghw": "run GHDL with --fst or --vcd",
+    ".fsdb": "convert it with fsdb2vcd",
+    ".vpd": "convert it with vpd2vcd",
+    ".wlf": "convert it with wlf2vcd",
+    ".wdb": "dump with open_vcd and log_vcd",
+}
 _CHANNEL_IN_NAME = re.compile(r"^C([1-8])(?![0-9])|(?:(?<![A-Za-z])[Cc]h|CH)([1-8])(?![0-9])")
 
 
 def open_traces(
-    path: str | Path, *, channel: str | None = None, dtype: str | None = None, decimal: str | None = None
+    path: str | Path,
+    *,
+    channel: str | None = None,
+    dtype: str | None = None,
+    decimal: str | None = None,
+    clock: str | None = None,
+    scope: str | None = None,
+    trigger: str | None = None,
+    cycles: int | None = None,
 ) -> TraceSet:
     """Open a trace set of any format, for reading only. Use it in a `with` block, or close it.
 
@@ -35,11 +52,19 @@ def open_traces(
             takes "rows", "columns", or "FIRST:LAST" for the columns that hold each row's samples.
         dtype: The sample type of an ot-sca database, if it is not uint16.
         decimal: "point" or "comma", for a text file that leaves this in doubt.
+        clock: For a VCD or FST waveform, the dotted path of the clock. A sample is one cycle's toggles.
+        scope: The part of the design whose signals count. By default, all do.
+        trigger: A signal whose every rising edge starts a trace. Without it, a file is one trace.
+        cycles: The length of each trace.
     """
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    traces = _open(path, ReadOptions(channel, dtype, decimal))
+    traces = _open(path, ReadOptions(channel, dtype, decimal, clock, scope, trigger, cycles))
+    cutting = {"--clock": clock, "--scope": scope, "--trigger": trigger, "--cycles": cycles}
+    if traces.format not in ("vcd", "fst") and (given := [k for k, v in cutting.items() if v is not None]):
+        traces.close()
+        raise InputError(f"{path} is not a VCD or FST waveform: leave out {listing(given)}")
     if dtype is not None and traces.format != _otsca.Database.format:
         traces.close()
         raise InputError(f"{path} states its own sample type, {traces.dtype}: leave out --dtype")
@@ -73,6 +98,10 @@ def _open_file(path: Path, options: ReadOptions, resources: ExitStack) -> TraceS
         raise InputError(f"{path} is empty")
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the data: run git lfs pull")
+    if _WAVEFORM_NAME.search(path.name) or _WAVEFORM_START.match(start):
+        return _open_waveforms(path, [path], options)
+    if remedy := _OTHER_WAVEFORMS.get(suffix):
+        raise InputError(f"{path} is a waveform, but only VCD and FST are read: {remedy}")
     if found := _chipwhisperer.open_file(path):
         return found
     if start.startswith((b"PK\3\4", b"PK\5\6")):
@@ -96,6 +125,15 @@ def _open_file(path: Path, options: ReadOptions, resources: ExitStack) -> TraceS
     if suffix in _SUFFIXES - _TEXT_SUFFIXES or suffix == ".zip":
         raise InputError(f"{path} is damaged, or not what its suffix says")
     return ScopeText(path, options)
+
+
+def _open_waveforms(path: Path, files: list[Path], options: ReadOptions) -> TraceSet:
+    from slhlab.traces._waveforms.traces import Waveforms
+
+    stems = Counter(_WAVEFORM_NAME.sub("", file.name) for file in files)
+    if twins := [stem for stem, count in stems.items() if count > 1]:
+        raise InputError(f"{path} is ambiguous: it holds {twins[0]} in more than one format")
+    return Waveforms(path, files, options)
 
 
 def _open_archive(path: Path, options: ReadOptions, resources: ExitStack) -> TraceSet:
@@ -126,6 +164,9 @@ def _open_folder(path: Path, options: ReadOptions, resources: ExitStack) -> Trac
     suffixes = Counter(
         file.suffix.lower() for file in known if not _NOT_TRACES.fullmatch(file.stem)
     ).most_common()
+    waveforms = [file for file in visible if _WAVEFORM_NAME.search(file.name) and not file.is_dir()]
+    if waveforms and (options.clock is not None or not suffixes or len(waveforms) > suffixes[0][1]):
+        return _open_waveforms(path, waveforms, options)
     if not suffixes:
         raise InputError(f"{path} is not a trace store, and holds no trace files")
     suffix = suffixes[0][0]

@@ -3,6 +3,7 @@
 zarr.json          the format version, settings and provenance
 traces/            (traces, samples); its row count is the commit point, and is written last
 fields/<name>/     one row for each trace
+signals/           only if it was converted from a waveform: see _signals.py
 """
 
 import json
@@ -24,8 +25,10 @@ from slhlab._settings import differences
 from slhlab.errors import InputError, ToolError
 from slhlab.traces._base import LABELS, Array, TraceSet, escape_name, reading, sample_dtype
 from slhlab.traces._chunks import METADATA, Appender, ChunkedArray, data_type, write_metadata
+from slhlab.traces._signals import read_signals
 
 FORMAT_VERSION = 1
+WAVEFORM_WARNINGS = "waveform_warnings"  # what reading it said, as that bears on every later verdict
 _VERSION_KEY = "slhlab_store"
 _CHUNK_BYTES = 2 << 20
 _FIELD_CHUNK_BYTES = 256 << 10
@@ -67,8 +70,8 @@ def _load_arrays(path: Path) -> tuple[ChunkedArray | None, dict[str, ChunkedArra
 
 def is_part_of_store(path: Path, file: Path) -> bool:
     """Whether a StoreWriter can have made this file below `path`."""
-    array = rf"(traces|fields/[^/]+)/(c(\.\d+)+|{METADATA})"
-    own = re.fullmatch(rf"{LOCK}|(fields/)?{METADATA}|{array}", file.relative_to(path).as_posix())
+    array = rf"(traces|(fields|signals)/[^/]+)/(c(\.\d+)+|{METADATA})"
+    own = re.fullmatch(rf"{LOCK}|(fields/|signals/)?{METADATA}|{array}", file.relative_to(path).as_posix())
     return own is not None or is_partial(file)
 
 
@@ -89,6 +92,9 @@ class Store(TraceSet):
             self.dtype = sample_dtype(self._traces.dtype, path)
             self._chunk_rows = self._traces.chunk[0]
             self.warnings += filter(None, (array.loss() for array in (self._traces, *self._fields.values())))
+            self.signals = read_signals(path, self.n_traces)
+        if self.signals and isinstance(said := self.attributes.pop(WAVEFORM_WARNINGS, None), list):
+            self.warnings += map(str, said)
 
     def _read(self, rows: slice, columns: slice) -> Array:
         assert self._traces

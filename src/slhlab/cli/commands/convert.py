@@ -8,12 +8,16 @@ import typer
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import (
     ChannelOption,
+    ClockOption,
+    CyclesOption,
     DecimalOption,
     DtypeOption,
     LabelFieldOption,
     LabelOrderOption,
     LabelsOption,
+    ScopeOption,
     SetArgument,
+    TriggerOption,
     shape,
     size_text,
 )
@@ -34,32 +38,52 @@ def convert(
     channel: ChannelOption = None,
     dtype: DtypeOption = None,
     decimal: DecimalOption = None,
+    clock: ClockOption = None,
+    scope: ScopeOption = None,
+    trigger: TriggerOption = None,
+    cycles: CyclesOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the trace set at OUT.")] = False,
     lossy: Annotated[bool, typer.Option("--lossy", help="Let a .trs file round samples to float32.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write a trace set in another format, with its raw samples unchanged.
 
-    Metadata and labels go along where the format has room for them.
+    Metadata and labels go along where the format has room for them. A VCD or FST waveform becomes the
+    toggles of each clock cycle, and a store also keeps each signal's part in them.
 
     \b
-    Example:
+    Examples:
       slhlab convert scope_exports/ traces.trs --labels labels.csv
+      slhlab convert sim.vcd traces.zarr --clock tb.clk --scope tb.dut --trigger tb.start --cycles 40
     """
     from slhlab import traces as library
     from slhlab.traces._convert import check_output
 
-    with library.open_traces(path, channel=channel, dtype=dtype, decimal=decimal) as source:
-        if labels is not None and out.name:
-            check_output(out, [path, labels], force)
+    if out.name and (labels is not None or clock is not None):  # before a waveform's long reading
+        check_output(out, [path, labels], force)
+    with library.open_traces(
+        path,
+        channel=channel,
+        dtype=dtype,
+        decimal=decimal,
+        clock=clock,
+        scope=scope,
+        trigger=trigger,
+        cycles=cycles,
+    ) as source:
         asked = (labels, label_field, label_order) != (None, None, None)
         classes = library.load_labels(source, labels, label_field, order=label_order) if asked else None
         done = library.convert(source, out, labels=classes, overwrite=force, lossy=lossy)
+        cut = source.attributes["settings"] if clock is not None else None
         origin = str(source.label_source) if asked else None
         warnings = [*source.warnings, *done.warnings]
     with library.open_traces(out) as written:
         result = {**shape(written), "files": done.files, "labels": origin, "warnings": warnings}
     lines = [f"Wrote {size_text(result)} to {' and '.join(map(str, done.files))}"]
+    if cut:
+        result["waveform"] = cut
+        lines.append(f"Each sample is the toggles of {cut['signals']:,} signals in one cycle of {clock}")
+        lines += [f"Files: {cut['files']}"] if "files" in cut else []
     lines += [f"Labels: {origin}"] * asked
     emit(result, "\n".join(lines + [f"warning: {warning}" for warning in warnings]), as_json)
 

@@ -10,12 +10,16 @@ from slhlab._files import to_json
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import (
     ChannelOption,
+    ClockOption,
+    CyclesOption,
     DecimalOption,
     DtypeOption,
     LabelFieldOption,
     LabelOrderOption,
     LabelsOption,
+    ScopeOption,
     SetArgument,
+    TriggerOption,
     shape,
     size_text,
 )
@@ -32,13 +36,17 @@ def info(
     channel: ChannelOption = None,
     dtype: DtypeOption = None,
     decimal: DecimalOption = None,
+    clock: ClockOption = None,
+    scope: ScopeOption = None,
+    trigger: TriggerOption = None,
+    cycles: CyclesOption = None,
     quick: Annotated[bool, typer.Option("--quick", help="Skip the check of the samples.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Describe a trace set, and check it for outliers, misalignment, clipping, failed captures and NaN.
 
     Reads our store, ChipWhisperer projects, ot-sca databases, .trs, ETS and other HDF5, .npy, .npz, LeCroy
-    .trc, and CSV or text exports of scopes.
+    .trc, CSV or text exports of scopes, and VCD or FST waveforms.
 
     \b
     Example:
@@ -47,7 +55,16 @@ def info(
     from slhlab import InputError
     from slhlab.traces import load_labels, open_traces
 
-    with open_traces(path, channel=channel, dtype=dtype, decimal=decimal) as traces:
+    with open_traces(
+        path,
+        channel=channel,
+        dtype=dtype,
+        decimal=decimal,
+        clock=clock,
+        scope=scope,
+        trigger=trigger,
+        cycles=cycles,
+    ) as traces:
         asked = (labels, label_field, label_order) != (None, None, None)
         known, classes, remarks = None, None, []
         if asked or "labels" in traces.fields:
