@@ -19,6 +19,8 @@ if [ "$1" = test ]; then
     need tclsh tcl
     riscv64-unknown-elf-gcc -print-file-name=picolibc.specs 2>/dev/null | grep -q ^/ ||
         missing="$missing picolibc-riscv64-unknown-elf"
+    need iverilog iverilog
+    need vcd2fst gtkwave
     need qemu-riscv32 qemu-user
     [ "$(uname -m)" = aarch64 ] || need aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
     [ "$(uname -m)" != x86_64 ] || need bochs "bochs bochs-term bochsbios vgabios" # it runs AVX-512 code

@@ -45,3 +45,26 @@ def count_naively(text, clock, scope=None):
     for time, count in toggles.items():
         sums[sum(edge <= time for edge in edges)] += count
     return sums[0], sums[1:]
+
+
+def vcd(signals, moments, clock=True):
+    """A file from {"top.name": width or "real" or "string"}, and {time: {name: value}}.
+
+    A signal's code is its name. With `clock`, top.clk rises at 10, 20 and so on up to the last time.
+    """
+    lines, moments = ["$timescale 1ns $end"], {time: dict(values) for time, values in moments.items()}
+    if clock:
+        signals = {"top.clk": 1} | signals
+        for time in range(0, max(moments) + 1, 5):
+            moments.setdefault(time, {})["top.clk"] = int(time > 0 and time % 10 == 0)
+    for name, width in signals.items():
+        *scopes, leaf = name.split(".")
+        lines += [f"$scope module {scope} $end" for scope in scopes]
+        kind = f"{width} 64" if isinstance(width, str) else f"wire {width}"
+        lines += [f"$var {kind} {name.partition('[')[0]} {leaf} $end", *["$upscope $end"] * len(scopes)]
+    lines.append("$enddefinitions $end")
+    for time in sorted(moments):
+        lines.append(f"#{time}")
+        for name, value in moments[time].items():
+            lines.append(f"{value} {name}" if isinstance(value, str) else f"b{value:b} {name}")
+    return "\n".join([*lines, ""])

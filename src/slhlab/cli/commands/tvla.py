@@ -12,11 +12,15 @@ from slhlab.cli._options import AlphaOption, given, option, refuse
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import (
     ChannelOption,
+    ClockOption,
+    CyclesOption,
     DecimalOption,
     DtypeOption,
     LabelFieldOption,
     LabelOrderOption,
     LabelsOption,
+    ScopeOption,
+    TriggerOption,
 )
 
 if TYPE_CHECKING:
@@ -28,7 +32,9 @@ def tvla(
     *,
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[SET | EXPERIMENT.toml]", help="Stored traces, or an experiment's file."),
+        typer.Argument(
+            metavar="[SET | EXPERIMENT.toml]", help="Stored traces, a waveform, or an experiment's file."
+        ),
     ] = None,
     out: Annotated[
         Path, typer.Option("--out", metavar="DIR", help="The folder for t.npy, result.json and report.html.")
@@ -97,6 +103,10 @@ def tvla(
     channel: ChannelOption = None,
     dtype: DtypeOption = None,
     decimal: DecimalOption = None,
+    clock: ClockOption = None,
+    scope: ScopeOption = None,
+    trigger: TriggerOption = None,
+    cycles: CyclesOption = None,
     as_json: JsonOption = False,
 ) -> int:
     """Test a target or a stored trace set for leakage.
@@ -114,12 +124,14 @@ def tvla(
     from slhlab.traces import load_labels, open_traces
 
     test = _choose_test(specific, by, bits, flip_flops, bivariate)
+    reading: dict[str, Any] = dict(channel=channel, dtype=dtype, decimal=decimal)
+    reading |= dict(clock=clock, scope=scope, trigger=trigger, cycles=cycles)
     if file and file.suffix.lower() != ".toml":
         workers = options.pop("workers", None)
         sources = {name: options.pop(name, None) for name in ("target", "rtl", "firmware")}
         reason = f"only for an experiment; the set {file} is tested whole, as it is"
         refuse(reason, **options, waveform=waveform, waveform_trace=waveform_trace, fixed_keys=fixed_keys)
-        with open_traces(file, channel=channel, dtype=dtype, decimal=decimal) as traces:
+        with open_traces(file, **reading) as traces:
             unlabelled = specific is not None and not (labels or label_field or label_order)
             classes = None if unlabelled else load_labels(traces, labels, label_field, order=label_order)
             result = campaign.tvla_on_set(
@@ -135,9 +147,10 @@ def tvla(
                 **sources,
             )
     else:
-        reading = dict(labels=labels, label_field=label_field, channel=channel, dtype=dtype, decimal=decimal)
         refuse(
             "only for a stored trace set, and none is named",
+            labels=labels,
+            label_field=label_field,
             **reading,
             label_order=label_order,
             align=align,

@@ -141,6 +141,7 @@ class LeakageCheck(Check):
         assessment = judge(statistic.scores(), self.alpha)
         findings = [
             *feed.findings(),
+            *feed.explain(assessment),
             *statistic.findings(assessment, measurement),
             Incidents(tally.incidents()),
         ]

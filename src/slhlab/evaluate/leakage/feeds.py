@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from slhlab._guard import Inputs
 from slhlab._progress import note
 from slhlab.analysis.statistics.ttest import checked_labels
+from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.capture import Batch, Experiment, Schedule, Source
 from slhlab.capture.recorded import Sources, recorded
 from slhlab.capture.session import Session, open_session
@@ -24,6 +25,8 @@ from slhlab.evaluate.leakage.findings import Reading
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method
 from slhlab.evaluate.leakage.screening import Preparation, PreparedSet
+from slhlab.evaluate.leakage.signals import Counted, name_signals
+from slhlab.evaluate.leakage.univariate import Univariate
 from slhlab.report.result import Finding
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.loop import Shards
@@ -70,6 +73,10 @@ class Feed(ABC):
         """What went wrong at the instrument, with the counts of earlier runs."""
 
     def findings(self) -> list[Finding]:
+        return []
+
+    def explain(self, assessment: Assessment) -> list[Finding]:
+        """What the traces' own source knows of the leaks."""
         return []
 
 
@@ -188,6 +195,21 @@ class StoredFeed(Feed):
     def findings(self) -> list[Finding]:
         read = Reading(self._labels, [*self._traces.warnings, *self._quality.result().warnings])
         return [read, *(self.prepared.findings() if self.prepared else ())]
+
+    def explain(self, assessment: Assessment) -> list[Finding]:
+        settings, signals, remark = recorded(self._traces, "settings"), self._traces.signals, None
+        if "waveform" not in settings:
+            return []
+        assert self.prepared
+        if signals and isinstance(self._method, Univariate) and not self._preparation.align:
+            classes = self._classes.astype(np.int8)
+            classes[self.prepared.left_out] = -1
+            name_signals(assessment, signals, classes)
+        elif assessment.leaks:
+            remark = (
+                "to have signals named, run the usual t-test on the waveform or its store, without --align"
+            )
+        return [Counted(settings, assessment.leaks, remark)]
 
 
 NAME_THEM = "name them with --rtl, --firmware or --target"

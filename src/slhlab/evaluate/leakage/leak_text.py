@@ -9,8 +9,10 @@ from slhlab.analysis.statistics.verdict import Leak
 _SHOWN = {
     *("cycle", "first_cycle", "last_cycle", "phase", "operation", "firmware", "attribution_traces"),
     *("register_groups", "registers", "intermediate", "partner", "flip_flop", "confirmed"),
+    *("signals", "n_signals"),
 }
 _MOST_NAMES = 2
+_MOST_SIGNALS = 4
 
 
 def columns(leak: Leak) -> dict[str, Any]:
@@ -25,6 +27,8 @@ def columns(leak: Leak) -> dict[str, Any]:
         found["Paired with"] = f"sample {partner['sample']:,}{place}"
     if "registers" in details:
         found |= _registers(details)
+    if "signals" in details:
+        found["Signals"] = _signals(details)
     if "confirmed" in details:
         found["In both halves"] = details["confirmed"]
     return found | {k.replace("_", " ").capitalize(): v for k, v in details.items() if k not in _SHOWN}
@@ -75,6 +79,13 @@ def _registers(details: Mapping[str, Any]) -> dict[str, str]:
     else:
         names = ["not examined: test a shorter window around it"]
     return {"Register groups": ", ".join(groups) or "none", "Registers": ", ".join(names)}
+
+
+def _signals(details: Mapping[str, Any]) -> str:
+    names = [each["name"] for each in details["signals"][:_MOST_SIGNALS]]
+    more = details["n_signals"] - len(names)
+    none = f"none stands out in {details['attribution_traces']:,} traces"
+    return ", ".join(names) + f" and {more:,} more" * bool(more) or none
 
 
 def _short(register: str) -> str:

@@ -163,7 +163,7 @@ class TvlaResult(Rendered):
             sections.controls(self.controls),
             sections.noise_sweep(self.noise_sweep, self.noise_in_toggles),
             sections.method(self.method, found),
-            SIMULATION_LIMITS if self.simulated else None,
+            SIMULATION_LIMITS if self.simulated and "waveform" not in self.settings else None,
         ]
         return [part for part in parts if part]
 

@@ -157,7 +157,7 @@ class PreparedSet:
         """The numbers of the outliers, if they are to be excluded. Finding them reads the whole set."""
         if self._asked.exclude_outliers:
             self._outliers = find_outliers(self.blocks("Looking for outliers, traces"), self.sample)
-        return self._left_out
+        return self.left_out
 
     def findings(self) -> list[Finding]:
         found: list[Finding] = [Excluded(self._outliers)] if self._asked.exclude_outliers else []
@@ -171,7 +171,7 @@ class PreparedSet:
         """The screen's doubts, with remedies that are still open, and those that only a stored set allows."""
         doubts = [replace(doubt, remedy=self._next_remedy(doubt)) for doubt in screened]
         classes, runs = self._classes, in_runs(self._classes)
-        if len(left_out := self._left_out) and _one_sided(classes, left_out):
+        if len(left_out := self.left_out) and _one_sided(classes, left_out):
             ones = int(classes[left_out].sum())
             seen = (
                 f"of the traces that were left out, {len(left_out) - ones:,} are in class 0 and {ones:,} in "
@@ -190,7 +190,7 @@ class PreparedSet:
         return doubts
 
     @property
-    def _left_out(self) -> NDArray[np.intp]:
+    def left_out(self) -> NDArray[np.intp]:
         return np.sort(np.array([each.trace for each in self._outliers], np.intp))
 
     def _next_remedy(self, doubt: Doubt) -> str:
@@ -204,7 +204,7 @@ class PreparedSet:
 
     def _drift_at_the_leaks(self, assessment: Assessment) -> list[Doubt]:
         """The screen watches only some samples of long traces, and could not know which would leak."""
-        drift, left_out = Drift(assessment.order), self._left_out
+        drift, left_out = Drift(assessment.order), self.left_out
         peaks = [leak.peak for leak in assessment.leaks]
         for first, rows in self.blocks("Looking for drift, traces"):
             indices = first + np.arange(len(rows))
