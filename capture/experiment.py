@@ -77,6 +77,8 @@ class Experiment:
             raise InputError(f"--masks off applies to a masked target: {self.subject.name} has no masks")
         if self.fixed_key is not None and self.schedule != "fixed-vs-random":
             raise InputError(f"--fixed-key applies to the fixed-vs-random schedule, not to {self.schedule}")
+        if not self.subject.signs and (self.params or self.schedule == "one-key"):
+            raise InputError(f"--params and one-key apply to a signer, which {self.subject.name} is not")
         if self.key and self.schedule != "one-key":
             raise InputError(f"--key applies to the one-key schedule, not to {self.schedule}")
         if (own := self.subject.params) and own != self.parameter_set:
@@ -105,6 +107,10 @@ class Experiment:
         return get_params(self.params)
 
     @property
+    def secret_bytes(self) -> int:
+        return -(-self.subject.secret_bits(self.parameter_set) // 8)
+
+    @property
     def leakage_model(self) -> LeakageModel:
         return LeakageModel.parse(self.leakage)
 
@@ -118,7 +124,7 @@ class Experiment:
 
     def given_fixed_key(self) -> bytes | None:
         """SK.seed of the fixed class, or None if the seed is to choose it."""
-        n, key = self.parameter_set.n, self.fixed_key
+        n, key = self.secret_bytes, self.fixed_key
         if isinstance(key, str):
             text = key.strip().lower()
             if text == "random":
@@ -129,10 +135,12 @@ class Experiment:
                 raise InputError(
                     f"the fixed key must be {2 * n} hex digits or 'random', not {key!r}"
                 ) from None
+        target, bits = self.subject, self.subject.secret_bits(self.parameter_set)
+        secret = f"SK.seed of {self.parameter_set}" if target.signs else f"the secret of {target.name}"
         if key is not None and len(key) != n:
-            raise InputError(
-                f"the fixed key has {len(key)} bytes, but SK.seed of {self.parameter_set} has {n}"
-            )
+            raise InputError(f"the fixed key has {len(key)} bytes, but {secret} has {n}")
+        if key is not None and int.from_bytes(key) >> bits:
+            raise InputError(f"the fixed key does not fit the {bits} bits of {secret}")
         return bytes(n) if key is None else key
 
     def conditions(self) -> dict[str, Any]:
@@ -142,7 +150,7 @@ class Experiment:
         leakage = {"leakage": str(model), "samples_per_cycle": model.samples_per_cycle}
         return {
             "target": self.subject.name,
-            "params": self.parameter_set.name,
+            **({"params": self.parameter_set.name} if self.subject.signs else {}),
             "window": str(self.setup.window),
             "schedule": self.schedule,
             "noise": float(self.noise),

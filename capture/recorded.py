@@ -50,12 +50,14 @@ class Sources:
     def experiment_of(self, traces: TraceSet) -> Experiment | None:
         """The experiment whose inputs the set's traces have, if the set is still whole."""
         target, settings = self.target_of(traces), recorded(traces, "settings")
-        if not (target and "seed" in settings and "message" in traces.fields):
+        mark = "message" if target and target.signs else "trace_id"
+        if not (target and "seed" in settings and mark in traces.fields):
             return None
         try:
             experiment = recorded_experiment(settings, target, traces.n_traces)
         except InputError:
             return None
         schedule, ends = Schedule(experiment), (0, traces.n_traces - 1)
-        whole = all(traces.field("message", i, i + 1).tobytes() == schedule[i].message for i in ends)
+        marks = schedule.fields([schedule[i] for i in ends])[mark]
+        whole = marks == [traces.field(mark, i, i + 1).tobytes() for i in ends]
         return experiment if whole else None

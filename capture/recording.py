@@ -107,5 +107,6 @@ def capture(
                     with suppress(OSError, SlhlabError):  # a full disk is reported by the traces
                         store.annotate(incidents=incidents)
         simulated = source.backend.simulated
-        warnings = [*incident_warnings(incidents), *map(str, doubts), *[NOT_BLIND] * guessable]
+        cautions = experiment.subject.cautions(experiment.setup) if ours else []
+        warnings = [*cautions, *incident_warnings(incidents), *map(str, doubts), *[NOT_BLIND] * guessable]
         return CaptureResult(path, total, device.n_samples, str(device.dtype), simulated, incidents, warnings)

@@ -43,16 +43,19 @@ class Schedule:
         self._stream = _stream(experiment.seed)
         self.fixed_key: bytes | None = None
         self.key: slhdsa.SecretKey | None = None
-        n = self.params.n
+        self._n = n = experiment.secret_bytes
         if experiment.schedule == "fixed-vs-random":
-            self.fixed_key = experiment.given_fixed_key() or self._draw(b"fixed key", n)
+            drawn = int.from_bytes(self._draw(b"fixed key", n)) % 2 ** experiment.subject.secret_bits(
+                self.params
+            )
+            self.fixed_key = experiment.given_fixed_key() or drawn.to_bytes(n)
         elif experiment.schedule == "one-key":
             self.key = experiment.key or slhdsa.keygen(self.params, self._draw(b"key", 3 * n))
             # Seeds are easy to guess. Masks and noise must stay unknown to whoever lacks the key.
             self._stream += self.key.sk_prf
 
     def __getitem__(self, index: int) -> TraceInput:
-        n = self.params.n
+        n = self._n
         own = 9 + MESSAGE_BYTES + SPLIT_BYTES
         drawn = self._draw(b"trace %d" % index, own + 5 * n)
         label, noise_key = drawn[0] & 1, int.from_bytes(drawn[1:9], "little")
@@ -95,6 +98,8 @@ class Schedule:
 
     def fields(self, inputs: Sequence[TraceInput]) -> dict[str, list[bytes]]:
         """What a stored set keeps beside each trace. `randomizer` is R, the start of the signature."""
+        if not (target := self.experiment.subject).signs:
+            return target.fields(inputs) | {"trace_id": [each.message[-8:] for each in inputs]}
         public = ["pk_seed", "pk_root", "message", "opt_rand"]
         names = public if self.key else ["sk_seed", "sk_prf", *public]
         randomizers = [

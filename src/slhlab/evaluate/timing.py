@@ -27,12 +27,6 @@ from slhlab.targets.timing import MASKS, PUBLIC, Comparison, Pair, Stopwatch
 _CONTROLLED = 16  # the first traces also vary the public inputs, and the masks
 _USUAL_CYCLES, _USUAL_TRACES = 10_000_000, (4, 1000)
 _SHOWN = 5
-_METHOD = (
-    "Each trace is run against twins that differ from it in one input alone, and they are compared cycle by "
-    "cycle up to the end of the window. What a signature publishes, R and the WOTS+ digits, is made the same "
-    "in both. This is simulated: no cache, bus or clock of a real chip was measured, and an address that "
-    "follows a secret but costs the same time is not seen."
-)
 
 
 @dataclass(frozen=True)
@@ -90,7 +84,7 @@ class Timing(Finding):
 
     def __init__(self) -> None:
         self.branches: dict[str, Branch] = {}
-        self.n_traces, self.reached = 0, False
+        self.n_traces, self.reached, self.method = 0, False, ""
 
     def add(self, indices: range, part: list[tuple[int, str, Comparison]]) -> None:
         self.n_traces, tested = indices.stop, part[0][1]
@@ -116,7 +110,7 @@ class Timing(Finding):
     def others(self) -> list[Branch]:
         return [each for each in self.branches.values() if not each.secrets or MASKS in each.follows]
 
-    def doubts(self, window: str) -> list[Doubt]:
+    def doubts(self, watched: str) -> list[Doubt]:
         found = [
             Doubt(
                 "follows-a-share",
@@ -127,7 +121,7 @@ class Timing(Finding):
             if each.secrets
         ]
         if not (self.reached or found or self.leaks):
-            seen = f"nothing in the window {window} changes when the secret does"
+            seen = f"nothing in {watched} changes when the secret does"
             found.append(Doubt("no-secret", seen, "choose a --window that holds work on it"))
         return found
 
@@ -178,7 +172,7 @@ class Timing(Finding):
         return [
             *([Section("Leaks", [table(self.leaks, first)])] if self.leaks else []),
             *([Section("Other timing that varies", [table(self.others, "")])] if self.others else []),
-            Section("Method", [Text(_METHOD)]),
+            Section("Method", [Text(self.method)]),
         ]
 
 
@@ -202,6 +196,7 @@ class TimingCheck(Check):
             with toolbox.borrow() as stopwatch:
                 target.check_answers(experiment.setup, schedule.samples())
                 cycles, step = stopwatch.cycles, stopwatch.pairs_at_once
+                timing.method, watched = stopwatch.method, f"{stopwatch.watched} {experiment.setup.window}"
                 usual = int(np.clip(_USUAL_CYCLES // cycles, *_USUAL_TRACES))
                 total = max(usual, checkpoint.done) if self.sized else experiment.traces
                 began = time.perf_counter()
@@ -211,9 +206,9 @@ class TimingCheck(Check):
             run_campaign(
                 job, timing, even_shards(step), total, checkpoint, execution, "traces", toolbox=toolbox
             )
-            doubts, leaks = timing.doubts(experiment.window), bool(timing.leaks)
+            doubts, leaks = timing.doubts(watched), bool(timing.leaks)
             result = Result(
-                f"Timing of {experiment.label}, {experiment.window}",
+                f"Timing of {experiment.label}, {experiment.setup.window}",
                 leak_verdict(leaks, doubts),
                 timing.summary(bool(doubts)),
                 Provenance.read(
@@ -223,7 +218,7 @@ class TimingCheck(Check):
                 [timing],
                 {"Traces": total, "Cycles": cycles, "Leaks": len(timing.leaks)},
                 [] if leaks else doubts,
-                list(map(str, doubts)) if leaks else [],
+                [*target.cautions(experiment.setup), *(map(str, doubts) if leaks else ())],
             )
             result.write(out)
         return result

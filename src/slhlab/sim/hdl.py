@@ -20,13 +20,18 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Hdl:
-    """`generated` holds the names and the text of files that tools read before `files`."""
+    """`generated` holds the names and the text of files that tools read before `files`.
+
+    Tools look in `includes` for headers and for modules. `found` is what they take from there.
+    """
 
     top: str
     files: Sequence[Path]
     includes: Sequence[Path] = ()
-    parameters: Mapping[str, int] = field(default_factory=dict)
+    parameters: Mapping[str, int | str] = field(default_factory=dict)
     generated: Mapping[str, str] = field(default_factory=dict)
+    defines: Sequence[str] = ()
+    found: Sequence[Path] = ()
 
     def headers(self) -> list[Path]:
         return [path for folder in self.includes for path in sorted(folder.glob("*.svh"))]
@@ -38,8 +43,8 @@ class Hdl:
 
     def fingerprint(self) -> object:
         """For the build cache: all that decides the circuit, and nothing of where its files lie."""
-        hashes = [hash_files(path.parent, [path]) for path in (*self.files, *self.headers())]
-        return self.top, hashes, dict(self.parameters), dict(self.generated)
+        hashes = [hash_files(path.parent, [path]) for path in (*self.files, *self.headers(), *self.found)]
+        return self.top, hashes, dict(self.parameters), dict(self.generated), *self.defines
 
 
 def code_tokens(path: Path, undefined: str) -> list[str]:

@@ -100,6 +100,9 @@ class Target(ABC):
     """The table that marks a target file as one of this kind."""
     engines: ClassVar[Sequence[str]] = ("verilator",)
     """Its simulators, as `--backend` spells them. The first is the reference."""
+    signs: ClassVar[bool] = True
+    """Whether it is an SLH-DSA signer. Any other design has no parameter set. It takes its secrets from an
+    input's `sk_seed`, what is public from `message`, and its masks from `key_load.mask_seed`."""
 
     @classmethod
     def named(cls, name: str, rtl: Path | None, firmware: Path | None) -> "Target":
@@ -136,6 +139,18 @@ class Target(ABC):
             for name, value in self.identity().items()
             if name.endswith("_sha256") and differences({name: recorded.get(name)}, {name: value})
         ]
+
+    def secret_bits(self, params: Params) -> int:
+        """The size of what is fixed in class 0."""
+        return 8 * params.n
+
+    def fields(self, inputs: Sequence[TraceInput]) -> dict[str, list[bytes]]:
+        """If it does not sign, the values that a stored set keeps beside each trace."""
+        return {}
+
+    def cautions(self, setup: Setup) -> list[str]:
+        """Warnings for every result about it."""
+        return []
 
     def window(self, text: str) -> Window:
         return Window.parse(text)

@@ -42,6 +42,14 @@ class Stopwatch(ABC):
     cycles: int
     """About how long one run is."""
     pairs_at_once = 1
+    method = (
+        "Each trace is run against twins that differ from it in one input alone, and they are compared cycle "
+        "by cycle up to the end of the window. What a signature publishes, R and the WOTS+ digits, is made "
+        "the same in both. This is simulated: no cache, bus or clock of a real chip was measured, and an "
+        "address that follows a secret but costs the same time is not seen."
+    )
+    watched = "the window"
+    """Where `reached` looks. The window's name follows this."""
 
     def secret_pairs(self, first: TraceInput, second: TraceInput) -> list[Pair]:
         """The pairs to try, given two inputs that differ in the tested secret alone."""

@@ -152,6 +152,7 @@ class LeakageCheck(Check):
         if feed.prepared:
             screened = feed.prepared.doubts(screened, assessment)
         doubts, leaks = [*doubts, *screened, *controls.doubts], bool(assessment.n_over)
+        known = measurement.experiment if measurement.of_target else None
         last = Milestone(assessment.n_traces, assessment.max_abs_t, assessment.critical_value)
         return TvlaResult(
             assessment,
@@ -160,6 +161,7 @@ class LeakageCheck(Check):
             measurement.provenance.to_dict(),
             out,
             warnings=[
+                *(known.subject.cautions(known.setup) if known else ()),
                 *(warning for finding in findings for warning in finding.as_warnings()),
                 *assessment.cautions(),
                 *controls.warnings,

@@ -116,6 +116,8 @@ class Controls:
     def _remedy(self) -> str:
         """For a test that is blind to the unmasked secret. Toggles tell few fixed keys from random ones."""
         chosen = set(self._measurement.settings.get("fixed_key", "0")) != {"0"}
+        if (experiment := self._measurement.experiment) and not experiment.subject.signs:
+            return "hold the public inputs fixed, use --flip-flops all, or add --traces"
         return "use " + "the default fixed key or " * chosen + "--specific all, or add --traces"
 
     def _look_for_the_secret(self, experiment: Experiment, masks_off: Control | None) -> Doubt | None:
@@ -138,8 +140,9 @@ class Controls:
             traces = self._session.device.acquire(inputs, lambda _: None)[:, self._tested]
         by_secret, by_masks = ((traces[0::3] != traces[other::3]).any(axis=0) for other in (1, 2))
         if not by_secret.any():
-            seen = f"nothing that was tested in the window {experiment.window} changes when the secret does"
-            return Doubt("no-secret", seen, "choose a --window that holds work on it, such as first-prf")
+            window, example = experiment.setup.window, "first-prf" if experiment.subject.signs else "all"
+            seen = f"nothing that was tested in the window {window} changes when the secret does"
+            return Doubt("no-secret", seen, f"choose a --window that holds work on it, such as {example}")
         if own and not masks_off and (by_secret & ~by_masks).any():
             seen = (
                 "the window holds work on the unmasked secret, yet this test does not see it even without "

@@ -9,7 +9,7 @@ from slhlab.analysis.statistics.verdict import Leak
 _SHOWN = {
     *("cycle", "first_cycle", "last_cycle", "phase", "operation", "firmware", "attribution_traces"),
     *("register_groups", "registers", "intermediate", "partner", "flip_flop", "confirmed"),
-    *("signals", "n_signals"),
+    *("signals", "n_signals", "driver"),
 }
 _MOST_NAMES = 2
 _MOST_SIGNALS = 4
@@ -22,6 +22,8 @@ def columns(leak: Leak) -> dict[str, Any]:
         found["Value"] = f"{value['name']} by {value['by']} ({_numbers(value, ('name', 'by'))})"
     if details.get("firmware"):
         found |= {"Operation": _operation(details), "Firmware": _firmware(details["firmware"])}
+    if driver := details.get("driver"):
+        found["Driver"] = _firmware(driver)
     if partner := details.get("partner"):
         place = f": {_operation(partner)}; {_firmware(partner['firmware'])}" if "operation" in partner else ""
         found["Paired with"] = f"sample {partner['sample']:,}{place}"

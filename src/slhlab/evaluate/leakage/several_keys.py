@@ -50,7 +50,7 @@ class FixedKeys(Finding):
             [Link(key.folder, f"{key.folder}/report.html"), key.fixed_key, key.verdict.badge, *key[3:]]
             for key in self.keys
         ]
-        header = ["Report", "Fixed SK.seed", "Verdict", "Largest |t|", "Critical value", "Detected by trace"]
+        header = ["Report", "Fixed key", "Verdict", "Largest |t|", "Critical value", "Detected by trace"]
         caption = (
             f"Each key has {n_traces:,} traces of its own, and its share of alpha = {alpha:g}. "
             f"The rest of this page is about the worst of them, {self.worst}."

@@ -120,6 +120,8 @@ class SpecificTest(Method):
         ]
 
     def _splits(self, measurement: Measurement) -> list[_Split]:
+        if measurement.experiment and not (target := measurement.experiment.subject).signs:
+            raise Unavailable(f"a specific test is of SLH-DSA's values, and {target.name} is not a signer")
         if not (measurement.experiment and measurement.timeline):
             raise Unavailable(
                 "a specific test needs each trace's key and timing: use traces that slhlab captured"

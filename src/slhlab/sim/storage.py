@@ -1,0 +1,223 @@
+"""Finds what holds state in a design, from Verilator's syntax tree, whatever it is called."""
+
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, SubElement
+
+FLIP_FLOP, BLOCKING, LATCH, MIXED = "flip-flop", "blocking", "latch", "mixed"
+
+_REFERENCES = ("varref", "varxref")
+_WIRING = ("contassign", "assignw")
+_LABELS = (*_REFERENCES, "const", "enumitemref", "insiderange", "extend", "extends", "sel", "and", "or", "eq")
+_XML_NAMES = {"cell": "instance", "pin": "port", "genblock": "begin", "loop": "while"}
+
+
+class Stored(NamedTuple):
+    """`name` and `instance` are paths below the top. `module` and `variable` are as Verilator spells them."""
+
+    name: str
+    instance: str
+    module: str
+    variable: str
+    kind: str
+
+
+def from_json(node: Mapping[str, Any]) -> Element:
+    """Newer releases write the tree as JSON. This gives it the shape of the older XML."""
+    kind = node["type"].lower()
+    said = {name: value for name, value in node.items() if isinstance(value, str)}
+    left, _, right = said.get("range", "0:0").partition(":")
+    said |= {"id": said.get("addr", ""), "dtype_id": said.get("dtypep", ""), "left": left, "right": right}
+    said |= {"defName": said.get("modp", ""), "dir": said.get("direction", "").lower().replace("none", "")}
+    element = Element(_XML_NAMES.get(kind, kind), said)
+    for role, children in node.items():
+        if isinstance(children, list) and not (kind == "case" and role == "notParallelp"):
+            parent = SubElement(element, "begin") if role in ("thensp", "elsesp") else element
+            parent.extend([from_json(child) for child in children])
+    return element
+
+
+@dataclass
+class _Block:
+    """A process. `writes` says whether each variable has a nonblocking assignment in it."""
+
+    clocked: bool = False
+    loops: int = 0
+    writes: dict[str, bool] = field(default_factory=dict)
+    reads: set[str] = field(default_factory=set)
+
+
+class _Module:
+    """A variable holds state if it is read where its process has not surely just written it."""
+
+    def __init__(self, element: Element, widths: Mapping[str, int]) -> None:
+        self.name, self._widths = element.attrib["origName"], widths
+        self.ports = {each.attrib["name"]: each for each in element.findall("var") if each.get("dir")}
+        # A port that is an interface has neither a direction nor a number.
+        buses = (each.attrib["name"] for each in element.findall("var") if each.get("vartype") == "ifaceref")
+        self.order = [name for name in buses if not name.endswith("__Viftop")]
+        for index, name in sorted((int(port.get("pinIndex", 1)), name) for name, port in self.ports.items()):
+            self.order.insert(index - 1, name)
+        self.spelling: dict[str, str] = {}
+        self.instances: list[tuple[str, Element, dict[str, str]]] = []
+        self.clocks: set[str] = set()
+        self.copies: dict[str, str] = {}
+        self._kinds: dict[str, str] = {}
+        self._wired: set[str] = set()
+        self._needed = set(self.ports)
+        self._flow(element, "", ChainMap(), frozenset(), _Block())
+        self.stored = {
+            name: MIXED if name in self._wired else kind
+            for name, kind in self._kinds.items()
+            if kind == FLIP_FLOP or name in self._needed or name not in self.spelling
+        }
+
+    def _flow(
+        self, node: Element, path: str, names: ChainMap[str, str], done: frozenset[str], block: _Block
+    ) -> frozenset[str]:
+        """Follow one statement. `done` is what has been written on every way to it."""
+
+        def follow(child: Element, done: frozenset[str] = done) -> frozenset[str]:
+            return self._flow(child, path, names, done, block)
+
+        def resolve(reference: Element) -> str:
+            name, dotted = reference.attrib["name"], reference.get("dotted")
+            return f"{dotted}.{name}" if dotted else names.get(name, name)
+
+        def only_source(expression: Element) -> str:
+            found = {resolve(each) for each in expression.iter() if each.tag in _REFERENCES}
+            return found.pop() if len(found) == 1 else ""
+
+        tag = node.tag
+        if tag in _REFERENCES:
+            block.reads.add(name := resolve(node))
+            self._needed.update({name} - done)
+        elif tag in ("assign", "assigndly", *_WIRING):
+            follow(node[0])
+            for target, indices in _targets(node[1]):
+                name = resolve(target)
+                for index in indices:
+                    follow(index)
+                if tag in _WIRING:
+                    self._wired.add(name)
+                    self.copies[name] = only_source(node[0])
+                    continue
+                block.writes[name] = block.writes.get(name, False) or tag == "assigndly"
+                if not block.clocked or block.loops or all(index.tag == "const" for index in indices):
+                    done |= {name}
+        elif tag == "if":
+            follow(node[0])
+            ways = [follow(branch) for branch in node[1:]]
+            return frozenset.intersection(*ways) if len(ways) > 1 else done
+        elif tag == "case":
+            follow(node[0])
+            ways = [follow(item) for item in node[1:]]
+            return frozenset.intersection(*ways) if self._is_full(node) else done
+        elif tag in ("always", "task"):
+            self._process(node, path, names)
+        elif tag not in ("var", "initial", "initialstatic", "initialstaticstmt", "final", "sentree"):
+            if tag == "instance":
+                pins = {pin.attrib["name"]: only_source(pin) for pin in node.findall("port")}
+                self.instances.append((path + node.attrib["name"], node, pins))
+            path, names = self._enter(node, path, names)
+            block.loops += tag == "while"
+            done = reduce(lambda done, child: follow(child, done), node, done)
+            block.loops -= tag == "while"
+        return done
+
+    def _enter(self, node: Element, path: str, names: ChainMap[str, str]) -> tuple[str, ChainMap[str, str]]:
+        if node.tag in ("begin", "task", "func") and node.get("name"):
+            path += node.attrib["name"] + "."
+        own = {each.attrib["name"]: each.attrib["origName"] for each in node.findall("var")}
+        self.spelling |= {path + name: spelt for name, spelt in own.items()}
+        return path, names.new_child({name: path + name for name in own}) if own else names
+
+    def _process(self, node: Element, path: str, names: ChainMap[str, str]) -> None:
+        edges = [each for each in node.iter("senitem") if each.get("edgeType") in ("POS", "NEG", "BOTH")]
+        path, names = self._enter(node, path, names)
+        block, done = _Block(bool(edges)), frozenset[str]()
+        for child in node:
+            done = self._flow(child, path, names, done, block)
+        for name, nonblocking in block.writes.items():
+            if nonblocking and (edges or node.tag == "task"):
+                self._kinds[name] = FLIP_FLOP
+            elif edges:
+                self._kinds.setdefault(name, BLOCKING)
+            elif name in done:
+                self._wired.add(name)
+            elif node.tag != "task":
+                self._kinds.setdefault(name, LATCH)
+        # An asynchronous reset is an edge too, but the process reads it.
+        sensed = (each.attrib["name"] for edge in edges for each in edge.iter("varref"))
+        self.clocks |= {names.get(name, name) for name in sensed} - block.reads
+
+    def _is_full(self, case: Element) -> bool:
+        items = case.findall("caseitem")
+        if any(not len(item) or item[0].tag not in _LABELS for item in items):
+            return True  # it has a default
+        labels = {label.attrib["name"] for item in items for label in item.findall("const")}
+        covered = sum(2 ** len(re.findall("[z?]", label)) for label in labels)
+        selector = case[0][0] if case[0].tag == "extend" else case[0]
+        written = min((int(label.partition("'")[0]) for label in labels if "'" in label), default=32)
+        return bool(covered >> self._widths.get(selector.get("dtype_id", ""), written))
+
+
+def _targets(
+    node: Element, indices: tuple[Element, ...] = ()
+) -> Iterator[tuple[Element, tuple[Element, ...]]]:
+    if node.tag in _REFERENCES:
+        yield node, indices
+    elif node.tag == "concat":
+        for part in node:
+            yield from _targets(part, indices)
+    elif len(node):
+        yield from _targets(node[0], (*indices, *node[1:]))
+
+
+class Tree:
+    """`stored` is all that holds state, and `clocks` are the inputs of the top that plainly clock some."""
+
+    def __init__(self, root: Element, top: str) -> None:
+        widths = {
+            each.attrib["id"]: abs(int(each.get("left", 0)) - int(each.get("right", 0))) + 1
+            for each in root.iter("basicdtype")
+        }
+        elements = [each for each in root.iter() if each.tag in ("module", "iface") and each.get("origName")]
+        self._modules = {each.get("id", each.attrib["name"]): _Module(each, widths) for each in elements}
+        module = next(each for each in self._modules.values() if each.name == top)
+        self.ports = {
+            name: (port.attrib["dir"], port.attrib["origName"]) for name, port in module.ports.items()
+        }
+        self.stored: list[Stored] = []
+        self.clocks = sorted(self._visit(module, "", {}))
+
+    def _visit(self, module: _Module, path: str, buses: dict[str, tuple[str, _Module]]) -> set[str]:
+        """Returns the ports that are clocks. `buses` are the instances that a dotted name can start with."""
+        clocks = set(module.clocks)
+        buses = buses | {
+            name: (f"{path}{name}.", self._modules[cell.attrib["defName"]])
+            for name, cell, _ in module.instances
+        }
+        for name, kind in module.stored.items():
+            bus, _, rest = name.partition(".")
+            there = name not in module.spelling and bus in buses
+            (within, owner), name = (buses[bus], rest) if there else ((path, module), name)
+            spelt = owner.spelling.get(name, name.rpartition(".")[2])
+            self.stored.append(Stored(within + name, within[:-1], owner.name, spelt, kind))
+        for name, cell, pins in module.instances:
+            inner = self._modules[cell.attrib["defName"]]
+            if any(pin.startswith("__pinNumber") for pin in pins):
+                pins = dict(zip(inner.order, pins.values(), strict=False))
+            passed = {
+                pin: buses[bus] for pin, net in pins.items() if (bus := net.removesuffix("__Viftop")) in buses
+            }
+            ends = [int(each.attrib["name"].partition("h")[2], 16) for each in cell.findall("range/const")]
+            for index in [f"[{i}]" for i in range(min(ends), max(ends) + 1)] if ends else [""]:
+                clocks |= {pins.get(port, "") for port in self._visit(inner, f"{path}{name}{index}.", passed)}
+        while more := {module.copies.get(name, "") for name in clocks} - clocks:
+            clocks |= more
+        return clocks & module.ports.keys()

@@ -1,0 +1,1 @@
+"""A user's RTL, with the Python driver that works its ports."""

@@ -1,0 +1,160 @@
+"""The [rtl] table of a target file, and the design that it names."""
+
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from slhlab._settings import typed
+from slhlab.errors import InputError
+from slhlab.sim.cache import hash_files
+from slhlab.sim.copies import Copies
+from slhlab.sim.elaborate import Circuit, elaborate, liberty_cells, packages_first
+from slhlab.sim.hdl import Hdl
+from slhlab.sim.registers import Register
+from slhlab.targets.rtl.driver import Driver, named
+from slhlab.targets.rtl.values import MOST_BITS, whole
+
+_LISTS = ("sources", "clock", "include", "defines", "library_dirs", "public_outputs")
+_NAME = r"[A-Za-z_][\w$]*"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The keys of the table. `read` makes every path absolute."""
+
+    top: str
+    sources: list[str]
+    clock: list[str]
+    driver: Path
+    secret: dict[str, int]
+    public: dict[str, int] = field(default_factory=dict)
+    include: list[str] = field(default_factory=list)
+    defines: list[str] = field(default_factory=list)
+    parameters: dict[str, int | bool | str] = field(default_factory=dict)
+    library_dirs: list[str] = field(default_factory=list)
+    liberty: Path | None = None
+    public_outputs: list[str] = field(default_factory=list)
+
+    @property
+    def secret_bits(self) -> int:
+        return sum(self.secret.values())
+
+    @classmethod
+    def read(cls, path: Path, table: dict[str, Any]) -> "Spec":
+        where = f"{path} [rtl]"
+        listed = (key for key in table if key.strip().lower().replace("-", "_") in _LISTS)
+        table = table | {key: [table[key]] for key in listed if isinstance(table[key], str)}
+        given = typed(table, cls, where, path.parent)
+        for each in fields(cls):
+            if each.default is each.default_factory is MISSING and not given.get(each.name):
+                raise InputError(f"{where} needs `{each.name}`")
+        for key, kind in (("sources", Path.is_file), ("include", Path.is_dir), ("library_dirs", Path.is_dir)):
+            found = (name for pattern in given.get(key, ()) for name in _matches(path, key, pattern, kind))
+            given[key] = list(dict.fromkeys(found))
+        given |= {"top": given["top"].strip(), "clock": [name.strip() for name in given["clock"]]}
+        spec = cls(**given)
+        for file in (spec.driver, spec.liberty):
+            if file and not file.is_file():
+                raise InputError(f"{where}: there is no file {file}")
+        if foreign := [name for name in spec.sources if name.lower().endswith((".vhd", ".vhdl"))]:
+            raise InputError(f"{foreign[0]} is VHDL, which comes in as a Verilog netlist or as a waveform")
+        for name in (spec.top, *spec.parameters, *(macro.partition("=")[0] for macro in spec.defines)):
+            if not re.fullmatch(_NAME, name):
+                raise InputError(f"{where}: {name!r} is not a name in Verilog")
+        for name, bits in [*spec.secret.items(), *spec.public.items()]:
+            whole(f"{where}: the bits of {name}", bits, 1, MOST_BITS)
+            if name in ("labels", "trace_id") or (name in spec.secret and name in spec.public):
+                raise InputError(f"{where}: the name {name} is taken, so call this value something else")
+        return spec
+
+
+def _matches(file: Path, key: str, pattern: str, kind: Any) -> list[str]:
+    pattern = os.path.expanduser(pattern.strip().replace("\\", "/"))
+    names = (
+        [pattern] if kind(file.parent / pattern) else glob.glob(pattern, root_dir=file.parent, recursive=True)
+    )
+    if found := [str(file.parent / name) for name in sorted(names) if kind(file.parent / name)]:
+        return found
+    raise InputError(f"{file} [rtl]: nothing matches {pattern!r}, in {key}")
+
+
+def _literal(value: int | str) -> int | str:
+    """Verilator cuts a plain number to 32 bits. Text is a Verilog number, or else a string."""
+    if isinstance(value, int):
+        return int(value) if value < 1 << 31 else f"{max(32, value.bit_length())}'d{value}"
+    return value if re.fullmatch(r"-?\d+|\d*'s?[bodh][\da-f_]+|\".*\"", value, re.I) else f'"{value}"'
+
+
+class Design:
+    """Each part is built, or taken from the cache, when it is first used. Each thread needs its own."""
+
+    def __init__(self, spec: Spec, folder: Path) -> None:
+        self.spec = spec
+        named_folders = [*map(Path, spec.include), *map(Path, spec.library_dirs)]
+        self._includes = list(dict.fromkeys([*named_folders, *(Path(name).parent for name in spec.sources)]))
+        self._folders = [folder, *self._includes]
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        spec = self.spec
+        files = packages_first([*map(Path, spec.sources)], [*map(Path, spec.library_dirs)])
+        parameters = {name: _literal(value) for name, value in spec.parameters.items()}
+        cells = {"liberty_cells.v": liberty_cells(spec.liberty)} if spec.liberty else {}
+        found = elaborate(Hdl(spec.top, files, self._includes, parameters, cells, spec.defines))
+        for name in spec.clock:
+            named(
+                "input, for the clock,",
+                name,
+                (key for key, port in found.ports.items() if port[0] == "input"),
+            )
+        return found
+
+    @cached_property
+    def driver(self) -> Driver:
+        return Driver(self.spec.driver, self.spec.secret, self.spec.public)
+
+    def open(self, waveform: bool = False) -> Copies:
+        return Copies(self.circuit, self.spec.clock, self._folders, waveform)
+
+    @cached_property
+    def engine(self) -> Copies:
+        engine = self.open()
+        for clock in (engine.ports[name] for name in self.spec.clock):
+            if (bits := clock.bits * clock.entries) > 1:
+                raise InputError(f"{clock.name} has {bits} bits, and a clock has one")
+        self.registers, self.public = self._split(engine)
+        if not self.registers:
+            raise InputError(f"{self.spec.top} has no registers, and a trace counts their toggles")
+        engine.count(self.registers)
+        return engine
+
+    def _split(self, engine: Copies) -> tuple[Sequence[Register], Sequence[Register]]:
+        """The registers that are counted, and those that are public. A cell's state is named as the cell."""
+        cells = set(re.findall(r"^module \\?([^\s(]+)", "".join(self.circuit.hdl.generated.values()), re.M))
+        every = dict(engine.registers)
+        for each in self.circuit.stored:
+            if each.module in cells and each.instance not in every:
+                group = each.instance.rpartition(".")[0] or self.spec.top
+                every[each.instance] = replace(every.pop(each.name), name=each.instance, group=group)
+        public = set[str]()
+        for pattern in self.spec.public_outputs:
+            wanted = re.compile(".*".join(map(re.escape, pattern.strip().split("*"))))
+            public.update([*filter(wanted.fullmatch, every)] or [named("register", pattern, every)])
+        return [every[name] for name in every if name not in public], [every[name] for name in sorted(public)]
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        spec, driver = self.spec, self.driver
+        read = [hash_files(path.parent, [path]) for path in self.engine.opened]
+        rtl = (self.circuit.hdl.fingerprint(), read, spec.clock, [each.name for each in self.public])
+        program = (hash_files(spec.driver.parent, driver.files), spec.secret, spec.public)
+        return {
+            f"{name}_sha256": hashlib.sha256(repr(parts).encode()).hexdigest()
+            for name, parts in (("rtl", rtl), ("driver", program))
+        }

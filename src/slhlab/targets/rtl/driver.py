@@ -1,0 +1,311 @@
+"""Runs a user's driver on any engine, and gives its faults the user's own file and line."""
+
+import difflib
+import operator
+import sys
+import threading
+import traceback
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slhlab._text import decode
+from slhlab.errors import InputError, SlhlabError, ToolError
+from slhlab.sim.engine import Engine, Port, Step, Until
+from slhlab.targets.inputs import TraceInput
+from slhlab.targets.rtl.values import Bits, Inputs, Value, whole
+from slhlab.targets.target import MAX_SAMPLES
+
+_importing = threading.Lock()
+
+
+class Line(NamedTuple):
+    function: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.line}"
+
+    def place(self) -> dict[str, dict[str, Any]]:
+        """As keys for result.json."""
+        return {"driver": {"function": self.function, "file": Path(self.file).name, "line": self.line}}
+
+
+class Stretch(NamedTuple):
+    """A `tick` or a `wait`, and its samples, of which it has none before the trigger."""
+
+    line: Line
+    samples: range
+    varies: bool = False
+
+
+class Wait(NamedTuple):
+    """`cycles` is what each trace took. Before the trigger it has no `samples`."""
+
+    line: Line
+    port: str
+    cycles: NDArray[np.int64]
+    samples: range
+
+
+def named(what: str, name: object, names: Iterable[str]) -> str:
+    if name in (known := list(names)):
+        return str(name)
+    near = difflib.get_close_matches(str(name)[:100], known, 1)
+    hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(known[:20]) or 'none'}"
+    raise InputError(f"the design has no {what} {name!r}; {hint}")
+
+
+def _flat(value: Any) -> list[Value]:
+    return [part for each in value for part in _flat(each)] if isinstance(value, list | tuple) else [value]
+
+
+def _fitted(value: Value, port: Port) -> Bits:
+    given = Bits.of(value, port.bits)
+    fitted = Bits(given.rows, port.bits)
+    if given.width > port.bits and (given != fitted).rows.any():
+        raise InputError(f"{port.name} has {port.bits} bits, and this value has {given.width}")
+    return fitted
+
+
+class Dut:
+    """The `dut` of a driver: one copy of the design for each trace of the batch.
+
+    Without a `plan` the run is a survey, whose `_stretches` become the plan of all later runs.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        inputs: Sequence[TraceInput],
+        x: Inputs,
+        plan: Sequence[Stretch] | None,
+        aligned: bool,
+    ) -> None:
+        engine.start(len(inputs))
+        self._engine, self._inputs, self._x, self._plan = engine, inputs, x, plan
+        self._streams, self._aligned = x._port_streams(), aligned
+        self._random: dict[str, Port] = {}
+        self._sample: int | None = None
+        self._stretches: list[Stretch] = []
+        self._waits: list[Wait] = []
+        self._driven: set[str] = set()
+        self._expects = False
+
+    def set(self, **values: Value | Sequence[Any]) -> None:
+        """Inputs keep these values from now on. An array takes a list, or one value for all entries."""
+        for name, value in values.items():
+            port, parts = self._input(name), _flat(value)
+            self._random.pop(name, None)
+            if not isinstance(value, list | tuple) and not isinstance(value, Bits):
+                parts *= port.entries
+            if len(parts) != port.entries:
+                raise InputError(f"{name} takes {port.entries} values of {port.bits} bits, not {len(parts)}")
+            for entry, part in enumerate(parts):
+                self._engine.write(port, entry, _fitted(part, port).rows)
+
+    def randomize(self, *ports: str) -> None:
+        """Fresh bits on these inputs at every tick, until they are set. With masks off they are 0."""
+        self._random |= {name: self._input(name) for name in ports}
+        self._x.uses_masks = True
+
+    def __getitem__(self, name: str) -> Any:
+        """The value of a port, or a list of them for an array."""
+        port = self._port(name)
+        values = [Bits(self._engine.read(port, entry), port.bits) for entry in range(port.entries)]
+        return values if port.entries > 1 else values[0]
+
+    def trigger(self) -> None:
+        """The trace starts here."""
+        if self._sample is not None:
+            raise InputError("trigger is called twice, but a trace has one start")
+        self._sample = 0
+
+    def tick(self, cycles: int = 1) -> None:
+        """Whole clock periods."""
+        cycles = whole("cycles", cycles, 0, MAX_SAMPLES)
+        self._run(np.full(len(self._inputs), cycles), None, cycles)
+        self._record(_caller(), cycles, False)
+
+    def wait(
+        self, port: str, value: Value = 1, *, limit: int = 10_000, mask: int = -1, room: int | None = None
+    ) -> None:
+        """Tick each trace until the bits `mask` of a port equal `value`, which they may already do.
+
+        A wait that varies gets `room` samples, so that all traces go on in step.
+        """
+        line, watched, limit = _caller(), self._port(port), whole("limit", limit, 1, MAX_SAMPLES)
+        if watched.entries > 1:
+            raise InputError(f"{port} is an array, which cannot be waited for")
+        chosen = _fitted(operator.index(mask), watched)
+        wanted = _fitted(value, watched) & chosen
+
+        def unmet() -> NDArray[np.bool_]:
+            return np.asarray((self[port] & chosen != wanted).rows[:, 0] != 0)
+
+        span, varies = 0, room is not None
+        if self._plan is not None and self._sample is not None:
+            _, samples, varies = self._planned(line)
+            span = len(samples)
+        taken = self._run(unmet() * np.int64(limit), Until(watched, chosen.rows, wanted.rows), span)
+        if (late := unmet()).any():
+            raise ToolError(f"{port} was not reached in {limit:,} cycles{self._in_trace(late)}")
+        if self._plan is None:
+            varies, span = varies or taken.min() != taken.max(), int(taken.max())
+            span = whole("room", room or min(limit, 2 * span + 16), 1, MAX_SAMPLES) if varies else span
+        elif (
+            self._aligned
+            and self._sample is not None
+            and (odd := taken > span if varies else taken != span).any()
+        ):
+            raise ToolError(
+                f"the wait for {port} took {taken[odd][0]:,} cycles{self._in_trace(odd)}, where traces have "
+                f"{span:,} for it: test that with `slhlab timing`, and give the wait room={limit}"
+            )
+        self._waits.append(Wait(line, port, taken, self._next(span)))
+        self._record(line, span, bool(varies))
+
+    def expect(self, found: Value | Sequence[Any], wanted: Value | Sequence[Any]) -> None:
+        """End the run unless the two are equal in every trace."""
+        self._expects = True
+        if len(ours := _flat(found)) != len(theirs := _flat(wanted)):
+            raise InputError(f"expect compares {len(ours)} values with {len(theirs)}")
+        for pair in zip(map(Bits.of, ours), map(Bits.of, theirs), strict=True):
+            wrong = np.broadcast_to((pair[0] != pair[1]).rows[:, 0] != 0, len(self._inputs))
+            if self._inputs[0].number >= 0 and wrong.any():  # a survey's traces are not the user's
+                got, right = (each.integers()[int(wrong.argmax()) % len(each.rows)] for each in pair)
+                raise ToolError(f"expect failed{self._in_trace(wrong)}: got {got:#x}, expected {right:#x}")
+
+    def _port(self, name: str) -> Port:
+        ports = self._engine.ports
+        return ports[name if name in ports else named("input or output", name, ports)]
+
+    def _input(self, name: str) -> Port:
+        if not (port := self._port(name)).is_input:
+            raise InputError(f"{name} is an output, and cannot be set")
+        if name in self._engine.clocks:
+            raise InputError(f"{name} is the clock, which only tick and wait move")
+        self._driven.add(name)
+        return port
+
+    def _in_trace(self, which: NDArray[np.bool_]) -> str:
+        given = self._inputs[int(which.argmax())]
+        trace = f" in trace {given.number}" if given.number >= 0 else ""
+        return trace + ("" if given.key_load.masks else " with masks off")
+
+    def _run(self, cycles: NDArray[np.int64], until: Until | None, span: int) -> NDArray[np.int64]:
+        return self._engine.run(
+            Step(cycles, until, [*self._random.values()], self._streams, self._next(span))
+        )
+
+    def _next(self, span: int) -> range:
+        return range(0) if self._sample is None else range(self._sample, self._sample + span)
+
+    def _planned(self, line: Line) -> Stretch:
+        assert self._plan is not None
+        if len(self._stretches) >= len(self._plan) or self._plan[len(self._stretches)].line != line:
+            raise InputError(_OUT_OF_STEP)
+        return self._plan[len(self._stretches)]
+
+    def _record(self, line: Line, span: int, varies: bool) -> None:
+        if self._sample is not None:
+            self._stretches.append(Stretch(line, self._next(span), varies))
+            self._sample += span
+            if self._sample > MAX_SAMPLES:
+                raise InputError(f"a trace has at most {MAX_SAMPLES:,} cycles")
+
+
+_OUT_OF_STEP = "the driver takes other steps for some traces than for others: only dut.wait may vary"
+
+
+def _caller() -> Line:
+    frame = sys._getframe(2)
+    return Line(frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a driver did with one batch. `driven` are the inputs that it touched."""
+
+    stretches: Sequence[Stretch]
+    waits: Sequence[Wait]
+    driven: set[str]
+    triggers: bool
+    expects: bool
+    uses_masks: bool
+
+
+class Driver:
+    """Loading it runs the user's file. `files` are that one, and those beside it that it imports."""
+
+    def __init__(self, path: Path, secret: Mapping[str, int], public: Mapping[str, int]) -> None:
+        self._path, self._secret, self._public = path, secret, public
+        self.files, folder, text = [path], path.parent, decode(path.read_bytes())
+        module = ModuleType("slhlab_driver")
+        # Standard output belongs to the command's result.
+        vars(module).update(__file__=str(path), print=partial(print, file=sys.stderr))
+        with _importing, self._blamed():
+            before = set(sys.modules)
+            sys.modules[module.__name__] = module
+            sys.path.insert(0, str(folder))
+            try:
+                exec(compile(text, path, "exec", dont_inherit=True), vars(module))
+            finally:
+                sys.path.remove(str(folder))
+                sys.path += {str(folder)} - {*sys.path}
+                # Another driver may have a module of the same name beside it.
+                for name in sorted(set(sys.modules) - before - {module.__name__}):
+                    file = Path(getattr(sys.modules[name], "__file__", None) or "/")
+                    if file.is_relative_to(own := folder / name.split(".")[0]) or file == Path(f"{own}.py"):
+                        self.files.append(file)
+                        del sys.modules[name]
+        self._drive: Any = getattr(module, "drive", None)
+        if not callable(self._drive):
+            raise InputError(f"{path} has no function drive(dut, x)")
+
+    def run(
+        self,
+        engine: Engine,
+        inputs: Sequence[TraceInput],
+        plan: Sequence[Stretch] | None,
+        aligned: bool = True,
+    ) -> Outcome:
+        """One batch. If there is a `plan` and traces must be `aligned`, a wait has to fit its samples."""
+        x = Inputs(inputs, self._secret, self._public)
+        dut = Dut(engine, inputs, x, plan, aligned)
+        with self._blamed():
+            if (returned := self._drive(dut, x)) is not None and hasattr(returned, "send"):
+                returned.close()
+                raise InputError("drive must be a plain function, with no async or yield")
+            if plan is not None and dut._stretches != plan:
+                raise InputError(_OUT_OF_STEP)
+        triggers = dut._sample is not None
+        return Outcome(dut._stretches, dut._waits, dut._driven, triggers, dut._expects, x.uses_masks)
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except (Exception, SystemExit) as error:
+            folder = self._path.parent
+            frames = [
+                (Path(each.filename), each.lineno) for each in traceback.extract_tb(error.__traceback__)
+            ]
+            cause = str(error) if isinstance(error, SlhlabError) else f"{type(error).__name__}: {error}"
+            if isinstance(error, SyntaxError) and error.filename:
+                frames.append((Path(error.filename), error.lineno))
+                cause = f"SyntaxError: {error.msg}"
+            own = [f"{file}:{line}" for file, line in frames if file in self.files or file.parent == folder]
+            outer = f" (called from {Path(own[0]).name})" if len(set(own)) > 1 else ""
+            kind = ToolError if isinstance(error, ToolError | AssertionError) else InputError
+            raise kind(f"{own[-1] if own else self._path}: {cause.removesuffix(': ')}{outer}") from None

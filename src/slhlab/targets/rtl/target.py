@@ -1,0 +1,116 @@
+"""A design of the user's, in Verilog or SystemVerilog, which a target file names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from slhlab.doubts import Doubt
+from slhlab.errors import InputError
+from slhlab.sim import storage
+from slhlab.sim.tools import CXX, VERILATOR
+from slhlab.slhdsa import Params
+from slhlab.targets.inputs import TraceInput
+from slhlab.targets.rtl.design import Design, Spec
+from slhlab.targets.rtl.simulator import DrivenSimulator, samples_of, survey
+from slhlab.targets.rtl.stopwatch import DrivenStopwatch
+from slhlab.targets.rtl.values import Inputs
+from slhlab.targets.target import Setup, Simulator, Target
+from slhlab.targets.timing import Stopwatch
+from slhlab.targets.window import Window
+
+_UNUSUAL = {
+    storage.LATCH: "these are latches, and their change over each cycle is counted",
+    storage.BLOCKING: "these keep a value from a blocking assignment, and are counted as flip-flops",
+    storage.MIXED: "these are only in part flip-flops, and are counted whole",
+}
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if names[8:] else "")
+
+
+@dataclass(frozen=True)
+class RtlTarget(Target):
+    spec: Spec
+    folder: Path
+
+    table = "rtl"
+    signs = False
+
+    @classmethod
+    def from_file(cls, path: Path, name: str, table: dict[str, Any]) -> Target:
+        return cls(name, Spec.read(path, table), path.parent)
+
+    def design(self) -> Design:
+        return Design(self.spec, self.folder)
+
+    @cached_property
+    def masked(self) -> bool:
+        return survey(self.design()).uses_masks
+
+    def identity(self) -> dict[str, str]:
+        return self.design().identity
+
+    def tools(self) -> dict[str, str]:
+        return {"verilator": VERILATOR.version(), "cxx": CXX.version()}
+
+    def secret_bits(self, params: Params) -> int:
+        return self.spec.secret_bits
+
+    def fields(self, inputs: Sequence[TraceInput]) -> dict[str, list[bytes]]:
+        values = Inputs(inputs, self.spec.secret, self.spec.public).named
+        return {name: [row[::-1].tobytes() for row in value.rows] for name, value in values.items()}
+
+    def cautions(self, setup: Setup) -> list[str]:
+        design, said = self.design(), []
+        if not survey(design).expects:
+            said.append(f"{self.spec.driver.name} has no dut.expect, so nothing shows that the design works")
+        if design.public:
+            said.append(
+                f"these are declared public, and not tested: {_some([r.name for r in design.public])}"
+            )
+        for kind, text in _UNUSUAL.items():
+            if names := [each.name for each in design.circuit.stored if each.kind == kind]:
+                said.append(f"{text}: {_some(names)}")
+        return said
+
+    def window(self, text: str) -> Window:
+        """The lab's default, first-prf, stands for all that follows the trigger."""
+        if ":" in text:
+            return Window.parse(text)
+        if text.strip().lower() not in ("all", "first-prf"):
+            raise InputError(
+                f"unknown window {text!r}: {self.name} has all, or A:B in cycles from the trigger"
+            )
+        return Window("all")
+
+    def traces_at_once(self, engine: str) -> int:
+        return 64
+
+    def simulator(self, setup: Setup, engine: str) -> Simulator:
+        return DrivenSimulator(self.design(), setup.window)
+
+    def stopwatch(self, setup: Setup) -> Stopwatch:
+        return DrivenStopwatch(self.design(), setup.window)
+
+    def check_answers(self, setup: Setup, inputs: Sequence[TraceInput]) -> None:
+        design = self.design()
+        design.driver.run(design.engine, inputs, survey(design).stretches, aligned=False)
+
+    def audit(self, setup: Setup, inputs: Sequence[TraceInput]) -> list[Doubt]:
+        self.check_answers(setup, inputs)
+        plan = survey(self.design()).stretches
+        window = samples_of(setup.window, plan)
+        lines = {
+            str(line): None
+            for line, at, varies in plan
+            if varies and at.start < window.stop and window.start < at.stop
+        }
+        seen = (
+            f"the wait at {_some([*lines])} ends on different cycles. Traces are lined up again after it, "
+            "but a leak within it may be smeared, or be one of timing"
+        )
+        remedy = "run `slhlab timing`, and have the driver hold fixed whatever decides the wait"
+        return [Doubt("varying-wait", seen, remedy)] if lines else []

@@ -1,0 +1,3 @@
+package oddities_types;
+  typedef struct packed {logic [3:0] high, low;} halves;
+endpackage
