@@ -5,14 +5,22 @@ and nothing else; `FaultedSigner` is the lab's own device that it queries.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from slhlab._progress import progress
 from slhlab.errors import InputError
 from slhlab.faults import _inject
 from slhlab.faults.countermeasures import COUNTERMEASURES, cache_size
-from slhlab.faults.grading import Reuse, WotsKey, signed_digits, wots_values
+from slhlab.faults.grading import (
+    Reuse,
+    WotsKey,
+    fault_free_signer,
+    first_key,
+    key_in_layer,
+    signed_digits,
+    wots_values,
+)
 from slhlab.faults.source import Draws
 from slhlab.faults.sources.sites import SiteSet
 from slhlab.slhdsa import PublicKey, SecretKey, encode_message, reference, verify_internal
@@ -20,8 +28,8 @@ from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 from slhlab.slhdsa.host import code_path
 from slhlab.slhdsa.sizes import layer_offset
 
-# Querying stops once grafting is this likely, or this cheap. With no query left, up to _MOST_WORK is spent.
-_LIKELY, _CHEAP, _MOST_WORK = -5, 20, 28
+# Querying stops once grafting is this likely, or this cheap. With no query left, up to MOST_WORK is spent.
+_LIKELY, _CHEAP, MOST_WORK = -5, 20, 28
 _PATIENCE = 20  # times the expected number of tries: bad luck then has a chance of 2e-9
 
 
@@ -114,16 +122,15 @@ def forge(
             advance(1)
             reuses = _learn(key, decoy, signature, exposed) if signature else []
             best = min(filter(None, [*reuses, best]), key=lambda reuse: reuse.log2_work, default=None)
-    if best is None or best.log2_work > _MOST_WORK:
+    if best is None:
         return Forgery(None, queries, released, best)
-    signature, trees, randomizers = _graft(key, message, best, exposed[best.key], draws)
-    if signature and not verify_internal(key, message, signature):
-        signature = None
+    known = exposed[best.key]
+    signature, trees, randomizers = graft(key, message, best, known.values, [known.signature], draws)
     return Forgery(signature, queries, released, best, trees, randomizers)
 
 
 def _worth_grafting(reuse: Reuse) -> bool:
-    return reuse.log2_work <= _CHEAP or (reuse.log2_probability >= _LIKELY and reuse.log2_work <= _MOST_WORK)
+    return reuse.log2_work <= _CHEAP or (reuse.log2_probability >= _LIKELY and reuse.log2_work <= MOST_WORK)
 
 
 def _learn(key: PublicKey, message: bytes, signature: bytes, exposed: dict[WotsKey, _Exposed]) -> list[Reuse]:
@@ -137,37 +144,50 @@ def _learn(key: PublicKey, message: bytes, signature: bytes, exposed: dict[WotsK
     return reuses
 
 
-def _graft(
-    key: PublicKey, message: bytes, reuse: Reuse, exposed: _Exposed, draws: Draws
+def graft(
+    key: PublicKey,
+    message: bytes,
+    reuse: Reuse,
+    values: Sequence[bytes],
+    donors: Iterable[bytes],
+    draws: Draws,
 ) -> tuple[bytes | None, int, int]:
+    """A signature of M' if one is found, and the trees and randomizers that were tried.
+
+    `values` stand at `reuse.positions`. The part above the reused key comes from one of `donors`.
+    """
     params, (layer, tree, leaf), n = key.params, reuse.key, key.params.n
-    below, salt = tree << params.hp | leaf, draws.take(16)
+    if reuse.log2_work > MOST_WORK:
+        return None, 0, 0
+    randomizers = 0
+    with progress("randomizers", None) as advance:
+        while True:
+            randomizers += 1
+            advance(1)
+            if key_in_layer(params, first_key(key, message, randomizers.to_bytes(n)), layer) == reuse.key:
+                break
+    randomizer, salt = randomizers.to_bytes(n), draws.take(16)
 
     # Our own SK.seed gives a whole hypertree. Its tree beneath the reused key needs a root that we can sign.
     with progress("trees", None) as advance:
         for trees in range(1, math.ceil(_PATIENCE * 2**-reuse.log2_probability) + 1):
             own = SecretKey(params, Draws(trees, salt).take(n), bytes(n), key.pk_seed, key.pk_root)
-            digits = reference.wots_digits(_inject.xmss_root(own, code_path(), layer - 1, below))
+            if layer:
+                root = _inject.xmss_root(own, code_path(), layer - 1, tree << params.hp | leaf)
+                digits = bytes(reference.wots_digits(root))
+            else:  # the FORS key takes the tree's place
+                ours = fault_free_signer(own, message)(randomizer)
+                digits = _inject.Grader(key, code_path(), message, ours).keys()[0][2]
             advance(1)
-            if all(digit >= known for digit, known in zip(digits, exposed.positions, strict=True)):
+            if all(digit >= known for digit, known in zip(digits, reuse.positions, strict=True)):
                 break
         else:
-            return None, trees, 0
+            return None, trees, randomizers
 
-    hashes, randomizers = Hashes(params, key.pk_seed), 0
-    with progress("randomizers", None) as advance:
-        while True:
-            randomizers += 1
-            advance(1)
-            digest = hashes.h_msg(randomizer := randomizers.to_bytes(n), key.pk_root, message)
-            if reference.split_digest(params, digest)[1] >> params.hp * (layer - 1) == below:
-                break
-
-    address = Address(layer, tree, AddressType.WOTS_HASH, leaf)
-    stolen = b"".join(
-        reference.chain(hashes, exposed.values[chain], known, digits[chain] - known, address.at(chain, 0))
-        for chain, known in enumerate(exposed.positions)
+    hashes, address = Hashes(params, key.pk_seed), Address(layer, tree, AddressType.WOTS_HASH, leaf)
+    head = fault_free_signer(own, message)(randomizer)[: layer_offset(params, layer)] + b"".join(
+        reference.chain(hashes, values[chain], known, digits[chain] - known, address.at(chain, 0))
+        for chain, known in enumerate(reuse.positions)
     )
-    start = layer_offset(params, layer)
-    ours = _inject.sign_with_randomizer(own, code_path(), message, randomizer)
-    return ours[:start] + stolen + exposed.signature[start + len(stolen) :], trees, randomizers
+    tried = (head + donor[len(head) :] for donor in donors)
+    return next((each for each in tried if verify_internal(key, message, each)), None), trees, randomizers

@@ -1,7 +1,7 @@
 """Grades what a faulted signer released, against the fault-free signature. The grader holds no secret."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 from slhlab.errors import InputError
 from slhlab.faults import _inject
-from slhlab.slhdsa import Params, PublicKey, SecretKey
+from slhlab.slhdsa import Params, PublicKey, SecretKey, reference
+from slhlab.slhdsa.hashes import Hashes
 from slhlab.slhdsa.host import code_path
 from slhlab.slhdsa.keys import check_length
 from slhlab.slhdsa.sizes import fors_calls, layer_offset, xmss_calls
@@ -80,6 +81,17 @@ class Grade:
     """At RTL level: the kind of secret value that reached the output."""
 
 
+def first_key(key: PublicKey, message: bytes, randomizer: bytes) -> int:
+    """The number of the key in layer 0 that R and M' select."""
+    digest = Hashes(key.params, key.pk_seed).h_msg(randomizer, key.pk_root, message)
+    _, tree, leaf = reference.split_digest(key.params, digest)
+    return tree << key.params.hp | leaf
+
+
+def key_in_layer(params: Params, first: int, layer: int) -> WotsKey:
+    return WotsKey(layer, *divmod(first >> params.hp * layer, 1 << params.hp))
+
+
 def signed_digits(key: PublicKey, message: bytes, signature: bytes) -> dict[WotsKey, bytes] | None:
     """The digits that each WOTS+ key of a signature has signed, from layer 0 up. None if it is invalid."""
     if len(signature) != key.params.sig_bytes:
@@ -95,6 +107,13 @@ def wots_values(params: Params, signature: bytes, layer: int) -> list[bytes]:
     """One layer's WOTS+ signature, chain by chain."""
     start = layer_offset(params, layer)
     return [signature[at : at + params.n] for at in range(start, start + params.len * params.n, params.n)]
+
+
+def chain_ends(key: PublicKey, at: WotsKey, values: Sequence[bytes]) -> list[list[bytes]]:
+    """For each value of a WOTS+ signature, the end that it leads to from each position, 0 to 15."""
+    table, n = _inject.chain_ends(key, code_path(), *at, b"".join(values)), key.params.n
+    ends = [table[start : start + n] for start in range(0, len(table), n)]
+    return [ends[chain :: len(values)] for chain in range(len(values))]
 
 
 def fault_free_signer(key: SecretKey, message: bytes) -> Callable[[bytes], bytes]:

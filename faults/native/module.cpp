@@ -148,6 +148,20 @@ py::bytes xmss_root(const py::object &key, const std::string &path, uint32_t lay
     return bytes_of(root, ctx.params.words);
 }
 
+// For each position from 0 to 15, where the chains of a WOTS+ signature end if all its values stand there.
+py::bytes chain_ends(const py::object &key, const std::string &path, uint32_t layer, uint64_t tree,
+                     uint32_t leaf, const py::bytes &signature) {
+    Context ctx = context_of(key, path);
+    Words values = words_of(signature, ctx.params.len * ctx.params.n), ends(SLH_W * values.size());
+    slh_position at = {layer, uint32_t(tree >> 32), uint32_t(tree), leaf};
+    slh_adrs adrs = slh_adrs_at(&at, SLH_WOTS_HASH, leaf);
+    for (uint8_t position = 0; position < SLH_W; position++) {
+        Positions digits(SLH_MAX_LEN, position);
+        ctx.backend->chains(&ctx, &ends[position * values.size()], &adrs, values.data(), digits.data());
+    }
+    return bytes_of(ends.data(), ends.size());
+}
+
 py::bytes sign_with_randomizer(const py::object &key, const std::string &path, const std::string &message,
                                const py::bytes &randomizer) {
     Context ctx = context_of(key, path);
@@ -195,6 +209,7 @@ PYBIND11_MODULE(_inject, module) {
     bind_signer(module);
     bind_grader(module);
     module.def("xmss_root", xmss_root);
+    module.def("chain_ends", chain_ends);
     module.def("sign_with_randomizer", sign_with_randomizer);
     module.def("top_keys", top_keys);
     module.def("cache_misses", cache_misses);

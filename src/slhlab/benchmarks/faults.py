@@ -1,12 +1,17 @@
-"""Times hash-level injection beside the unit U."""
+"""Times hash-level injection, and the analysis of faulty signatures, beside the unit U."""
 
+import tempfile
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
+from slhlab._progress import progress
 from slhlab.benchmarks.host import measure_u
-from slhlab.faults import COUNTERMEASURES, HashSource
+from slhlab.evaluate.signatures import SignatureCheck, Signatures
+from slhlab.faults import COUNTERMEASURES, FaultedSigner, HashSource, Request
 from slhlab.faults.sweep import rows
+from slhlab.slhdsa import encode_message, get_params
 
 
 @dataclass(frozen=True)
@@ -33,3 +38,28 @@ def bench_injection(
             each = (time.thread_time() - start) / injections
         measured.append(InjectionRow(params, countermeasure, injections, 1e3 * each, 1e3 * u, each / u))
     return measured
+
+
+@dataclass(frozen=True)
+class AnalysisRow:
+    """The CPU time of `faults analyse`, on signatures of distinct messages that each had a fault."""
+
+    params: str
+    signatures: int
+    reused_keys: int
+    seconds: float
+    analysis_over_u: float
+
+
+def bench_analysis(params: str = "shake-128f", count: int = 10_000) -> list[AnalysisRow]:
+    key = Request.from_seed(get_params(params), 0).key
+    signer = FaultedSigner(key)
+    with tempfile.TemporaryDirectory() as folder, progress("Making faulty signatures", count) as advance:
+        for i in range(count):
+            Path(folder, f"{i}.msg").write_bytes(b"%d" % i)
+            Path(folder, f"{i}.sig").write_bytes(signer(encode_message(b"%d" % i)) or b"")
+            advance(1)
+        u, start = measure_u(), time.thread_time()
+        found = SignatureCheck(Path(folder), key.public_key).answer().find(Signatures)
+        seconds = time.thread_time() - start
+    return [AnalysisRow(params, count, len(found.reuses.keys), seconds, seconds / u)]

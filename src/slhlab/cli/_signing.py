@@ -14,9 +14,8 @@ from slhlab.errors import InputError
 
 if TYPE_CHECKING:
     from slhlab.slhdsa import Params
+    from slhlab.slhdsa.form import MessageForm
     from slhlab.targets.soc.design import Design
-
-MAX_SIMULATED_MESSAGE = 16 << 20
 
 TargetOption = Annotated[
     str, typer.Option("--target", metavar="T", help="host, or a simulated target: cpu, accel or masked.")
@@ -39,6 +38,12 @@ ContextHexOption = Annotated[
 PrehashOption = Annotated[
     str | None,
     typer.Option("--prehash", metavar="H", help="HashSLH-DSA with this hash, such as sha2-256 or shake-128."),
+]
+DigestOption = Annotated[
+    bool, typer.Option("--digest", help="A message is given as its digest under --prehash, raw or in hex.")
+]
+InternalOption = Annotated[
+    bool, typer.Option("--internal", help="A message is M' itself, as in FIPS 205's Algorithms 19 and 20.")
 ]
 
 
@@ -64,10 +69,15 @@ def parse_hex(option: str, text: str) -> bytes:
         raise InputError(f"{option} must be whole bytes in hexadecimal") from None
 
 
-def context_bytes(text: str, as_hex: str | None) -> bytes:
-    if text and as_hex is not None:
+def message_form(
+    context: str, as_hex: str | None, prehash: str | None, digest: bool = False, internal: bool = False
+) -> "MessageForm":
+    from slhlab.slhdsa.form import MessageForm
+
+    if context and as_hex is not None:
         raise InputError("give --context or --context-hex, not both")
-    return os.fsencode(text) if as_hex is None else parse_hex("--context-hex", as_hex)
+    domain = os.fsencode(context) if as_hex is None else parse_hex("--context-hex", as_hex)
+    return MessageForm(domain, prehash, digest, internal)
 
 
 @contextmanager

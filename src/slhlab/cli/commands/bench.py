@@ -142,6 +142,19 @@ def _faults(_: _Choice) -> _Part:
     return rows, _columns("Hash-level faults: CPU milliseconds, and injections", rows, columns)
 
 
+def _signatures(_: _Choice) -> _Part:
+    from slhlab.benchmarks.faults import bench_analysis
+
+    rows = bench_analysis()
+    columns: _Columns = {
+        "set": "params",
+        "signatures": "signatures",
+        "all": "seconds",
+        "U": "analysis_over_u",
+    }
+    return rows, _columns("faults analyse: CPU seconds", rows, columns)
+
+
 _PARTS = {
     "hardware": _hardware,
     "host": _host,
@@ -149,6 +162,7 @@ _PARTS = {
     "model": _model,
     "ttest": _ttest,
     "faults": _faults,
+    "signatures": _signatures,
 }
 
 

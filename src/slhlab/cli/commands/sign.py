@@ -17,6 +17,8 @@ def sign(
     context: shared.ContextOption = "",
     context_hex: shared.ContextHexOption = None,
     prehash: shared.PrehashOption = None,
+    digest: shared.DigestOption = False,
+    internal: shared.InternalOption = False,
     deterministic: Annotated[
         bool, typer.Option("--deterministic", help="Use no fresh randomness. The default is hedged.")
     ] = False,
@@ -46,27 +48,25 @@ def sign(
 
     countermeasure = countermeasure.strip().lower()
     design = shared.simulated_design(target, rtl, firmware, countermeasure)
-    domain = shared.context_bytes(context, context_hex)
+    form = shared.message_form(context, context_hex, prehash, digest, internal)
     secret = slhdsa.read_secret_key(key, params)
     shared.check_destination(sig, secret.params, key, message)
     opt_rand, cycles = choose_opt_rand(secret, deterministic, None), None
 
     with shared.reading(message, 1 if prehash else 2) as (source, advance):
-        if design is None and countermeasure == "none":
+        if design is None and countermeasure == "none" and not form.prepared:
             signature = slhdsa.sign(
-                secret, source, context=domain, prehash=prehash, opt_rand=opt_rand, advance=advance
+                secret, source, context=form.context, prehash=prehash, opt_rand=opt_rand, advance=advance
             )
         else:
             if design is not None:
                 design.check_supports(secret.params)
-            encoded = slhdsa.encode_message(
-                source, domain, prehash, limit=shared.MAX_SIMULATED_MESSAGE, params=secret.params
-            )
+            encoded = form.encode(source, secret.params)
     if design is not None:
         from slhlab.targets.soc.signer import Signer
 
         signature, cycles = Signer(design).sign(secret, encoded, opt_rand)
-    elif countermeasure != "none":
+    elif countermeasure != "none" or form.prepared:
         from slhlab.faults import sign_guarded
 
         signature = sign_guarded(secret, encoded, countermeasure, opt_rand)

@@ -49,10 +49,7 @@ def forge(
     shared.check_destination(sig, secret.params, key, message)
     signer = faults.FaultedSigner(secret, countermeasure.strip().lower(), seed, deterministic, cache_size)
     with shared.reading(message, 1) as (source, _):
-        domain = shared.context_bytes(context, context_hex)
-        encoded = slhdsa.encode_message(
-            source, domain, prehash, limit=shared.MAX_SIMULATED_MESSAGE, params=secret.params
-        )
+        encoded = shared.message_form(context, context_hex, prehash).encode(source, secret.params)
     forgery = faults.forge(secret.public_key, signer, encoded, queries, seed)
 
     reuse, lines = describe_reuse(forgery.reuse)

@@ -1,0 +1,63 @@
+"""slhlab faults analyse."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from slhlab.cli import _signing as shared
+from slhlab.cli._options import option, refuse
+from slhlab.cli._output import JsonOption, emit
+from slhlab.errors import InputError
+
+
+def analyse(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of NAME.msg and NAME.sig files.")],
+    pub: shared.PublicKeyOption,
+    key: Annotated[
+        Path | None, option("--key", "SK.pem", "Also locate each fault. The forger never sees this key.")
+    ] = None,
+    forge: Annotated[Path | None, option("--forge", "FILE", "Forge a signature for this message.")] = None,
+    sig: Annotated[Path | None, option("--sig", "OUT", "Where a forgery is written.")] = None,
+    out: Annotated[Path | None, option("--out", "DIR", "A folder for result.json and report.html.")] = None,
+    context: shared.ContextOption = "",
+    context_hex: shared.ContextHexOption = None,
+    prehash: shared.PrehashOption = None,
+    digest: shared.DigestOption = False,
+    internal: shared.InternalOption = False,
+    params: shared.KeyParamsOption = None,
+    seed: Annotated[int | None, option("--seed", "S", "Selects the forger's trees. Default: 0.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Grade the signatures of a device that you glitched, with its public key alone.
+
+    It says which verify, which one-time keys signed two values, and what a forgery would take.
+
+    \b
+    Example:
+      slhlab faults analyse glitched/ --pub pk.pem --forge evil.bin --sig evil.sig --out out/glitched
+    """
+    from slhlab import slhdsa
+    from slhlab._files import write_bytes
+    from slhlab.evaluate.signatures import SignatureCheck, Signatures
+    from slhlab.runner.workers import Execution
+
+    form = shared.message_form(context, context_hex, prehash, digest, internal)
+    public, wanted = form.verifying_key(pub, params), None
+    secret = slhdsa.read_secret_key(key, params) if key else None
+    if forge is None:
+        refuse("nothing is forged without --forge", sig=sig, seed=seed)
+    elif sig is None:
+        raise InputError("--forge needs --sig, the file to write the forgery to")
+    else:
+        shared.check_destination(sig, public.params, folder, pub, forge, *filter(None, [key]))
+        with shared.reading(forge, 1) as (source, _):
+            wanted = form.encode(source, public.params)
+
+    check = SignatureCheck(folder, public, form, secret, wanted, seed or 0)
+    result = check.run(out, Execution()) if out else check.answer()
+    lines = [f"{result.verdict.text}: {result.title}", result.summary, *result.remarks()]
+    if sig and (attempt := result.find(Signatures).attempt) and attempt.signature:
+        write_bytes(sig, attempt.signature)
+        lines.append(f"Wrote {sig}")
+    emit(result.to_dict(), "\n".join(lines + ([f"Report: {out / 'report.html'}"] if out else [])), as_json)

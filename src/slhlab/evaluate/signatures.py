@@ -1,0 +1,265 @@
+"""The check of signatures that a device released while it was being disturbed."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from slhlab._guard import claim_folder
+from slhlab._progress import progress
+from slhlab.doubts import Doubt
+from slhlab.errors import InputError
+from slhlab.evaluate.check import Check
+from slhlab.faults.captured import Captured, read_captured
+from slhlab.faults.forgery import MOST_WORK, graft
+from slhlab.faults.locate import Located, locate
+from slhlab.faults.reuse import ReusedKey, Reuses, find_reuses
+from slhlab.faults.source import Draws
+from slhlab.report.page import Section, Table, Text
+from slhlab.report.result import FILES, INCONCLUSIVE, Finding, Result, Verdict
+from slhlab.runner.workers import Execution
+from slhlab.slhdsa import PublicKey, SecretKey
+from slhlab.slhdsa.form import MessageForm
+from slhlab.targets.provenance import Provenance
+
+_EXPLOITABLE = Verdict("exploitable", "Exploitable", "bad")
+_NONE_FOUND = Verdict("none-found", "No reused key found", "good")
+_LINES, _ROWS = 5, 200
+_LIMITS = (
+    "With the public key alone, a fault shows only where two of these signatures use the same one-time key. "
+    "Keys low in the hypertree are hardly ever shared, and a fault beneath one often leaves the signature "
+    "valid. A fault that makes the signer use a key other than the one that R selects is not followed."
+)
+
+
+@dataclass(frozen=True)
+class SignatureCheck(Check):
+    """The pairs NAME.msg and NAME.sig in `folder`.
+
+    Attributes:
+        secret: Serves only to locate each fault. The reused keys and the forgery never see it.
+        forge: An M' to forge a signature for.
+    """
+
+    folder: Path
+    key: PublicKey
+    form: MessageForm = field(default_factory=MessageForm)
+    secret: SecretKey | None = None
+    forge: bytes | None = None
+    seed: int = 0
+
+    def run(self, out: Path, execution: Execution) -> Result:
+        with claim_folder(out, FILES):
+            result = self.answer()
+            result.write(out)
+        return result
+
+    def answer(self) -> Result:
+        """The result, without any file."""
+        if self.secret and self.secret.public_key != self.key:
+            raise InputError("the secret key does not belong to this public key")
+        captured = read_captured(self.folder, self.key, self.form)
+        if self.forge is not None:
+            for signed in captured.signatures:
+                if captured.message(signed) == self.forge:
+                    raise InputError(
+                        f"{signed.message} is the message to forge: choose one that is not signed"
+                    )
+        reuses = find_reuses(captured)
+        found = Signatures(captured, reuses, self._locate(captured), self._forge(reuses))
+        doubts = found.doubts()
+        verdict = _EXPLOITABLE if found.exploitable else INCONCLUSIVE if doubts else _NONE_FOUND
+        form = {"context": self.form.context.hex() or None, "prehash": self.form.prehash}
+        return Result(
+            f"Signatures in {self.folder}",
+            verdict,
+            found.summary(),
+            Provenance(simulated=False, tools={"pk_root": self.key.pk_root.hex()}),
+            {"folder": str(self.folder), "params": self.key.params.name, **form}
+            | {"digest": self.form.digest, "internal": self.form.internal, "seed": self.seed},
+            [found],
+            {"Signatures": len(captured.signatures), "Valid": found.valid, "Reused keys": len(reuses.keys)},
+            doubts,
+            found.as_warnings(),
+        )
+
+    def _locate(self, captured: Captured) -> dict[str, Located] | None:
+        if self.secret is None:
+            return None
+        faults = {}
+        with progress("Signing again, to locate faults", len(captured.signatures)) as advance:
+            for signed in captured.signatures:
+                if found := locate(self.secret, captured.message(signed), signed.signature.read_bytes()):
+                    faults[signed.name] = found
+                advance(1)
+        return faults
+
+    def _forge(self, reuses: Reuses) -> "Attempt | None":
+        if self.forge is None:
+            return None
+        if not (reuses.keys and (reuse := (best := reuses.keys[0]).reuse)):
+            return Attempt(None, "No forgery: no reused key is known on all its chains.")
+        if reuse.log2_work > MOST_WORK:
+            return Attempt(None, f"No forgery was tried: the lab spends at most 2^{MOST_WORK} hash calls.")
+        donors = (signed.signature.read_bytes() for signed in best.users)
+        draws = Draws(self.seed, "forger")
+        signature, trees, randomizers = graft(self.key, self.forge, reuse, best.values, donors, draws)
+        spent = f"{trees:,} trees and {randomizers:,} randomizers"
+        if signature:
+            return Attempt(signature, f"Forged a signature that verifies, with {spent}.")
+        return Attempt(None, f"No forgery from {spent}: no signature is sound above the reused key.")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    signature: bytes | None
+    account: str
+
+
+@dataclass(frozen=True)
+class Signatures(Finding):
+    """`faults` is None without the secret key, and `attempt` if no forgery was asked for."""
+
+    captured: Captured
+    reuses: Reuses
+    faults: dict[str, Located] | None
+    attempt: Attempt | None
+
+    @property
+    def invalid(self) -> list[str]:
+        return [signed.name for signed in self.captured.signatures if not signed.valid]
+
+    @property
+    def valid(self) -> int:
+        return len(self.captured.signatures) - len(self.invalid)
+
+    @property
+    def exploitable_faults(self) -> int:
+        return sum(fault.grade.outcome.exploitable for fault in (self.faults or {}).values())
+
+    @property
+    def exploitable(self) -> bool:
+        return bool(self.reuses.keys or self.exploitable_faults)
+
+    def doubts(self) -> list[Doubt]:
+        if self.exploitable:
+            return []
+        if not self.valid:
+            remedy = "check the public key, --params, --context, --prehash and --internal"
+            return [Doubt("nothing-verifies", "no signature verifies", remedy)]
+        remedy = "give --key to grade each signature, or collect more of them"
+        if self.faults is None and self.invalid:
+            return [
+                Doubt("ungraded-faults", f"{len(self.invalid):,} of the signatures do not verify", remedy)
+            ]
+        if self.faults is None and not self.reuses.compared[-1]:
+            return [Doubt("no-shared-key", "no two signatures use the same one-time key", remedy)]
+        return []
+
+    def summary(self) -> str:
+        total, keys = len(self.captured.signatures), self.reuses.keys
+        parts = [f"{self.valid:,} of {total:,} signatures verify."]
+        if keys:
+            layers = Counter(each.key.layer for each in keys)
+            where = ", ".join(f"{count:,} in layer {layer}" for layer, count in sorted(layers.items())[::-1])
+            parts.append(f"One-time keys that signed more than one value: {where}.")
+            if reuse := keys[0].reuse:
+                parts.append(f"A forgery takes about 2^{reuse.log2_work:.1f} hash calls.")
+        elif shared := [layer for layer, count in enumerate(self.reuses.compared) if count]:
+            parts.append(
+                f"No one-time key signed two values. {self.reuses.compared[-1]:,} signatures were compared "
+                f"in the top layer, and {self.reuses.compared[shared[0]]:,} as far down as layer {shared[0]}."
+            )
+        if self.faults is not None:
+            parts.append(
+                f"{len(self.faults):,} differ from the fault-free signature, and {self.exploitable_faults:,} "
+                "of those give away more of a one-time key than it does."
+            )
+        return " ".join([*parts, *([self.attempt.account] if self.attempt else [])])
+
+    def as_keys(self) -> dict[str, Any]:
+        best = self.reuses.keys[0].reuse if self.reuses.keys else None
+        return {
+            "signatures": len(self.captured.signatures),
+            "valid": self.valid,
+            "reused_keys": len(self.reuses.keys),
+            "forged": bool(self.attempt and self.attempt.signature),
+            "log2_work": best and best.log2_work,
+            "keys": [_key_entry(each) for each in self.reuses.keys],
+            "compared": self.reuses.compared,
+            "invalid": self.invalid,
+            "skipped": [{"file": name, "reason": why} for name, why in self.captured.skipped.items()],
+            "faults": None if self.faults is None else [_fault_entry(*each) for each in self.faults.items()],
+        }
+
+    def _tables(self) -> dict[str, Table]:
+        keys = [
+            [*map(entry.get, ("layer", "tree", "leaf", "signatures", "values")), _work(entry["log2_work"])]
+            for entry in map(_key_entry, self.reuses.keys)
+        ]
+        faults = [list(_fault_entry(*each).values()) for each in (self.faults or {}).items()]
+        return {
+            "Reused keys": Table(
+                ["layer", "tree", "leaf", "signatures", "values", "hash calls to forge"], keys
+            ),
+            "Faults": Table(["signature", "place", "detail", "outcome"], faults),
+            "Signatures that do not verify": Table(["signature"], [[name] for name in self.invalid]),
+            "Skipped files": Table(["file", "reason"], list(self.captured.skipped.items())),
+        }
+
+    def as_sections(self) -> list[Section]:
+        sections = [
+            Section(title, [Table(table.header, table.rows[:_ROWS], _cut(len(table.rows), _ROWS))])
+            for title, table in self._tables().items()
+            if table.rows
+        ]
+        reused = Counter(each.key.layer for each in self.reuses.keys)
+        rows = [[layer, n, reused[layer]] for layer, n in enumerate(self.reuses.compared) if n][::-1]
+        coverage = Table(["layer", "signatures that share a key", "reused keys"], rows)
+        return [*sections, Section("What could be seen", [Text(_LIMITS), coverage])]
+
+    def as_lines(self) -> list[str]:
+        lists = {
+            "reused": [
+                f"layer {entry['layer']}, tree {entry['tree']}, leaf {entry['leaf']}: {entry['values']} "
+                f"WOTS+ signatures; hash calls to forge: {_work(entry['log2_work'])}"
+                for entry in map(_key_entry, self.reuses.keys)
+            ],
+            "fault": [
+                f"{name}: {f.place}, {f.detail}: {f.grade.outcome}" for name, f in (self.faults or {}).items()
+            ],
+            "invalid": self.invalid,
+        }
+        return [
+            f"{label}: {line}"
+            for label, lines in lists.items()
+            for line in filter(None, [*lines[:_LINES], _cut(len(lines), _LINES)])
+        ]
+
+    def as_warnings(self) -> list[str]:
+        skipped = [f"{name} was skipped: {why}" for name, why in self.captured.skipped.items()]
+        return skipped[:_LINES] + [f"{len(skipped):,} files were skipped in all"] * (len(skipped) > _LINES)
+
+
+def _cut(count: int, shown: int) -> str:
+    return f"the first {shown} of {count:,}; the JSON has them all" * (count > shown)
+
+
+def _work(log2: float | None) -> str:
+    return "unknown, until more signatures place every chain" if log2 is None else f"2^{log2:.1f}"
+
+
+def _key_entry(found: ReusedKey) -> dict[str, Any]:
+    reuse = found.reuse
+    return found.key._asdict() | {
+        "signatures": len(found.users),
+        "values": len(found.variants),
+        "shown_by": [signed.name for signed in found.variants],
+        "positions": reuse and list(reuse.positions),
+        "log2_probability": reuse and reuse.log2_probability,
+        "log2_work": reuse and reuse.log2_work,
+    }
+
+
+def _fault_entry(name: str, fault: Located) -> dict[str, Any]:
+    return {"name": name, "place": fault.place, "detail": fault.detail, "outcome": fault.grade.outcome.value}
