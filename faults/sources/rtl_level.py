@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar
@@ -15,8 +16,11 @@ from slhlab.faults.sources._spec import split_faults
 from slhlab.faults.sources.soc_census import Census
 from slhlab.faults.sources.soc_commands import BadBoot, Command, Signing
 from slhlab.faults.sources.soc_faults import INSTANCES, MODELS, SocFault, SocSites
+from slhlab.faults.sources.soc_own import OwnSigning
 from slhlab.faults.sources.soc_timeline import DECISION, Timeline
 from slhlab.slhdsa import Params, get_params
+from slhlab.targets.firmware.target import FirmwareTarget
+from slhlab.targets.lookup import find_target, is_file
 from slhlab.targets.soc.design import COUNTERMEASURES, Design
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.soc.upsets import Answer
@@ -28,10 +32,11 @@ class RtlSource:
 
     `sites` are shell patterns of register names, or `ram`. `window` is `all`, `decision` or `A:B` in cycles.
     Every injection also has the flip `after`, so that the comparison has something to catch: `auto` chooses
-    one that is exploitable without a countermeasure.
+    one that is exploitable without a countermeasure. `target` may be a [firmware] target file.
+    `params` is by default that file's, or else shake-128f.
     """
 
-    params: Params | str = "shake-128f"
+    params: Params | str = ""
     countermeasure: str = "none"
     seed: int = 0
     exhaustive: bool = False
@@ -50,7 +55,12 @@ class RtlSource:
 
     def __post_init__(self) -> None:
         choose(f"{self.level}-level countermeasure", self.countermeasure, self.countermeasures)
-        self.design().check_supports(get_params(self.params), signing=self.level == "rtl")
+        own = self._own
+        object.__setattr__(self, "params", self.params or (own.params if own else "shake-128f"))
+        if not own:
+            self.design().check_supports(get_params(self.params), signing=self.level == "rtl")
+        elif get_params(self.params) != own.params:
+            raise InputError(f"{own.name} is built for {own.params.label}: leave --params out")
         check_double(self.countermeasure, self.double, self.faults)
         if self.double == "same-site" and self.countermeasure == "shuffled":
             raise InputError("in the SoC, shuffled hides when a site comes round again: use same-time")
@@ -63,16 +73,35 @@ class RtlSource:
                 raise InputError(f"unknown window {self.window!r}: choose all, decision, or A:B in cycles")
             parse_span(self.window, "the window")
 
+    @cached_property
+    def _own(self) -> FirmwareTarget | None:
+        """It is pickled along, so a worker needs no sources."""
+        if not is_file(self.target):
+            return None
+        if self.level != "rtl":
+            raise InputError(f"--level {self.level} tests the built-in loaders, and takes no target file")
+        if self.countermeasure != "none":
+            raise InputError("--countermeasure changes the built-in signers: put yours in your sources")
+        if self.after == "auto":
+            raise InputError("--after auto knows only the built-in signers: name a fault of an earlier sweep")
+        if not isinstance(found := find_target(self.target, self.rtl, self.firmware), FirmwareTarget):
+            raise InputError(f"{found.name} makes no signatures: among target files, only [firmware] does")
+        return found
+
     def design(self) -> Design:
         return Design(self.target, self.rtl, self.firmware, self.countermeasure)
 
     def command(self, request: Request) -> Command:
+        if self._own:
+            return OwnSigning(self._own, request, self.seed)
         return Signing(self.design(), request, self.seed)
 
     def settings(self) -> dict[str, Any]:
-        design = Design(self.target, self.rtl, self.firmware)
         settings = {"level": self.level, **asdict(self), "params": get_params(self.params).name}
         del settings["countermeasure"]
+        if own := self._own:
+            return {**settings, "target": own.name, "firmware": self.target, **own.identity()}
+        design = Design(self.target, self.rtl, self.firmware)
         hashes = replace(design, countermeasure="dual").hashes()
         return {**settings, "rtl": design.rtl, "firmware": design.firmware, **hashes}
 
@@ -109,10 +138,10 @@ class RtlInjector:
         self.trials = trials = self._command.trials
         self.sites = SocSites(trials.soc)
         self._cost = self._measure()
-        self._standing = self._standing_fault(Timeline(trials, request, None))
+        self._standing = self._standing_fault(Timeline(self._command.events, request, None))
         trials.prepare(self.sites.upset(self._standing[0]) if self._standing else None)
         decision = self._command.decision()
-        self._timeline = Timeline(trials, request, decision)
+        self._timeline = Timeline(self._command.events, request, decision)
         self.cycles = range(trials.first_cycle, trials.cycles)
         self.window = self._window(decision)
         if self.window != self.cycles:
@@ -128,7 +157,7 @@ class RtlInjector:
 
     def _measure(self) -> Cost:
         source, trials = self._source, self.trials
-        calls = int((trials.events["begins"] != 0).sum()) * len(self.sites.prefixes)
+        calls = int((self._command.events["begins"] != 0).sum()) * len(self.sites.prefixes)
         memory = (
             MAP.RAM_BYTES
             if source.countermeasure == "dual"
@@ -183,6 +212,8 @@ class RtlInjector:
 
     def _unprotected_cost(self) -> Cost:
         source = self._source
+        if is_file(source.target):
+            return self._cost
         with _shared_lock:
             plain = type(source)(
                 source.params,

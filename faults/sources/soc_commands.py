@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slhlab.errors import ToolError
 from slhlab.faults import grading
@@ -28,6 +29,8 @@ _MOST_STRAY_WORDS = 1 << 14
 class Command(Protocol):
     trials: Trials
     ram_in_use: list[range]
+    events: NDArray[np.void]
+    """Of its hash calls, as `Trials.events` has them."""
 
     def decision(self) -> int | None:
         """The cycle in which the comparison begins, if there is one. `trials` has been prepared."""
@@ -55,14 +58,9 @@ class Signing:
 
     def __init__(self, design: Design, request: Request, seed: int) -> None:
         key, params, draws = request.key, request.key.params, Draws(seed, "soc")
-        design.check_supports(params)
-        self._request, self._size, soc = request, params.sig_bytes, BootedSoc(design)
-        shares = KeyLoad.split(
-            design.target, key.sk_seed, key.sk_prf, key.pk_seed, key.pk_root, draws.take(SPLIT_BYTES)
-        )
-        mailbox.post(soc, mailbox.load_key(params, shares))
-        soc.step(soc.patience, start=True)
-        mailbox.status(soc)
+        self._request, self._size = request, params.sig_bytes
+        soc, shares, budget = self._boot(design, draws.take(SPLIT_BYTES))
+        soc.command(mailbox.load_key(params, shares))
         order_seed = draws.take(mailbox.ORDER_SEED_BYTES) if design.countermeasure == "shuffled" else None
         mailbox.post(soc, mailbox.sign(params, request.message, request.opt_rand, order_seed))
         soc.write(MAP.MAILBOX_STATUS, bytes(4))
@@ -70,7 +68,8 @@ class Signing:
         self._strays = np.zeros(_MOST_STRAY_WORDS, "<u4")
 
         addresses = [*range(MAP.MAILBOX_SIGNATURE, MAP.MAILBOX_SIGNATURE + self._size, 4), MAP.MAILBOX_STATUS]
-        self.trials = Trials(soc, addresses, soc.cycle_budget(params))
+        self.trials = Trials(soc, addresses, budget)
+        self.events = self.trials.events
         self._fault_free = sign_internal(key, request.message, request.opt_rand)
         if soc.read(MAP.MAILBOX_SIGNATURE, self._size) != self._fault_free:
             raise ToolError(f"even without a fault, {design.target} does not make the right signature")
@@ -87,6 +86,12 @@ class Signing:
         ]
         self.ram_in_use = [*_firmware_ram(soc, self._size), _span(MAP.MAILBOX_MESSAGE, len(request.message))]
         self.ram_in_use += [_span(draft, self._size) for draft in drafts if design.guarded]
+
+    def _boot(self, design: Design, randomness: bytes) -> tuple[BootedSoc, KeyLoad, int]:
+        """The machine, the key as it takes it, and the most cycles that a signature may take."""
+        key, soc = self._request.key, BootedSoc(design)
+        shares = KeyLoad.split(design.target, key.sk_seed, key.sk_prf, key.pk_seed, key.pk_root, randomness)
+        return soc, shares, soc.cycle_budget(key.params)
 
     def decision(self) -> int | None:
         trials, soc = self.trials, self.trials.soc
@@ -147,6 +152,7 @@ class BadBoot:
         )
         mailbox.post(soc, mailbox.signed_message(self._image, self._signature))
         self.trials = Trials(soc, [MAP.MAILBOX_STATUS], soc.cycle_budget(key.params))
+        self.events = self.trials.events
         self.ram_in_use = [
             *_firmware_ram(soc, len(self._signature)),
             _span(MAP.BOOT_IMAGE, len(self._image)),

@@ -3,19 +3,19 @@
 from bisect import bisect_right
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slhlab.errors import InputError
 from slhlab.faults.source import Request, signature_places
 from slhlab.slhdsa.hashes import FORS_TYPES
 from slhlab.targets.soc.regmap import MAP
-from slhlab.targets.soc.upsets import Trials
 
 DECISION = "decision"
 
 
 class Timeline:
-    def __init__(self, trials: Trials, request: Request, decision: int | None) -> None:
-        begins = trials.events[trials.events["begins"] != 0]
+    def __init__(self, events: NDArray[np.void], request: Request, decision: int | None) -> None:
+        begins = events[events["begins"] != 0]
         if not len(begins):
             raise InputError("the firmware announces no hash call")
         named = np.isin(begins["probe"], (MAP.PROBE_PRF_MSG, MAP.PROBE_H_MSG))

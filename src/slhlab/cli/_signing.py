@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 TargetOption = Annotated[
     str, typer.Option("--target", metavar="T", help="host, or a simulated target: cpu, accel or masked.")
 ]
+SignerOption = Annotated[
+    str, typer.Option("--target", metavar="T", help="host, or simulated: cpu, accel, masked or FILE.toml.")
+]
 SimulatedTargetOption = Annotated[str, typer.Option("--target", metavar="T", help="cpu, accel or masked.")]
 KeyParamsOption = Annotated[
     str | None, typer.Option("--params", metavar="P", help="The parameter set of a raw or hex key.")
@@ -55,8 +58,11 @@ def simulated_design(
         if rtl or firmware:
             raise InputError("--rtl and --firmware need a simulated --target")
         return None
+    from slhlab.targets.lookup import is_file
     from slhlab.targets.soc.design import TARGETS, Design
 
+    if is_file(target):
+        raise InputError(f"a target file only signs: choose from host, {', '.join(TARGETS)}")
     if target not in TARGETS:
         raise InputError(f"unknown target {target!r}: choose from host, {', '.join(TARGETS)}")
     return Design(target, rtl, firmware, countermeasure)

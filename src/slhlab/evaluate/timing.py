@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab._progress import note
+from slhlab._progress import duration, note
 from slhlab.capture import Experiment, Schedule
 from slhlab.doubts import Doubt
 from slhlab.evaluate.check import Check
 from slhlab.report.page import Section, Table, Text
 from slhlab.report.result import Finding, Result, leak_verdict
-from slhlab.runner.budget import duration
 from slhlab.runner.checkpoint import Checkpoint, State
 from slhlab.runner.loop import even_shards, run_campaign
 from slhlab.runner.workers import Advance, Execution, Toolbox

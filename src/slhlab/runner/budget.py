@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from slhlab._progress import duration
 from slhlab.errors import ToolError
 
 INTERPRETER_BYTES = 300_000_000  # Python with numpy, scipy and matplotlib loaded
@@ -55,10 +56,3 @@ def size(n_bytes: float) -> str:
         if n_bytes >= scale:
             return f"{n_bytes / scale:,.1f} {unit}"
     return f"{max(1, round(n_bytes / 1e6))} MB"
-
-
-def duration(seconds: float) -> str:
-    for unit, scale in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * scale:
-            return f"{seconds / scale:,.1f} {unit}"
-    return f"{max(1, round(seconds))} s"

@@ -13,7 +13,7 @@ from slhlab._settings import differences
 from slhlab.doubts import Doubt
 from slhlab.errors import Unavailable
 from slhlab.sim.registers import Register
-from slhlab.slhdsa import Params
+from slhlab.slhdsa import Params, SecretKey
 from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, KeyLoad, TraceInput
 from slhlab.targets.timeline import Timeline
 from slhlab.targets.timing import Stopwatch
@@ -179,6 +179,10 @@ class Target(ABC):
 
     def stopwatch(self, setup: Setup) -> Stopwatch:
         raise Unavailable(f"{self.name} does not show its timing")
+
+    def sign(self, key: SecretKey, message: bytes, opt_rand: bytes) -> tuple[bytes, int]:
+        """The whole signature of slh_sign_internal, and its cycles."""
+        raise Unavailable(f"{self.name} makes no signatures: among target files, only [firmware] does")
 
     def check_answers(self, setup: Setup, inputs: Sequence[TraceInput]) -> None:  # noqa: B027
         """Raise ToolError if it computes wrongly, where its simulators do not see to that themselves."""

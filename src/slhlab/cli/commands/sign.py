@@ -1,13 +1,40 @@
 """slhlab sign."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from slhlab.cli import _signing as shared
 from slhlab.cli._options import FirmwareOption, RtlOption
 from slhlab.cli._output import JsonOption, emit
+from slhlab.errors import InputError
+
+if TYPE_CHECKING:
+    from slhlab.slhdsa import Params, SecretKey
+
+_Sign = Callable[["SecretKey", bytes, bytes], tuple[bytes, int]]
+
+
+def _simulated(
+    target: str, params: "Params", rtl: Path | None, firmware: Path | None, countermeasure: str
+) -> tuple[str, _Sign | None]:
+    """The target's name, and what signs on it. None stands for the host."""
+    if target != "host":
+        from slhlab.targets.lookup import find_target, is_file
+
+        if is_file(target):
+            if countermeasure != "none":
+                raise InputError("--countermeasure changes the built-in signers: put yours in your sources")
+            own = find_target(target, rtl, firmware)
+            return own.name, own.sign
+    if (design := shared.simulated_design(target, rtl, firmware, countermeasure)) is None:
+        return target, None
+    from slhlab.targets.soc.signer import Signer
+
+    design.check_supports(params)
+    return target, lambda *request: Signer(design).sign(*request)
 
 
 def sign(
@@ -22,7 +49,7 @@ def sign(
     deterministic: Annotated[
         bool, typer.Option("--deterministic", help="Use no fresh randomness. The default is hedged.")
     ] = False,
-    target: shared.TargetOption = "host",
+    target: shared.SignerOption = "host",
     countermeasure: Annotated[
         str,
         typer.Option(
@@ -47,25 +74,21 @@ def sign(
     from slhlab.slhdsa.host import choose_opt_rand
 
     countermeasure = countermeasure.strip().lower()
-    design = shared.simulated_design(target, rtl, firmware, countermeasure)
     form = shared.message_form(context, context_hex, prehash, digest, internal)
     secret = slhdsa.read_secret_key(key, params)
     shared.check_destination(sig, secret.params, key, message)
+    target, simulated = _simulated(target, secret.params, rtl, firmware, countermeasure)
     opt_rand, cycles = choose_opt_rand(secret, deterministic, None), None
 
     with shared.reading(message, 1 if prehash else 2) as (source, advance):
-        if design is None and countermeasure == "none" and not form.prepared:
+        if simulated is None and countermeasure == "none" and not form.prepared:
             signature = slhdsa.sign(
                 secret, source, context=form.context, prehash=prehash, opt_rand=opt_rand, advance=advance
             )
         else:
-            if design is not None:
-                design.check_supports(secret.params)
             encoded = form.encode(source, secret.params)
-    if design is not None:
-        from slhlab.targets.soc.signer import Signer
-
-        signature, cycles = Signer(design).sign(secret, encoded, opt_rand)
+    if simulated is not None:
+        signature, cycles = simulated(secret, encoded, opt_rand)
     elif countermeasure != "none" or form.prepared:
         from slhlab.faults import sign_guarded
 

@@ -70,7 +70,14 @@ def _build(recipe: Recipe, picolibc: bool) -> bytes:
         *("-include", str(RUNTIME / "slhlab.h"), f"-I{RUNTIME}"),
     ]
     places = {folder: ".", RUNTIME: LAB_FOLDER, soc: LAB_FOLDER}
-    lines = ["-g", *(f"-ffile-prefix-map={path}={name}" for path, name in places.items())]
+    lines = [
+        "-g",
+        *(
+            f"-f{kind}-prefix-map={path}={name}"
+            for kind in ("macro", "debug")
+            for path, name in places.items()
+        ),
+    ]
     users = [*common, *(f"-I{path}" for path in recipe.include), *recipe.cflags, *lines]
     ours = [*common, "-fno-builtin", "-fno-tree-loop-distribute-patterns", f"-I{soc}", *lines]
     runtime = [RUNTIME / name for name in ("start.S", "main.c", "system.c" if picolibc else "bare/string.c")]

@@ -114,6 +114,10 @@ class Machine:
             raise ToolError(f"{self.name} {self._crash(stop)}")
         return stop
 
+    def lowest_stack(self) -> int:
+        """The lowest address of the stack that holds anything."""
+        return int(self.port.stack_end + self._ram[self.port.stack_end : MAP.MAILBOX_BASE].nonzero()[0][0])
+
     def where(self, pc: int | None = None) -> str:
         """The user's line that is running, or that has called the library."""
         program, port = self._program, self.port
@@ -137,9 +141,9 @@ class Machine:
 
     def _crash(self, stop: int) -> str:
         port = self.port
-        if stop & _OVERFLOW:
-            room = MAP.MAILBOX_BASE - port.stack_end
-            return f"overflowed its stack of {room:,} bytes {self.where(port.address)}"
+        if stop & _OVERFLOW or port.sp >> 31:  # a large frame reaches below address 0
+            room, pc = MAP.MAILBOX_BASE - port.stack_end, port.address if stop & _OVERFLOW else None
+            return f"overflowed its stack of {room:,} bytes {self.where(pc)}"
         if stop & _BAD_ADDRESS:
             kind = "misaligned" if port.address % 4 else "read-only"
             return (

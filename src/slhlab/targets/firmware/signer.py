@@ -1,17 +1,19 @@
 """A user's signer on whole signatures, and the check that the start of one is right."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
-from slhlab._progress import note, progress
+from slhlab._progress import duration, note, progress
 from slhlab.errors import InputError, ToolError
 from slhlab.slhdsa import Params, reference
 from slhlab.slhdsa.params import FIPS_205, SPHINCS_3_1
 from slhlab.slhdsa.sizes import signing_hash_calls
-from slhlab.targets.firmware.machine import DONE, Machine
+from slhlab.targets.firmware.expected import Expected
+from slhlab.targets.firmware.machine import DONE, SIGHTED, Machine
 from slhlab.targets.firmware.survey import own_input
-from slhlab.targets.firmware.tracer import PATIENCE
+from slhlab.targets.firmware.tracer import PATIENCE, Call, Finder, Run
 from slhlab.targets.inputs import MESSAGE_BYTES, TraceInput
 from slhlab.targets.signing import Signing
 from slhlab.targets.soc import mailbox
@@ -19,28 +21,32 @@ from slhlab.targets.soc.regmap import MAP
 
 _STEP = 1 << 18
 _MOST_CYCLES_A_CALL = 1_000_000
+_LONG_SECONDS = 5
 _PATH_NODES = 4  # of the first FORS tree, which the check covers
 
 
-def _steps(machine: Machine, params: Params, given: TraceInput) -> Iterator[int]:
-    """Signs, and yields the cycles so far now and then, and at the end."""
+def _steps(machine: Machine, params: Params, given: TraceInput, run: Run | None = None) -> Iterator[int]:
+    """Signs, and yields the cycles so far now and then, and at the end. `run` collects the hash calls."""
     if len(given.message) > MAP.LIMIT_MESSAGE:
         raise InputError(
             f"a [firmware] target takes messages of up to {MAP.LIMIT_MESSAGE:,} bytes with their context, "
             f"not {len(given.message):,}: use --prehash"
         )
-    machine.restart([])
+    machine.restart([output.value for output in run.expected.outputs] if run else [])
     mailbox.post(machine, mailbox.load_key(params, given.key_load))
-    if not machine.run(PATIENCE, start=True) & DONE:
-        raise ToolError(f"{machine.name} hangs {machine.where()}, while it loads the key")
+    while not machine.run(PATIENCE, start=not machine.cycle) & DONE:  # PK.root is an expected value too
+        if machine.cycle >= PATIENCE:
+            raise ToolError(f"{machine.name} hangs {machine.where()}, while it loads the key")
     mailbox.post(machine, mailbox.sign(params, given.message, given.opt_rand))
-    first, stop = machine.cycle, 0
+    first, stop, finder = machine.cycle, 0, run and Finder(run, False)
     with progress(f"Signing on {machine.name}, cycles", None) as advance:
         while not stop & DONE:
             if machine.cycle > PATIENCE + signing_hash_calls(params) * _MOST_CYCLES_A_CALL:
                 raise ToolError(f"{machine.name} hangs {machine.where()}")
             stop = machine.run(_STEP, start=machine.cycle == first)
             advance(machine.port.cycles)
+            if finder and stop & SIGHTED:
+                finder.sight(machine.port.sighted, machine.cycle - first, machine.port.pc, False)
             yield machine.cycle - first
 
 
@@ -61,11 +67,30 @@ def _compare(machine: Machine, signing: Signing) -> None:
         raise ToolError(f"slhlab_sign of {machine.name} returned {returned:,}, not the length {len(right):,}")
 
 
-def sign(machine: Machine, params: Params, given: TraceInput) -> tuple[bytes, int]:
-    """The signature, which is the reference's, and its cycles."""
-    *_, cycles = _steps(machine, params, given)
+def _finish(machine: Machine, steps: Iterator[int], about: int) -> int:
+    """States the time that `about` so many cycles will take, once the first have shown the pace."""
+    began, told, cycles = time.monotonic(), False, 0
+    for cycles in steps:
+        if not told and cycles >= 4 * _STEP:
+            told, seconds = True, (time.monotonic() - began) * about / cycles
+            if seconds > _LONG_SECONDS:
+                note(f"{machine.name} signs in about {about:,} cycles, which takes {duration(seconds)}")
+    return cycles
+
+
+def sign(machine: Machine, params: Params, given: TraceInput, about: int) -> tuple[bytes, int]:
+    """The signature, which is the reference's, and its cycles, of which `about` is an estimate."""
+    cycles = _finish(machine, _steps(machine, params, given), about)
     _compare(machine, signing := Signing(params, given))
     return signing.signature, cycles
+
+
+def hash_calls(machine: Machine, params: Params, given: TraceInput, about: int) -> tuple[list[Call], int]:
+    """Like `sign`, but gives the calls. Their cycles count from the command to sign."""
+    run = Run(Expected(params, given, 1 << 62), sign_at=0)
+    cycles = _finish(machine, _steps(machine, params, given, run), about)
+    _compare(machine, Signing(params, given))
+    return run.calls, cycles
 
 
 def check_start(machine: Machine, params: Params) -> None:

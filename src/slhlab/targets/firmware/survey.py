@@ -55,6 +55,7 @@ class Survey:
             self.tail = max(1, last.settled - last.end)
         self.cycles = first.end
         """About how long a run is."""
+        self.cycles_a_call = first.shortest
         ranks, gaps = [2], []
         with progress("Finding the hash calls, runs", len(inputs)) as advance:
             for given in inputs:

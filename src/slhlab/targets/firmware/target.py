@@ -2,6 +2,7 @@
 
 import glob
 import re
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,15 +13,17 @@ from slhlab.doubts import Doubt
 from slhlab.errors import InputError
 from slhlab.sim.cache import cached
 from slhlab.sim.tools import CXX, RISCV_GCC, VERILATOR
-from slhlab.slhdsa import Params, get_params
+from slhlab.slhdsa import Params, SecretKey, get_params
 from slhlab.slhdsa.params import FIPS_205, SPHINCS_3_1
+from slhlab.slhdsa.sizes import signing_hash_calls
+from slhlab.targets.firmware import signer
 from slhlab.targets.firmware.build import Recipe, build
+from slhlab.targets.firmware.machine import Machine
 from slhlab.targets.firmware.program import Compiled
-from slhlab.targets.firmware.signer import check_start
 from slhlab.targets.firmware.simulator import FirmwareSimulator
 from slhlab.targets.firmware.survey import survey
 from slhlab.targets.firmware.tracer import MOST_CYCLES, Tracer, too_long
-from slhlab.targets.inputs import MASK_SEED_BYTES, KeyLoad, TraceInput
+from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, SPLIT_BYTES, KeyLoad, TraceInput
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.soc.stopwatch import SocStopwatch
@@ -117,7 +120,9 @@ class FirmwareTarget(Target):
         tracer = Tracer(self.name, self.program, self.params, setup.window, self.prf)
         found = survey(tracer, setup.message_bytes)
         cached(
-            "checked", (self.program.sha256, self.params), lambda _: check_start(tracer.machine, self.params)
+            "checked",
+            (self.program.sha256, self.params),
+            lambda _: signer.check_start(tracer.machine, self.params),
         )
         return FirmwareSimulator(tracer, found, setup.n_traces, engine == "verilator")
 
@@ -127,6 +132,21 @@ class FirmwareTarget(Target):
     def stopwatch(self, setup: Setup) -> Stopwatch:
         simulator = self.inspector(setup)
         return SocStopwatch(self.program.boot, self.params, simulator.span, simulator.cycles)
+
+    def sign(self, key: SecretKey, message: bytes, opt_rand: bytes) -> tuple[bytes, int]:
+        given = self.input_for(key, message, opt_rand, secrets.token_bytes(SPLIT_BYTES))
+        return signer.sign(Machine(self.name, self.program), self.params, given, self.signature_cycles())
+
+    def input_for(self, key: SecretKey, message: bytes, opt_rand: bytes, randomness: bytes) -> TraceInput:
+        if key.params != self.params:
+            raise InputError(f"{self.name} is built for {self.params.label}, not for {key.params.label}")
+        parts = key.sk_seed, key.sk_prf, key.pk_seed, key.pk_root
+        return TraceInput(0, 0, *parts, message, opt_rand, self.key_load(*parts, randomness, True), 0)
+
+    def signature_cycles(self) -> int:
+        """An estimate, from the first few hash calls. Wrong code fails here, and not minutes later."""
+        tracer = Tracer(self.name, self.program, self.params, Window("prf:2"), self.prf)
+        return survey(tracer, MESSAGE_BYTES).cycles_a_call * signing_hash_calls(self.params)
 
     def audit(self, setup: Setup, inputs: Sequence[TraceInput]) -> list[Doubt]:
         return self.inspector(setup).doubts(inputs)

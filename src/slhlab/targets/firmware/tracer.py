@@ -96,7 +96,7 @@ class Tracer:
         run = Run(Expected(self.params, given, count))
         machine.restart([output.value for output in run.expected.outputs])
         prf, function = (_Frames(machine, entries) for entries in self._entries)
-        finder = _Finder(run, bool(self.prf))
+        finder = Finder(run, bool(self.prf))
         mailbox.post(machine, mailbox.load_key(self.params, given.key_load))
         start, alive = True, 0
         if window.name == "key-load":
@@ -106,7 +106,11 @@ class Tracer:
             if now >= alive + PATIENCE:
                 raise self.lost(run)
             if recording and now - run.begin >= tape.length:
-                raise too_long(window, self.name)
+                raise (
+                    self.lost(run)
+                    if self.prfs and 2 * (now - alive) > tape.length
+                    else too_long(window, self.name)
+                )
             if self._function and run.begin > now > _LATEST_FUNCTION:
                 raise self._never_entered(self._function, f"in its first {_LATEST_FUNCTION:,} cycles")
             edges = (run.begin, run.end, run.begin + tape.length, alive + PATIENCE)
@@ -181,7 +185,7 @@ def too_long(window: Window, name: str) -> InputError:
     )
 
 
-class _Finder:
+class Finder:
     """Tells the calls from the copies that are made of their outputs."""
 
     def __init__(self, run: Run, masked: bool) -> None:

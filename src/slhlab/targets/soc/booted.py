@@ -1,5 +1,7 @@
 """A simulated SoC that has booted its firmware and takes mailbox commands."""
 
+import time
+
 import numpy as np
 
 from slhlab.errors import ToolError
@@ -81,6 +83,12 @@ class BootedSoc(Soc):
             raise self.hung(f"no answer in {cycles:,} cycles")
         mailbox.status(self)
         return cycles
+
+    def pace(self) -> float:
+        """Cycles a second on this machine, measured while it waits."""
+        began = time.perf_counter()
+        self.run(_LOOK_CYCLES, until_done=False)
+        return _LOOK_CYCLES / (time.perf_counter() - began)
 
     def _is_at_work(self) -> bool:
         here, pc = self.save(), np.zeros(_LOOK_CYCLES, np.uint32)

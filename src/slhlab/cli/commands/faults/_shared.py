@@ -19,7 +19,10 @@ Level = Annotated[
 Seed = Annotated[
     int | None, option("--seed", "S", "Selects the key, the message and the faults. Default: 0.")
 ]
-Target = Annotated[str | None, option("--target", "T", "For rtl and boot: accel (default), masked or cpu.")]
+Target = Annotated[
+    str | None,
+    option("--target", "T", "For rtl and boot: accel (default), masked or cpu. For rtl also FILE.toml."),
+]
 CacheSize = Annotated[
     int | None,
     option(

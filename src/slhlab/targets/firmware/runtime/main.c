@@ -48,12 +48,14 @@ void slhlab_main(void) {
         (*each)();
     for (;;) {
         soc_wait();
-        if (*MAILBOX(COMMAND) == COMMAND_LOAD_KEY)
+        if (*MAILBOX(COMMAND) == COMMAND_LOAD_KEY) {
             load_key();
-        else
-            *MAILBOX(SIGNATURE_BYTES) =
-                slhlab_sign((uint8_t *)MAILBOX(SIGNATURE), (const uint8_t *)MAILBOX(MESSAGE),
-                            *MAILBOX(MESSAGE_BYTES), (const uint8_t *)MAILBOX(OPT_RAND));
-        soc_answer(STATUS_OK);
+            soc_answer(STATUS_OK);
+            continue;
+        }
+        size_t length = slhlab_sign((uint8_t *)MAILBOX(SIGNATURE), (const uint8_t *)MAILBOX(MESSAGE),
+                                    *MAILBOX(MESSAGE_BYTES), (const uint8_t *)MAILBOX(OPT_RAND));
+        *MAILBOX(SIGNATURE_BYTES) = length;
+        soc_answer(length ? STATUS_OK : STATUS_FAULT);
     }
 }
