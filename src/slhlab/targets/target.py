@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from slhlab._settings import differences
 from slhlab.doubts import Doubt
 from slhlab.errors import Unavailable
+from slhlab.sim.hdl import Hdl
 from slhlab.sim.registers import Register
 from slhlab.slhdsa import Params, SecretKey
 from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, KeyLoad, TraceInput
@@ -179,6 +180,10 @@ class Target(ABC):
 
     def stopwatch(self, setup: Setup) -> Stopwatch:
         raise Unavailable(f"{self.name} does not show its timing")
+
+    def circuit(self) -> tuple[Hdl, Sequence[Path]]:
+        """What is synthesized of a target file, and the folders in which its `$readmemh` looks."""
+        raise Unavailable(f"{self.name} brings no circuit: among target files, only [rtl] does")
 
     def sign(self, key: SecretKey, message: bytes, opt_rand: bytes) -> tuple[bytes, int]:
         """The whole signature of slh_sign_internal, and its cycles."""

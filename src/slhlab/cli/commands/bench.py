@@ -155,6 +155,22 @@ def _signatures(_: _Choice) -> _Part:
     return rows, _columns("faults analyse: CPU seconds", rows, columns)
 
 
+_PEER_COLUMNS: _Columns = {
+    "work": "work",
+    "cycles in U": "cycles_per_u",
+    "peer": "peer",
+    "its cycles": "peer_cycles_per_u",
+    "ratio": "ratio",
+}
+
+
+def _own(_: _Choice) -> _Part:
+    from slhlab.benchmarks.own import bench_own
+
+    rows = bench_own()
+    return rows, _columns("Users' designs", rows, _PEER_COLUMNS)
+
+
 _PARTS = {
     "hardware": _hardware,
     "host": _host,
@@ -163,6 +179,7 @@ _PARTS = {
     "ttest": _ttest,
     "faults": _faults,
     "signatures": _signatures,
+    "own": _own,
 }
 
 

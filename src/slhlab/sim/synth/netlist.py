@@ -29,7 +29,7 @@ class Cell:
     @property
     def clocked(self) -> bool:
         """Whether its outputs change only at a clock edge. Shift registers here have fixed lengths."""
-        return self.type.startswith(("FD", "RAMB", "SRL", "$dff", "$sdff"))
+        return self.type.startswith(("FD", "LD", "RAMB", "SRL", "$dff", "$sdff"))
 
     def paths(self) -> Iterator[tuple[Net, list[Net]]]:
         """Each output, with the inputs that reach it without a clock edge."""

@@ -98,7 +98,7 @@ class Design:
         self.spec = spec
         named_folders = [*map(Path, spec.include), *map(Path, spec.library_dirs)]
         self._includes = list(dict.fromkeys([*named_folders, *(Path(name).parent for name in spec.sources)]))
-        self._folders = [folder, *self._includes]
+        self.folders = [folder, *self._includes]
 
     @cached_property
     def circuit(self) -> Circuit:
@@ -120,7 +120,7 @@ class Design:
         return Driver(self.spec.driver, self.spec.secret, self.spec.public)
 
     def open(self, waveform: bool = False) -> Copies:
-        return Copies(self.circuit, self.spec.clock, self._folders, waveform)
+        return Copies(self.circuit, self.spec.clock, self.folders, waveform)
 
     @cached_property
     def engine(self) -> Copies:

@@ -9,6 +9,7 @@ from typing import Any
 from slhlab.doubts import Doubt
 from slhlab.errors import InputError
 from slhlab.sim import storage
+from slhlab.sim.hdl import Hdl
 from slhlab.sim.tools import CXX, VERILATOR
 from slhlab.slhdsa import Params
 from slhlab.targets.inputs import TraceInput
@@ -91,6 +92,10 @@ class RtlTarget(Target):
 
     def simulator(self, setup: Setup, engine: str) -> Simulator:
         return DrivenSimulator(self.design(), setup.window)
+
+    def circuit(self) -> tuple[Hdl, Sequence[Path]]:
+        design = self.design()
+        return design.circuit.hdl, design.folders
 
     def stopwatch(self, setup: Setup) -> Stopwatch:
         return DrivenStopwatch(self.design(), setup.window)

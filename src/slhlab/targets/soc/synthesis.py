@@ -7,7 +7,9 @@ from pathlib import Path
 from slhlab._settings import choose
 from slhlab.sim.synth.depth import LogicPath, longest_paths
 from slhlab.sim.synth.netlist import ARTIX7, Netlist, run_yosys
+from slhlab.sim.synth.sources import through_yosys
 from slhlab.sim.tools import YOSYS
+from slhlab.targets.lookup import find_target, is_file
 from slhlab.targets.soc.design import TARGETS, Design, hdl
 from slhlab.targets.soc.masking import MaskingCheck, check_masking
 
@@ -50,14 +52,14 @@ def _luts(counts: Counter[str]) -> int:
     return sum(count * _LUTS_IN.get(kind, kind.startswith("LUT")) for kind, count in counts.items())
 
 
-def summarize(name: str, netlist: Netlist, masked: bool) -> Synthesis:
+def summarize(name: str, netlist: Netlist, masked: bool, apart: str | None = "u_ram.") -> Synthesis:
     counts = netlist.counts()
-    ram = Counter(cell.type for cell in netlist.cells if "u_ram." in cell.name)
+    ram = Counter(cell.type for cell in netlist.cells if apart and apart in cell.name)
     slowest, depth = longest_paths(netlist)
     return Synthesis(
         configuration=name,
         luts=_luts(counts - ram),
-        flip_flops=sum(count for kind, count in (counts - ram).items() if kind.startswith("FD")),
+        flip_flops=sum(count for kind, count in (counts - ram).items() if kind.startswith(("FD", "LD"))),
         ram_luts=_luts(ram),
         block_rams=counts["RAMB36E1"] + counts["RAMB18E1"] / 2,
         depth=depth,
@@ -68,7 +70,13 @@ def summarize(name: str, netlist: Netlist, masked: bool) -> Synthesis:
 
 
 def synthesize(configuration: str, rtl: Path | None = None) -> Synthesis:
-    """Synthesize one of `CONFIGURATIONS`. It takes minutes the first time, and is then cached."""
+    """Synthesize one of `CONFIGURATIONS`, or an [rtl] target file. The result is cached."""
+    if is_file(configuration):
+        target = find_target(configuration, rtl)
+        design, folders = target.circuit()
+        made = through_yosys(design, folders, f"{ARTIX7} -top {design.top}", f"Synthesizing {target.name}")
+        found = summarize(target.name, Netlist.read(made.netlist, design.top), False, None)
+        return replace(found, yosys=made.yosys)
     parameters = CONFIGURATIONS[choose("configuration", configuration, CONFIGURATIONS)]
     announce = f"Synthesizing {configuration}, which takes some minutes"
     netlist = run_yosys(replace(hdl(Design("cpu", rtl)), parameters=parameters), ARTIX7, "soc_ram", announce)
