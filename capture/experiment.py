@@ -12,6 +12,7 @@ from slhlab.capture.instruments.settings import Bench
 from slhlab.capture.leakage_model import LeakageModel
 from slhlab.errors import InputError
 from slhlab.slhdsa import Params, SecretKey, get_params
+from slhlab.targets.gate_bench import GatePower
 from slhlab.targets.lookup import find_target
 from slhlab.targets.target import Setup, Target
 
@@ -113,6 +114,10 @@ class Experiment:
     @property
     def leakage_model(self) -> LeakageModel:
         return LeakageModel.parse(self.leakage)
+
+    def gate_power(self) -> GatePower:
+        model = self.leakage_model
+        return GatePower(self.subject.gates(self.setup), model.counts == "glitches", model.liberty)
 
     @property
     def label(self) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from slhlab.analysis.noise import add_noise
 from slhlab.errors import InputError
 from slhlab.sim.registers import within
 
-COUNTS = ("toggles", "weight")
+COUNTS = ("toggles", "weight", "nets", "glitches")
 # Each setting's field, type and limits.
 _SETTINGS: dict[str, tuple[str, type, float, float]] = {
     "samples": ("samples_per_cycle", int, 1, 64),
@@ -29,7 +30,9 @@ class LeakageModel:
     """Made by `parse`. docs/reference/leakage.md describes each setting.
 
     Attributes:
-        counts: "toggles" at a clock edge, or the Hamming "weight" of the flip-flops after it.
+        counts: "toggles" at a clock edge, or the Hamming "weight" of the flip-flops after it. On a netlist,
+            the "nets" that settle to a new value, or with "glitches" every transition.
+        liberty: The library that gives glitches their delays and loads.
         gains: Factors for register groups and all below them. The longest name that fits applies.
         low_pass: The corner of a one-pole filter, in multiples of the clock frequency.
         jitter: The standard deviation of each clock period, in cycles. The errors add up.
@@ -45,6 +48,7 @@ class LeakageModel:
     trigger_jitter: float = 0.0
     adc_bits: int | None = None
     adc_range: tuple[float, float] | None = None
+    liberty: Path | None = None
 
     @classmethod
     def parse(cls, text: str | None) -> "LeakageModel":
@@ -62,17 +66,24 @@ class LeakageModel:
                 field, found = _SETTINGS[name][0], _number(name, value, *_SETTINGS[name][1:])
             elif name.startswith("gain."):
                 into, field, found = gains, written[5:], _number(written, value, float, 0, _MOST_GAIN)
+            elif name == "liberty" and value:
+                field, found = "liberty", Path(value).expanduser().absolute()
             elif name == "range":
                 field, found = "adc_range", _range(value)
             else:
-                known = ", ".join([*COUNTS, "gain.GROUP=", *(f"{each}=" for each in (*_SETTINGS, "range"))])
+                known = ", ".join([*COUNTS, "gain.GROUP=", *(f"{each}=" for each in (*_SETTINGS, "range", "liberty"))])
                 raise InputError(f"unknown leakage setting {item!r}: choose from {known}")
             if field in into:
                 raise InputError(f"the leakage setting {item!r} repeats or contradicts an earlier one")
             into[field] = found
         if ("adc_bits" in given) != ("adc_range" in given):
             raise InputError("an ADC needs both its bits and its range, such as adc=8,range=0:3000")
-        return cls(gains=tuple(sorted(gains.items())), **given)
+        model = cls(gains=tuple(sorted(gains.items())), **given)
+        if model.liberty and model.counts != "glitches":
+            raise InputError("a Liberty file gives delays and loads, which only glitches has")
+        if model.gains and model.on_gates:
+            raise InputError(f"gains are for register groups, and {model.counts} counts nets")
+        return model
 
     def __str__(self) -> str:
         """The one spelling of these settings."""
@@ -83,7 +94,7 @@ class LeakageModel:
                 parts.append(f"{name}={getattr(self, field):.15g}")
         if self.adc_range:
             parts.append("range={:.15g}:{:.15g}".format(*self.adc_range))
-        return ",".join(parts)
+        return ",".join([*parts, *([f"liberty={self.liberty}"] if self.liberty else [])])
 
     @property
     def is_default(self) -> bool:
@@ -92,7 +103,11 @@ class LeakageModel:
     @property
     def needs_registers(self) -> bool:
         """Whether the total of toggles is not enough."""
-        return self.counts != "toggles" or bool(self.gains)
+        return self.counts == "weight" or bool(self.gains)
+
+    @property
+    def on_gates(self) -> bool:
+        return self.counts in ("nets", "glitches")
 
     @property
     def adc_step(self) -> float:

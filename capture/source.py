@@ -12,6 +12,7 @@ from slhlab.capture.device import Backend, Batch, Device
 from slhlab.capture.experiment import Experiment
 from slhlab.capture.schedule import Schedule
 from slhlab.errors import ToolError
+from slhlab.sim.gates.engine import LANES
 from slhlab.targets.provenance import Provenance
 
 _BOARDS: dict[str, Callable[[Experiment], Backend]] = {"cw305": Cw305}
@@ -31,6 +32,8 @@ class Source:
     @property
     def traces_at_once(self) -> int:
         """Fewer traces than this may cost as much."""
+        if self.experiment.leakage_model.on_gates:
+            return LANES
         return self.experiment.subject.traces_at_once(self.backend.name)
 
     def acquire(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from slhlab.capture.leakage_model import LeakageModel
 from slhlab.errors import InputError, Unavailable
 from slhlab.sim.registers import bits_set, check_group
+from slhlab.targets.gate_bench import GatePower
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.target import MAX_SAMPLES, Inspector, Simulator
 
@@ -16,7 +17,7 @@ _CYCLES_AT_ONCE = 2048
 
 
 class ChainDevice:
-    def __init__(self, plain: Simulator, model: LeakageModel, noise: float) -> None:
+    def __init__(self, plain: Simulator | GatePower, model: LeakageModel, noise: float) -> None:
         self._plain, self._model, self._noise = plain, model, noise
         self.n_samples = plain.n_samples * self._model.samples_per_cycle
         self.dtype: np.dtype[Any] = np.dtype(np.uint16 if self._model.adc_bits else np.float32)

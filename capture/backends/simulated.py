@@ -13,6 +13,8 @@ from slhlab.capture.backends.leakage_chain import ChainDevice
 from slhlab.capture.device import Device
 from slhlab.capture.experiment import Experiment
 from slhlab.errors import InputError, ToolError
+from slhlab.sim.cache import hash_files
+from slhlab.sim.tools import YOSYS
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.target import Advance, Simulator, Streaming
 
@@ -48,7 +50,11 @@ class Simulated:
     def __init__(self, experiment: Experiment, quietly: bool = False) -> None:
         self.experiment, self.name = experiment, experiment.backend
         target, by_register = experiment.subject, experiment.leakage_model.needs_registers
-        if self.name == "auto":
+        if (model := experiment.leakage_model).on_gates:
+            if self.name not in ("auto", "gates"):
+                raise InputError(f"--leakage {model.counts} runs on the gate engine: leave --backend out")
+            self.name = "gates"
+        elif self.name == "auto":
             self.name, why = (
                 (target.engines[0], None) if by_register else target.best_engine(experiment.setup)
             )
@@ -58,7 +64,15 @@ class Simulated:
             raise InputError(
                 f"Hamming weight and gains need single registers: use --backend {target.engines[0]}"
             )
-        self._identity = target.identity()
+        self._identity = self._sources()
+
+    def _sources(self) -> dict[str, str]:
+        identity, model = self.experiment.subject.identity(), self.experiment.leakage_model
+        if model.on_gates:
+            identity = identity | {"yosys": YOSYS.version()}
+        if model.liberty:
+            identity["liberty"] = hash_files(model.liberty.parent, [model.liberty])
+        return identity
 
     def identity(self) -> dict[str, Any]:
         return dict(self._identity)
@@ -71,9 +85,12 @@ class Simulated:
     def open(self) -> Iterator[Device]:
         experiment = self.experiment
         # A worker on another machine builds its own simulator, from what it has installed.
-        here = experiment.subject.identity()
+        here = self._sources()
         if changed := [name for name, value in self._identity.items() if here.get(name) != value]:
             raise ToolError(f"this worker's build differs from the campaign's in: {', '.join(changed)}")
+        if experiment.leakage_model.on_gates:
+            yield ChainDevice(experiment.gate_power(), experiment.leakage_model, experiment.noise)
+            return
         simulator = experiment.subject.simulator(experiment.setup, self.name)
         if not experiment.leakage_model.is_default:
             yield ChainDevice(simulator, experiment.leakage_model, experiment.noise)

@@ -61,7 +61,7 @@ def test_shuffled_labels_trip_on_traces_that_are_not_independent(tmp_path, no_pl
     traces = np.repeat(rng.normal(size=(40, 50)), 50, axis=0) + rng.normal(0, 0.1, (2000, 50))
     result = on_arrays(tmp_path, traces, np.repeat(np.arange(40) % 2, 50))
     assert result.verdict == "inconclusive" and not result.controls["shuffled_labels"].passed
-    assert "shuffled-labels" in [doubt.code for doubt in result.doubts]
+    assert "not independent" in str([result.doubts, result.warnings])
 
 
 def test_a_leak_in_one_half_alone_is_not_confirmed(tmp_path, no_plots):

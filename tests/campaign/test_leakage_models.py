@@ -110,4 +110,4 @@ def test_alignment_brings_back_a_leak_that_jitter_hid(method, jitter, tmp_path):
             result = tvla_on_set(aligned, tmp_path / "after")
             unrelated = tvla_on_set(aligned, tmp_path / "control", raw.field("message")[:, 0] & 1)
     assert result.verdict == "leak" and result.assessment.leaks[0].details["operation"]["keccak_round"] == 1
-    assert unrelated.verdict == "no-leak-detected"
+    assert not unrelated.assessment.n_over

@@ -37,7 +37,7 @@ def test_a_signature_that_goes_wrong_late_is_not_written(signer, sign, tmp_path)
 
 def test_what_a_target_file_cannot_do_is_refused(signer, sign, cli, tmp_path):
     target = signer.target(tiny=True)
-    sign(target, params="shake-128f")[1].assert_error(2, "not for SLH-DSA-SHAKE-128f")
+    sign(target, params="shake-128f")[1].assert_error(2, "not for shake-128f")
     sign(target, "--countermeasure", "verify")[1].assert_error(2, "put yours in your sources")
     cli("keygen", "--target", target, "--out", tmp_path / "new").assert_error(2, "a target file only signs")
     sweep = ("faults", "sweep", "--target", target, "--out", tmp_path / "out")

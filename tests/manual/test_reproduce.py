@@ -13,10 +13,11 @@ from slhlab.campaign import reproduce, tvla
 from slhlab.capture import Experiment
 from slhlab.paper.published import CALLS
 from slhlab.paper.reproduce import Mark, hardware
+from slhlab.paper.reproduce import run as run_module
 from slhlab.paper.reproduce.hardware import Measured
 from slhlab.paper.reproduce.marks import UNEXPLAINED
 from slhlab.paper.stored import load_stored, outputs
-from slhlab.sim import TARGETS
+from slhlab.sim import TARGETS, Design
 from slhlab.targets.soc.synthesis import CONFIGURATIONS
 
 
@@ -123,7 +124,7 @@ def test_the_marks_of_the_figures_follow_the_verdicts(tmp_path):
 @pytest.fixture
 def elsewhere(tmp_path, monkeypatch):
     """The stored outputs move to an empty folder. Returns what `synth` once printed."""
-    printed = json.dumps({"configurations": outputs.load_output("synth").rows}).encode()
+    printed = json.dumps({"configurations": outputs.load_output("synth").rows, "sources": Design("masked").hashes()}).encode()
     monkeypatch.setattr(outputs, "_FOLDER", tmp_path)
     return printed
 
@@ -154,13 +155,13 @@ def test_a_failed_command_does_not_replace_a_stored_output(elsewhere, printed):
 )
 def test_a_stored_output_names_the_command_of_its_rows(elsewhere, names, options):
     rows = [json.loads(elsewhere)["configurations"][0] | {"configuration": name} for name in names]
-    stored = outputs.store_output("synth", json.dumps({"configurations": rows}).encode())
+    stored = outputs.store_output("synth", json.dumps({"configurations": rows, "sources": {}}).encode())
     assert stored.command == f"slhlab synth{options} --json"
 
 
 def test_the_command(cli, capped, monkeypatch, tmp_path, request):
-    small = replace(reproduce.run._QUICK, counted_sets=[])
-    monkeypatch.setattr(reproduce.run, "_QUICK", small)
+    small = replace(run_module._QUICK, counted_sets=[])
+    monkeypatch.setattr(run_module, "_QUICK", small)
     monkeypatch.chdir(tmp_path)
     outcome, out = cli("reproduce", "--json"), Path("out/reproduce")
     assert outcome.status == 0, outcome.err
@@ -192,7 +193,7 @@ def test_the_command(cli, capped, monkeypatch, tmp_path, request):
 
 def test_another_commands_report_is_left_alone(cli, tmp_path):
     (tmp_path / "report.html").write_text("earlier")
-    cli("reproduce", "--out", tmp_path).assert_error(2, "another command")
+    cli("reproduce", "--out", tmp_path).assert_error(2, "not an earlier output of this command")
     assert (tmp_path / "report.html").read_text() == "earlier"
 
 

@@ -135,7 +135,7 @@ def test_other_settings_and_other_folders_are_refused(store, tmp_path, snapshot)
     (tmp_path / "thesis" / "draft.tex").write_text("precious")
     zarr.open_group(tmp_path / "other.zarr", mode="w")
     before = snapshot(tmp_path)
-    with pytest.raises(InputError, match="seed was 7, is now 8"):
+    with pytest.raises(InputError, match="seed was 7, now 8"):
         StoreWriter(store, {"seed": 8})
     for name in ("thesis", "thesis/draft.tex", "other.zarr"):
         with pytest.raises(InputError, match="is not a trace store"):

@@ -11,6 +11,7 @@ from slhlab.evaluate.leakage.pairs import BivariateTest
 from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.evaluate.leakage.several_keys import tvla_with_keys
 from slhlab.evaluate.leakage.specific import SpecificTest
+from slhlab.evaluate.probing.check import ProbingCheck
 from slhlab.evaluate.recovery import RecoveryResult, recover
 from slhlab.evaluate.timing import TimingCheck
 from slhlab.runner.workers import Execution
@@ -23,6 +24,7 @@ __all__ = [
     "FlipFlopTest",
     "RecoveryResult",
     "SpecificTest",
+    "ProbingCheck",
     "TimingCheck",
     "TvlaResult",
     "align",

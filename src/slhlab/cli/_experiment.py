@@ -56,8 +56,8 @@ _OPTIONS = {
         str,
         "--leakage",
         "MODEL",
-        "toggles (default) or weight, and any of gain.cpu=0.5, samples=4, low-pass=0.5, jitter=0.02, "
-        "trigger=3, adc=8 and range=0:3000, joined by commas.",
+        "toggles (default), weight, nets or glitches, and any of liberty=FILE, gain.cpu=0.5, samples=4, "
+        "low-pass=0.5, jitter=0.02, trigger=3, adc=8 and range=0:3000, joined by commas.",
     ),
     "seed": _option(int, "--seed", "S", "Selects classes, keys, messages, masks and noise. Default: 0."),
     "fixed_key": _option(str, "--fixed-key", "HEX|random", "SK.seed of the fixed class. Default: all zero."),

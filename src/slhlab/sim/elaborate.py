@@ -32,6 +32,7 @@ class Circuit:
     ports: dict[str, tuple[str, str]]
     clocks: Sequence[str]
     stored: Sequence[Stored]
+    arrays: dict[str, list[list[int]]]
 
 
 def _hashes(files: Sequence[Path]) -> dict[str, str | None]:
@@ -69,7 +70,7 @@ def elaborate(hdl: Hdl) -> Circuit:
         found = [
             p for p in files if p not in hdl.files and p.parent != work and "verilated_std" not in p.name
         ]
-        summary = [_hashes(found), flags, tree.ports, tree.clocks, tree.stored]
+        summary = [_hashes(found), flags, tree.ports, tree.clocks, tree.stored, tree.arrays]
         (out / "circuit.json").write_text(json.dumps(summary))
         for path in work.glob("[tm]*"):
             path.unlink()
@@ -80,10 +81,10 @@ def elaborate(hdl: Hdl) -> Circuit:
     key: object = (hdl.fingerprint(), hdl.files, hdl.includes, listings, *code, VERILATOR.version())
     while True:
         summary = json.loads((cached("circuit", key, build) / "circuit.json").read_text())
-        found, flags, ports, clocks, stored = summary
+        found, flags, ports, clocks, stored, arrays = summary
         if (now := _hashes([*map(Path, found)])) == found:
             whole = replace(hdl, found=sorted(map(Path, found)))
-            return Circuit(whole, flags, ports, clocks, [Stored(*each) for each in stored])
+            return Circuit(whole, flags, ports, clocks, [Stored(*each) for each in stored], arrays)
         key = (key, now)
 
 

@@ -178,8 +178,20 @@ def _targets(
         yield from _targets(node[0], (*indices, *node[1:]))
 
 
+def _bounds(dtype: str, types: Mapping[str, Element]) -> list[list[int]]:
+    """The left and right end of each unpacked dimension."""
+    if (node := types.get(dtype)) is None or node.tag not in ("unpackarraydtype", "refdtype"):
+        return []
+    ends = [int(each.attrib["name"].partition("h")[2], 16) for each in node.findall("range/const")]
+    inner = node.get("sub_dtype_id") or node.get("refDTypep", "")
+    return [[end - (end >> 31 << 32) for end in ends]] * bool(ends) + _bounds(inner, types)
+
+
 class Tree:
-    """`stored` is all that holds state, and `clocks` are the inputs of the top that plainly clock some."""
+    """`stored` is all that holds state, and `clocks` are the inputs of the top that plainly clock some.
+
+    `arrays` has the bounds of the ports that are unpacked arrays.
+    """
 
     def __init__(self, root: Element, top: str) -> None:
         widths = {
@@ -192,6 +204,9 @@ class Tree:
         self.ports = {
             name: (port.attrib["dir"], port.attrib["origName"]) for name, port in module.ports.items()
         }
+        types = {each.attrib["id"]: each for each in root.iter() if each.tag.endswith("dtype")}
+        bounds = {name: _bounds(port.attrib["dtype_id"], types) for name, port in module.ports.items()}
+        self.arrays = {name: found for name, found in bounds.items() if found}
         self.stored: list[Stored] = []
         self.clocks = sorted(self._visit(module, "", {}))
 

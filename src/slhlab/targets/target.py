@@ -15,6 +15,7 @@ from slhlab.errors import Unavailable
 from slhlab.sim.hdl import Hdl
 from slhlab.sim.registers import Register
 from slhlab.slhdsa import Params, SecretKey
+from slhlab.targets.gate_bench import GateBench
 from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, KeyLoad, TraceInput
 from slhlab.targets.timeline import Timeline
 from slhlab.targets.timing import Stopwatch
@@ -184,6 +185,14 @@ class Target(ABC):
     def circuit(self) -> tuple[Hdl, Sequence[Path]]:
         """What is synthesized of a target file, and the folders in which its `$readmemh` looks."""
         raise Unavailable(f"{self.name} brings no circuit: among target files, only [rtl] does")
+
+    def gates(self, setup: Setup) -> GateBench:
+        raise Unavailable(f"{self.name} has no netlist: the built-in targets and [rtl] target files do")
+
+    @property
+    def probed(self) -> Window:
+        """The usual window of a probing test."""
+        return Window("all")
 
     def sign(self, key: SecretKey, message: bytes, opt_rand: bytes) -> tuple[bytes, int]:
         """The whole signature of slh_sign_internal, and its cycles."""

@@ -47,7 +47,8 @@ class AccumulateJob:
             for name, state in states.items():
                 accumulators[name].restore(state)
             return accumulators
-        for piece in even_shards(batch_size(device.n_samples))(indices.start, indices.stop):
+        size = batch_size(device.n_samples, self.source.traces_at_once)
+        for piece in even_shards(size)(indices.start, indices.stop):
             batch = self.source.acquire(device, piece, advance)
             for accumulator in accumulators.values():
                 accumulator.update(batch)
@@ -78,8 +79,8 @@ def _power_of_two(wanted: int, least: int, most: int) -> int:
     return 1 << (max(least, min(most, wanted)).bit_length() - 1)
 
 
-def batch_size(n_samples: int) -> int:
-    return _power_of_two(_SAMPLES_IN_A_BATCH // n_samples, 8, 256)
+def batch_size(n_samples: int, at_once: int = 1) -> int:
+    return max(at_once, _power_of_two(_SAMPLES_IN_A_BATCH // n_samples, 8, 256))
 
 
 def next_milestone(n_traces: int) -> int:
@@ -88,12 +89,12 @@ def next_milestone(n_traces: int) -> int:
     return next(step * scale for step in (10, 15, 20, 30, 50, 70, 100) if step * scale > n_traces)
 
 
-def trace_shards(n_samples: int) -> Shards:
+def trace_shards(n_samples: int, at_once: int = 1) -> Shards:
     """Shards that end at every milestone, and that grow late in a long campaign to spare the merging.
 
     They depend on the trace length alone, not on workers or timing, so noisy sums round the same every time.
     """
-    usual = _power_of_two(_SAMPLES_IN_A_SHARD // n_samples, 64, 2048)
+    usual = _power_of_two(_SAMPLES_IN_A_SHARD // n_samples, max(64, at_once), 2048)
 
     def shards(start: int, stop: int) -> Iterator[range]:
         while start < stop:

@@ -8,6 +8,7 @@ from slhlab.analysis.statistics.verdict import Assessment, Leak
 from slhlab.evaluate.leakage.carriers import Carriers, find_carriers
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Partition
+from slhlab.evaluate.leakage.nets import name_nets
 from slhlab.runner.workers import Execution
 
 _MOST_REGISTERS = 8
@@ -32,7 +33,10 @@ def attribute(
         return
     rate, carriers = measurement.samples_per_cycle, []
     if partition and measurement.provenance.simulated and measurement.own_classes:
-        carriers = find_carriers(assessment, measurement, partition, execution)
+        if measurement.experiment and measurement.experiment.leakage_model.on_gates:
+            name_nets(assessment, measurement.experiment, partition, rate)
+        else:
+            carriers = find_carriers(assessment, measurement, partition, execution)
     # Behind a filter or a jittering clock, the simulation knows the cycle better than the peak does.
     samples = [each.cycle * rate for each in carriers] or [leak.peak for leak in leaks]
     for leak, place in zip(leaks, locate(measurement, samples), strict=True):

@@ -166,7 +166,8 @@ class Controls:
         share = max(_ALWAYS_AFFORDABLE, self._found.n_traces // _SHARE_OF_THE_CAMPAIGN)
         job, totals = method.job(source, makers), Totals(makers)
         statistic: Statistic = totals.accumulators["t"]
-        shards, toolbox = trace_shards(self._measurement.n_samples), session.toolbox if session else None
+        shards = trace_shards(self._measurement.n_samples, source.traces_at_once)
+        toolbox = session.toolbox if session else None
         label, execution = f"{name.replace('_', '-')} control, traces", self._execution
         done, found = 0, None
         while done < most and not (found and found.max_abs_t > _CLEAR * found.critical_value):

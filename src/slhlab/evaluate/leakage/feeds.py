@@ -103,7 +103,8 @@ class LiveFeed(Feed):
     ) -> Work:
         assert self.session
         n_samples, state = measurement.n_samples, self._method.state_bytes(measurement)
-        batch = batch_size(n_samples) * n_samples * (2 + measurement.dtype.itemsize)
+        at_once = self._source.traces_at_once
+        batch = batch_size(n_samples, at_once) * n_samples * (2 + measurement.dtype.itemsize)
         shards_each = 2 if state <= _SMALL_STATE else 1
         execution = self.session.plan(
             execution,
@@ -112,7 +113,7 @@ class LiveFeed(Feed):
             2 * state + 8 * n_samples + _REPORT_BYTES,
             out,
         )
-        job, shards = self._method.job(self._source, makers), self.session.cut(trace_shards(n_samples))
+        job, shards = self._method.job(self._source, makers), self.session.cut(trace_shards(n_samples, at_once))
         return Work(job, shards, execution, self.session.toolbox, shards_each * execution.threads)
 
     def incidents(self, earlier: Mapping[str, int]) -> dict[str, int]:

@@ -9,7 +9,7 @@ from slhlab.analysis.statistics.verdict import Leak
 _SHOWN = {
     *("cycle", "first_cycle", "last_cycle", "phase", "operation", "firmware", "attribution_traces"),
     *("register_groups", "registers", "intermediate", "partner", "flip_flop", "confirmed"),
-    *("signals", "n_signals", "driver"),
+    *("signals", "n_signals", "driver", "nets", "n_nets", "rtl_lines"),
 }
 _MOST_NAMES = 2
 _MOST_SIGNALS = 4
@@ -30,7 +30,10 @@ def columns(leak: Leak) -> dict[str, Any]:
     if "registers" in details:
         found |= _registers(details)
     if "signals" in details:
-        found["Signals"] = _signals(details)
+        found["Signals"] = _some(details, "signals")
+    if "nets" in details:
+        found["Nets"] = _some(details, "nets")
+        found["RTL"] = ", ".join(each["line"] for each in details["rtl_lines"][:_MOST_SIGNALS])
     if "confirmed" in details:
         found["In both halves"] = details["confirmed"]
     return found | {k.replace("_", " ").capitalize(): v for k, v in details.items() if k not in _SHOWN}
@@ -41,6 +44,13 @@ def describe(leak: Leak) -> str:
     where = f"cycle {leak.details['cycle']:,}" if "cycle" in leak.details else f"sample {leak.peak:,}"
     lines = [f"    {name.lower()}: {text}" for name, text in columns(leak).items() if isinstance(text, str)]
     return "\n".join([f"  {where}: t = {leak.t:,.2f}", *lines])
+
+
+def place_in_words(place: Mapping[str, Any]) -> str:
+    """What `Timeline.locate` knows of a cycle."""
+    if "driver" in place:
+        return _firmware(place["driver"])
+    return _operation(place) if "operation" in place else str(place.get("phase", ""))
 
 
 def _numbers(values: Mapping[str, Any], but: tuple[str, ...]) -> str:
@@ -83,9 +93,9 @@ def _registers(details: Mapping[str, Any]) -> dict[str, str]:
     return {"Register groups": ", ".join(groups) or "none", "Registers": ", ".join(names)}
 
 
-def _signals(details: Mapping[str, Any]) -> str:
-    names = [each["name"] for each in details["signals"][:_MOST_SIGNALS]]
-    more = details["n_signals"] - len(names)
+def _some(details: Mapping[str, Any], key: str) -> str:
+    names = [each["name"] if key == "signals" else _short(each["name"]) for each in details[key][:_MOST_SIGNALS]]
+    more = details[f"n_{key}"] - len(names)
     none = f"none stands out in {details['attribution_traces']:,} traces"
     return ", ".join(names) + f" and {more:,} more" * bool(more) or none
 

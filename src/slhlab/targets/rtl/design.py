@@ -15,6 +15,7 @@ from slhlab.errors import InputError
 from slhlab.sim.cache import hash_files
 from slhlab.sim.copies import Copies
 from slhlab.sim.elaborate import Circuit, elaborate, liberty_cells, packages_first
+from slhlab.sim.gates.lower import LIBRARY
 from slhlab.sim.hdl import Hdl
 from slhlab.sim.registers import Register
 from slhlab.targets.rtl.driver import Driver, named
@@ -105,7 +106,7 @@ class Design:
         spec = self.spec
         files = packages_first([*map(Path, spec.sources)], [*map(Path, spec.library_dirs)])
         parameters = {name: _literal(value) for name, value in spec.parameters.items()}
-        cells = {"liberty_cells.v": liberty_cells(spec.liberty)} if spec.liberty else {}
+        cells = {LIBRARY: liberty_cells(spec.liberty)} if spec.liberty else {}
         found = elaborate(Hdl(spec.top, files, self._includes, parameters, cells, spec.defines))
         for name in spec.clock:
             named(
@@ -142,17 +143,19 @@ class Design:
             if each.module in cells and each.instance not in every:
                 group = each.instance.rpartition(".")[0] or self.spec.top
                 every[each.instance] = replace(every.pop(each.name), name=each.instance, group=group)
-        public = set[str]()
+        public, known = set[str](), [*every, *(name for name, port in engine.ports.items() if not port.is_input)]
         for pattern in self.spec.public_outputs:
             wanted = re.compile(".*".join(map(re.escape, pattern.strip().split("*"))))
-            public.update([*filter(wanted.fullmatch, every)] or [named("register", pattern, every)])
+            public.update([*filter(wanted.fullmatch, known)] or [named("register", pattern, known)])
+        self.public_ports = sorted(public - every.keys())
+        public &= every.keys()
         return [every[name] for name in every if name not in public], [every[name] for name in sorted(public)]
 
     @cached_property
     def identity(self) -> dict[str, str]:
         spec, driver = self.spec, self.driver
         read = [hash_files(path.parent, [path]) for path in self.engine.opened]
-        rtl = (self.circuit.hdl.fingerprint(), read, spec.clock, [each.name for each in self.public])
+        rtl = (self.circuit.hdl.fingerprint(), read, spec.clock, [each.name for each in self.public] + self.public_ports)
         program = (hash_files(spec.driver.parent, driver.files), spec.secret, spec.public)
         return {
             f"{name}_sha256": hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -14,6 +14,7 @@ from slhlab.sim.tools import CXX, VERILATOR
 from slhlab.slhdsa import Params
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.rtl.design import Design, Spec
+from slhlab.targets.rtl.gates import DrivenGates
 from slhlab.targets.rtl.simulator import DrivenSimulator, samples_of, survey
 from slhlab.targets.rtl.stopwatch import DrivenStopwatch
 from slhlab.targets.rtl.values import Inputs
@@ -96,6 +97,9 @@ class RtlTarget(Target):
     def circuit(self) -> tuple[Hdl, Sequence[Path]]:
         design = self.design()
         return design.circuit.hdl, design.folders
+
+    def gates(self, setup: Setup) -> DrivenGates:
+        return DrivenGates(self.design(), setup.window)
 
     def stopwatch(self, setup: Setup) -> Stopwatch:
         return DrivenStopwatch(self.design(), setup.window)

@@ -11,11 +11,13 @@ from slhlab.targets.inputs import KeyLoad, TraceInput
 from slhlab.targets.soc.audit import check_answers, check_schedule
 from slhlab.targets.soc.booted import BootedSoc
 from slhlab.targets.soc.design import TARGETS, Design
+from slhlab.targets.soc.gates import PROBED, SocGates
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.simulators import MOST_LANES, ModelSimulator, RtlSimulator, why_not_the_model
 from slhlab.targets.soc.stopwatch import SocStopwatch
 from slhlab.targets.target import Setup, Simulator, Target
 from slhlab.targets.timing import Stopwatch
+from slhlab.targets.window import Window
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,13 @@ class SocTarget(Target):
     def simulator(self, setup: Setup, engine: str) -> Simulator:
         reference = RtlSimulator(self.design, setup)
         return ModelSimulator(reference.recorder, setup) if engine == "model" else reference
+
+    def gates(self, setup: Setup) -> SocGates:
+        return SocGates(self.design, setup)
+
+    @property
+    def probed(self) -> Window:
+        return PROBED if self.masked else Window("key-load")
 
     def stopwatch(self, setup: Setup) -> Stopwatch:
         recorder = Recorder(self.design, setup.params, setup.window, setup.message_bytes)

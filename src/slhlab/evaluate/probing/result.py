@@ -1,0 +1,223 @@
+"""What the probing test found, by name."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slhlab.doubts import Doubt
+from slhlab.evaluate.leakage.leak_text import place_in_words
+from slhlab.report.page import Section, Table, Text
+from slhlab.report.result import Finding
+from slhlab.runner.checkpoint import State
+from slhlab.sim.gates import prober
+from slhlab.sim.gates.prober import Outcome, Site, Test
+from slhlab.targets.gate_bench import GateBench
+
+_MOST_FINDINGS = 20_000
+_MOST_LISTED = 100
+_MOST_BITS = 64
+_SHOWN = 4
+_METHODS = {
+    "repeated": ("It sees constants, or nothing that another probe did not.", "Nothing."),
+    "structure": (
+        "Its bits stay the same when only the secret changes.",
+        "A dependence that none of 512 pairs of traces shows.",
+    ),
+    "table": ("The joint distribution of all its bits was compared.", "A bias below the stated one."),
+    "linear": (
+        "No linear relation ties its bits to the secret, and each product has a mask of its own.",
+        "A leak that comes of the registers' sharing being not uniform, two or more cycles earlier.",
+    ),
+    "cut": (
+        "As for linear, but a few products had no such mask, and were compared in a table.",
+        "What table and linear may miss.",
+    ),
+}
+_LIMITS = (
+    "This is a model of what a probe on one wire may learn; no chip was measured. It leaves out coupling between "
+    "wires, and the cells of a large memory. It holds for this netlist, which synthesis may change, for this "
+    "fixed secret, and for one choice of the public inputs. A leak in it need not be measurable."
+)
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.findings: list[prober.Finding] = []
+
+    def add(self, indices: range, part: Outcome) -> None:
+        self.counts.update(part.counts)
+        self.findings += part.findings[: _MOST_FINDINGS - len(self.findings)]
+
+    def state(self) -> State:
+        return {"probing": np.array(json.dumps([self.counts, self.findings]))}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        counts, findings = json.loads(str(state["probing"]))
+        self.counts = Counter(counts)
+        self.findings = [
+            prober.Finding(method, z, *([Site(*site) for site in each] for each in sites))
+            for method, z, *sites in findings
+        ]
+
+
+def _kind(name: str) -> str:
+    """The name, with all that numbers it left out."""
+    return re.sub(r"\d+", "", name)
+
+
+class Probing(Finding):
+    """`control` says whether the design leaks with its masks off."""
+
+    def __init__(self, test: Test, bench: GateBench, tally: Tally, control: bool | None) -> None:
+        self._test, self._bench, self._netlist, self._control = test, bench, bench.netlist, control
+        self._counts = Counter(tally.counts)
+        quiet = len(bench.window) + 1 - len(test.active)
+        self._counts["repeated"] += quiet * len(test.nets(bench.netlist))
+        self.leaks = self._described([each for each in tally.findings if each.witness])
+        self.undecided = self._described([each for each in tally.findings if not each.witness])
+
+    def _described(self, findings: list[prober.Finding]) -> list[dict[str, Any]]:
+        """One for each kind: findings are alike if the same registers combine in the same way, in any bits."""
+        netlist, kinds = self._netlist, dict[object, list[prober.Finding]]()
+        for each in findings:
+            now = each.probes[-1].cycle
+            names = {(_kind(netlist.name(net)), cycle < now) for net, cycle in each.witness or each.probes}
+            kinds.setdefault((each.method, *sorted(names)), []).append(each)
+        groups = list(kinds.values())[:_MOST_LISTED]
+        places = self._bench.locate([group[0].probes[-1].cycle for group in groups])
+        return [self._describe(group) | place for group, place in zip(groups, places, strict=True)]
+
+    def _describe(self, alike: list[prober.Finding]) -> dict[str, Any]:
+        netlist, first, start = self._netlist, alike[0], self._bench.window.start
+        end, cycle = first.probes[-1]
+        bits = [
+            Site(source, when)
+            for net, when in first.witness or first.probes
+            for source in netlist.cone([net])
+            if source < netlist.n_sources
+        ]
+        net = netlist.meeting([net for net, _ in first.witness], end) if len(first.probes) == 1 and first.witness else end
+        # The gates that first bring them together, and then the registers.
+        lines = [netlist.line(each) for each in (net, *(bit.net for bit in bits))]
+        return {
+            "cycle": start + cycle,
+            "net": netlist.name(net),
+            "feeds": netlist.sinks.get(end),
+            "registers": list(dict.fromkeys(filter(None, (netlist.wire(bit.net) for bit in bits)))),
+            "bits": [{"name": netlist.name(net), "cycle": start + when} for net, when in bits[:_MOST_BITS]],
+            "lines": list(dict.fromkeys(filter(None, lines))),
+            "method": first.method,
+            "z": first.z,
+            "other_probes": [{"net": netlist.name(net), "cycle": start + when} for net, when in first.probes[:-1]],
+            "cycles": sorted({start + each.probes[-1].cycle for each in alike}),
+        }
+
+    @property
+    def _probes(self) -> int:
+        return sum(self._counts[name] for name in (*prober.METHODS, "leaking"))
+
+    def doubts(self) -> list[Doubt]:
+        found, counts = [], self._counts
+        if counts["undecided"]:
+            first = self.undecided[0]
+            seen = f"no method decided {counts['undecided']:,} probes, such as {first['net']} in cycle {first['cycle']:,}"
+            remedy = "test that part on its own, with --model glitches, or with `slhlab tvla --leakage glitches`"
+            found.append(Doubt("undecided", seen, remedy))
+        if not any(counts[name] for name in ("table", "linear", "cut", "undecided", "leaking")):
+            seen = "nothing in the window changes when the secret does"
+            found.append(Doubt("no-secret", seen, "choose a --window that holds work on it"))
+        elif self._control is False:
+            seen = "with its masks off the design showed no leak either, so they are untested"
+            found.append(Doubt("masks-off", seen, "take every mask from the lab, and declare less as public"))
+        if self._test.detectable_bias(self._netlist) > 0.25:
+            seen = f"with {self._test.traces:,} traces a table would miss even a gross bias"
+            found.append(Doubt("few-traces", seen, "add --traces"))
+        return found
+
+    def summary(self, doubted: bool) -> str:
+        what = f"{self._probes:,} {'probes' if self._test.order == 1 else 'probes and pairs'}"
+        scope = f"in {len(self._bench.window) + 1:,} cycles and {self._test.traces:,} traces"
+        if leaking := self._counts["leaking"]:
+            return f"{leaking:,} of {what} follow the secret, {scope}."
+        power = f"Its tables had 95% power to find a bias of {self._test.detectable_bias(self._netlist):.3f}."
+        return f"None of {what} was shown to follow the secret, {scope}. " + (
+            "That is no verdict, for the reasons below." if doubted else power
+        )
+
+    def facts(self) -> dict[str, object]:
+        return {
+            "Gates": len(self._netlist.gates),
+            "Probes": self._probes,
+            "Leaking": self._counts["leaking"],
+            "Undecided": self._counts["undecided"],
+            "Traces": self._test.traces,
+        }
+
+    def as_keys(self) -> dict[str, Any]:
+        control = {"expected": "leak", "passed": self._control}
+        return {
+            "n_traces": self._test.traces,
+            "n_gates": len(self._netlist.gates),
+            "n_cycles": len(self._bench.window) + 1,
+            "n_probes": self._probes,
+            "n_leaking": self._counts["leaking"],
+            "n_undecided": self._counts["undecided"],
+            "decided_by": {name: self._counts[name] for name in _METHODS},
+            "table_bits": self._test.table_bits(self._netlist),
+            "detectable_bias": self._test.detectable_bias(self._netlist),
+            "leaks": self.leaks,
+            "undecided": self.undecided,
+            "public": list(self._bench.public),
+            "n_seeing_public": self._counts["published"],
+            "controls": {} if self._control is None else {"masks_off": control},
+        }
+
+    @staticmethod
+    def _cells(leak: Mapping[str, Any]) -> dict[str, str]:
+        def short(name: str) -> str:
+            return re.sub(r"^.*\.u_", "u_", name)
+
+        bits = [f"{short(bit['name'])}{' (before)' * (bit['cycle'] < leak['cycle'])}" for bit in leak["bits"]]
+        others = "".join(f", with {short(each['net'])} in cycle {each['cycle']:,}" for each in leak["other_probes"])
+        return {
+            "Net": short(leak["net"]) + (f", into {short(leak['feeds'])}" if leak["feeds"] else "") + others,
+            "Combines": ", ".join(bits[:6]) + f" and {len(bits) - 6} more" * (len(bits) > 6),
+            "RTL": ", ".join(leak["lines"][:4]),
+            "During": place_in_words(leak),
+        }
+
+    def as_lines(self) -> list[str]:
+        lines = []
+        for leak in self.leaks[:_SHOWN]:
+            lines.append(f"  cycle {leak['cycle']:,}: z = {leak['z']:.1f}, by {leak['method']}")
+            lines += [f"    {name.lower()}: {text}" for name, text in self._cells(leak).items() if text]
+        decided = ", ".join(f"{name} {self._counts[name]:,}" for name in _METHODS)
+        public = [f"Declared public: {', '.join(self._bench.public)}"] * bool(self._bench.public)
+        return [*lines, f"Cleared by: {decided}", *public]
+
+    def as_sections(self) -> list[Section]:
+        def listed(title: str, leaks: list[dict[str, Any]]) -> list[Section]:
+            rows = [[leak["cycle"], *self._cells(leak).values(), leak["method"], len(leak["cycles"])] for leak in leaks]
+            header = ["First cycle", "Net", "Combines", "RTL", "During", "Method", "Cycles"]
+            return [Section(title, [Table(header, rows, "One of each kind.")])] * bool(leaks)
+
+        methods = [[name, self._counts[name], *texts] for name, texts in _METHODS.items()]
+        control = {True: "leaks, as it must", False: "does not leak"}.get(bool(self._control), "")
+        public = (
+            f"These are declared public: {', '.join(self._bench.public)}. They are held at the fixed class's values, "
+            f"and {self._counts['published']:,} probes just before them saw a value that they take."
+        )
+        return [
+            *listed("Leaks", self.leaks),
+            *listed("Undecided", self.undecided),
+            Section("What cleared the other probes", [Table(["Method", "Probes", "Because", "May miss"], methods, "")]),
+            *[Section("Control", [Text(f"With its masks off the design {control}.")])] * (self._control is not None),
+            *[Section("Public by design", [Text(public)])] * bool(self._bench.public),
+            Section("What the model leaves out", [Text(_LIMITS)]),
+        ]
