@@ -33,8 +33,8 @@ _SMALL = 1 << 17  # probes
 _MOST_TRACES = 1 << 24
 _MOST_CYCLES = 200_000
 _MOST_PAIRS = 1 << 31
-_SHARDS = 12
-_SECONDS_A_PROBE = 4e-5, 1e-9  # and for each of its traces. Roughly, as they vary tenfold with the cone
+_SHARDS_EACH = 3  # for a worker. Each simulates from the start again
+_SECONDS_A_PROBE = 1e-5, 1e-9  # and for each of its traces. Roughly, as they vary tenfold with the cone
 
 
 class _Tools:
@@ -130,7 +130,7 @@ class ProbingCheck(Check):
             settings |= {"traces": test.traces, "alpha": self.alpha}
             with Checkpoint(out, "probe", settings | target.identity(), "decided_by") as checkpoint:
                 execution = self._state_the_cost(test, tools, execution, checkpoint.done, out)
-                shards = even_shards(-(-len(test.active) // _SHARDS))
+                shards = even_shards(-(-len(test.active) // (_SHARDS_EACH * execution.threads)))
                 job = _Job(experiment, window, test)
                 run_campaign(job, tally, shards, len(test.active), checkpoint, execution, "cycles", toolbox=toolbox)
                 with toolbox.borrow() as tools:

@@ -24,7 +24,7 @@ from slhlab.slhdsa.host import code_path
 
 LANES = 512
 """So many traces cost no more than one."""
-FLAGS = ("-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-Wall", "-Wextra", "-Wno-psabi")
+FLAGS = ("-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Wno-psabi")
 SOURCES = Path(__file__).with_name("native")
 
 _RUN = (

@@ -178,7 +178,12 @@ class _Lowering:
         stored = sorted(self._used([*roots, *ends]), key=lambda net: names.get(net, ("", net)))
         inputs = [net for nets, is_input in ports.values() if is_input for net in nets]
         sources = [0, 1, *stored, *inputs, *(n for m in self._memories for _, data in m["reads"] for n in data)]
-        order, new = self._in_order(sources, [*(pin for net in stored for pin in self._storage[net]), *ends])
+        kinds: dict[str, int] = {}
+        reached = {
+            net: 1 << kinds.setdefault(re.sub(r"\d", "", names.get(net, ("", 0))[0]), len(kinds)) if net > 1 else 0
+            for net in sources
+        }
+        order, new = self._in_order(reached, [*(pin for net in stored for pin in self._storage[net]), *ends])
 
         def renumbered(nets: Sequence[int]) -> list[int]:
             return [new[net] for net in nets]
@@ -215,8 +220,11 @@ class _Lowering:
             found |= new
         return found & self._storage.keys()
 
-    def _in_order(self, sources: Sequence[int], ends: Sequence[int]) -> tuple[list[tuple[int, Gate]], dict[int, int]]:
-        """Depth first, so that the gates of one register lie together. Also gives the new numbers."""
+    def _in_order(self, sources: dict[int, int], ends: Sequence[int]) -> tuple[list[tuple[int, Gate]], dict[int, int]]:
+        """The gates, and the new numbers. `sources` have a bit for their kind of register.
+
+        Gates that the same kinds reach lie together, so that the engine can skip them together.
+        """
         same = {net: net for net in sources}
         folded: dict[int, Gate] = {}
         for end in ends:
@@ -240,7 +248,10 @@ class _Lowering:
         for net in reversed(folded):
             if net in needed:
                 needed.update(folded[net][1:])
-        kept = [net for net in folded if net in needed]
+        reached = dict(sources)
+        for net, (_, a, b, s) in folded.items():
+            reached[net] = reached[a] | reached[b] | reached[s]
+        kept = sorted((net for net in folded if net in needed), key=reached.__getitem__)
         new = {net: number for number, net in enumerate([*sources, *kept])}
         order = [(net, (k, new[a], new[b], new[s])) for net in kept for k, a, b, s in [folded[net]]]
         return order, {net: new[to] for net, to in same.items() if to in new}

@@ -41,6 +41,7 @@ struct Memory {
 
 // Work is skipped in pieces whose inputs have not changed. A piece is up to 64 gates, or storage bits.
 constexpr u32 kPiece = 64;
+constexpr u32 kAhead = 24; // so many gates are fetched early, and lie unused behind the last
 
 struct Circuit {
     struct Bank {
@@ -69,6 +70,7 @@ struct Circuit {
             for (u32 net : {gates[i].a, gates[i].b, gates[i].s})
                 reads(net, i / kPiece);
         }
+        gates.resize(n_gates + kAhead);
         for (u32 i = 0; i < n_stored; i++) {
             const Storage &bit = storage[i];
             if (banks.empty() || banks.back().count == kPiece || banks.back().clock != bit.clock ||

@@ -92,7 +92,7 @@ EXPORT const char *gates_run(Machine *machine, const Run *run) {
 // Either may be missing.
 EXPORT void gates_weigh(Machine *machine, const u8 *weights, const u32 *delays) {
     machine->power.weights.assign(weights, weights + (weights ? machine->circuit.n_nets : 0));
-    machine->logic.delays.assign(delays, delays + (delays ? machine->circuit.gates.size() : 0));
+    machine->logic.delays.assign(delays, delays + (delays ? machine->circuit.n_nets - machine->circuit.n_sources : 0));
 }
 
 EXPORT void gates_faults(Machine *machine, const Fault *faults, int64_t count) {

@@ -67,7 +67,7 @@ class Judge {
     // `seen` is distinct, and older signals come first. `ends` are the probed nets, and `now` the latest frame.
     Judgement operator()(const Signals &seen, const Signals &ends, Frame &now) {
         found_ = {}, n_tests_ = 0;
-        if (std::none_of(seen.begin(), seen.end(), [](const Signal *each) { return each->follows_the_secret() || !each->hash; }))
+        if (std::none_of(seen.begin(), seen.end(), [](const Signal *each) { return each->follows_the_secret || !each->hash; }))
             return found_;
         for (const Signal *signal : seen) // which is all that an unmasked design needs
             if (!any(signal->guide(0)) && signal->is_source && !public_values.count(signal->net) && test({{signal}}, kLinear))
@@ -88,11 +88,19 @@ class Judge {
     }
 
   private:
+    struct Span {
+        const u32 *first, *last;
+        const u32 *begin() const { return first; }
+        const u32 *end() const { return last; }
+        bool empty() const { return first == last; }
+        u32 operator[](size_t i) const { return first[i]; }
+    };
+
     // A seen signal, with what it was made of.
     struct Made {
         const Signal *seen;
         const Form *form;
-        Nets rows = {}; // its linear part, if it has one, comes first
+        Span rows = {}; // its linear part, if it has one, comes first
     };
 
     static std::vector<Signals> each_alone(const Signals &signals) {
@@ -181,11 +189,6 @@ class Judge {
         cut(earlier, made);
     }
 
-    static bool is_balanced(const Signal *signal) {
-        const double ones = total(ones_by_word(signal->guides[0]) + ones_by_word(signal->guides[2]));
-        return std::abs(ones - kLanes) < 6 * std::sqrt(kLanes / 2.0);
-    }
-
     // Drops every product that a mask of its own hides, and tests what remains tied to the secret.
     Method cut(const std::vector<Made> &plain, std::vector<Made> made) {
         if (made.empty())
@@ -194,13 +197,21 @@ class Judge {
         for (const Made &each : plain)
             if (rows_.add(each.form->linear) == plain_.size())
                 plain_.push_back(each.seen);
-        for (Made &each : made) {
+        size_t count = 0;
+        for (const Made &each : made) {
             if (each.form->too_many)
                 return kUndecided;
+            count += 1 + each.form->inputs.size();
+        }
+        spans_.resize(count);
+        u32 *next = spans_.data();
+        for (Made &each : made) {
+            each.rows.first = next;
             if (each.form->linear)
-                each.rows.push_back(rows_.add(each.form->linear));
+                *next++ = rows_.add(each.form->linear);
             for (const Signal *input : each.form->inputs)
-                each.rows.push_back(rows_.add(input));
+                *next++ = rows_.add(input);
+            each.rows.last = next;
         }
         if (rows_.signals.size() > kMostRows)
             return kUndecided;
@@ -211,7 +222,7 @@ class Judge {
                 users[row]++;
         auto is_hidden = [&](const Made &each) {
             const u32 mask = each.rows.empty() ? 0 : each.rows[0];
-            return each.form->linear && mask >= plain_.size() && users[mask] == 1 && is_balanced(each.form->linear) &&
+            return each.form->linear && mask >= plain_.size() && users[mask] == 1 && each.form->linear->is_balanced &&
                    std::none_of(relations.begin(), relations.end(), [&](const Relation &r) { return r.rows.has(mask); });
         };
         for (size_t before = 0; before != made.size();) {
@@ -235,7 +246,7 @@ class Judge {
                 row = parent[row] = parent[parent[row]];
             return row;
         };
-        auto join = [&](const Nets &rows) {
+        auto join = [&](const auto &rows) {
             for (u32 row : rows)
                 parent[root(row)] = root(rows[0]);
         };
@@ -321,6 +332,7 @@ class Judge {
     Tables tables_;
     Eliminator eliminator_;
     Distinct rows_;
+    Nets spans_;
     Signals plain_; // what was seen of the first rows
     Judgement found_;
     int table_bits_, n_tests_ = 0;

@@ -4,7 +4,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <new>
+#include <sys/mman.h>
 #include <vector>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
 
 using u8 = uint8_t;
 using u32 = uint32_t;
@@ -17,14 +23,43 @@ typedef u64 Bits __attribute__((vector_size(kLanes / 8), aligned(kLanes / 8)));
 struct alignas(kLanes / 8) Vec {
     Bits bits;
 };
-using Vecs = std::vector<Vec>;
+
+// Large arrays get huge pages, since they are read all over.
+template <class T> struct Paged {
+    using value_type = T;
+    static constexpr size_t kPage = 1 << 21;
+
+    Paged() = default;
+    template <class Other> Paged(const Paged<Other> &) {}
+    bool operator==(const Paged &) const { return true; }
+    bool operator!=(const Paged &) const { return false; }
+
+    static std::align_val_t alignment(size_t count) { return std::align_val_t(count * sizeof(T) < kPage ? alignof(T) : kPage); }
+    void deallocate(T *memory, size_t count) { operator delete(memory, alignment(count)); }
+    T *allocate(size_t count) {
+        void *memory = operator new(count * sizeof(T), alignment(count));
+#ifdef MADV_HUGEPAGE
+        if (count * sizeof(T) >= kPage)
+            madvise(memory, count * sizeof(T), MADV_HUGEPAGE);
+#endif
+        return static_cast<T *>(memory);
+    }
+};
+using Vecs = std::vector<Vec, Paged<Vec>>;
 
 inline Bits all(bool bit) {
     return Bits{} - u64(bit);
 }
 
 inline bool any(const Bits &v) {
+#if defined(__AVX512F__)
+    return _mm512_test_epi64_mask(__m512i(v), __m512i(v));
+#elif defined(__AVX2__)
+    const __m256i *halves = reinterpret_cast<const __m256i *>(&v), both = halves[0] | halves[1];
+    return !_mm256_testz_si256(both, both);
+#else
     return (v[0] | v[1] | v[2] | v[3] | v[4] | v[5] | v[6] | v[7]) != 0;
+#endif
 }
 
 inline bool lane(const Bits &v, int number) {
@@ -47,10 +82,14 @@ inline Bits choose(const Bits &s, const Bits &if_set, const Bits &if_clear) {
 }
 
 inline Bits ones_by_word(const Bits &v) {
+#ifdef __AVX512VPOPCNTDQ__
+    return Bits(_mm512_popcnt_epi64(__m512i(v)));
+#else
     Bits counts;
     for (int word = 0; word < 8; word++)
         counts[word] = __builtin_popcountll(v[word]);
     return counts;
+#endif
 }
 
 inline u64 total(const Bits &v) {

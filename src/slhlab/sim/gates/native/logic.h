@@ -58,11 +58,9 @@ class Logic {
 
     void settle() {
         const bool timed = power && !delays.empty();
-        for (u32 piece = 0; piece < circuit_.n_pieces; piece++) {
-            if (!stale[piece])
-                continue;
+        for (u32 piece = 0; (piece = next_stale(piece)) < circuit_.n_pieces;) {
             stale[piece] = 0;
-            const u32 first = piece * kPiece, count = std::min<size_t>(kPiece, circuit_.gates.size() - first);
+            const u32 first = piece * kPiece, count = std::min(kPiece, circuit_.n_nets - circuit_.n_sources - first);
             if (timed ? follow(first, count) : evaluate(first, count))
                 mark_readers(circuit_.n_sources + piece);
         }
@@ -79,32 +77,39 @@ class Logic {
     };
     static constexpr u32 kNever = ~0u;
 
+    u32 next_stale(u32 piece) const {
+        const void *found = std::memchr(stale.data() + piece, 1, circuit_.n_pieces - piece);
+        return found ? static_cast<const u8 *>(found) - stale.data() : circuit_.n_pieces;
+    }
+
     void mark_readers(u32 group) {
+        u8 *flags = stale.data();
         for (u32 piece : circuit_.readers[group])
-            stale[piece] = 1;
+            flags[piece] = 1;
     }
 
     bool evaluate(u32 first, u32 count) {
         Counter *counter = power ? power->plain() : nullptr;
-        Bits spare[kPiece], changed = {}, *toggles = counter ? counter->room() : spare;
+        Bits spare[kPiece], *toggles = counter ? counter->room() : spare;
         const Gate *gates = &circuit_.gates[first];
         Vec *in = values.data(), *out = in + circuit_.n_sources + first;
-        auto run = [&](auto faulted) {
+        auto run = [=](auto faulted) {
+            Bits changed = {};
             for (u32 i = 0; i < count; i++) {
-                const Gate &gate = gates[i];
+                const Gate gate = gates[i], &later = gates[i + kAhead];
+                __builtin_prefetch(in + later.a), __builtin_prefetch(in + later.b), __builtin_prefetch(in + later.s);
+                __builtin_prefetch(out + i + kAhead);
                 const Bits value = faulted(i, gate(in[gate.a].bits, in[gate.b].bits, in[gate.s].bits));
                 changed |= toggles[i] = value ^ out[i].bits;
                 out[i].bits = value;
             }
+            return any(changed);
         };
-        if (overrides.empty())
-            run([](u32, const Bits &value) { return value; });
-        else
-            run([&](u32 i, const Bits &value) {
-                const auto found = overrides.find(circuit_.n_sources + first + i);
-                return found == overrides.end() ? value : (value & found->second.keep) ^ found->second.flip;
-            });
-        if (!any(changed))
+        auto faulted = [&](u32 i, const Bits &value) {
+            const auto found = overrides.find(circuit_.n_sources + first + i);
+            return found == overrides.end() ? value : (value & found->second.keep) ^ found->second.flip;
+        };
+        if (!(overrides.empty() ? run([](u32, const Bits &value) { return value; }) : run(faulted)))
             return false;
         if (counter)
             counter->commit(count);
@@ -130,15 +135,18 @@ class Logic {
     bool follow(u32 first, u32 count) {
         const size_t moved = moved_.size();
         for (u32 i = first; i < first + count; i++) {
-            const Gate &gate = circuit_.gates[i];
+            const Gate gate = circuit_.gates[i], &later = circuit_.gates[i + kAhead / 4];
+            for (u32 input : {later.a, later.b, later.s})
+                for (u32 event = 0; event < 4; event++)
+                    __builtin_prefetch(events_.data() + waves_[input].first + event);
             const Wave wa = waves_[gate.a], wb = waves_[gate.b], ws = waves_[gate.s];
             if (!(wa.count | wb.count | ws.count))
                 continue;
-            reserve(wa.count + wb.count + ws.count);
+            reserve(wa.count + wb.count + ws.count + 1);
             auto start = [&](Wave wave, u32 net) { return wave.count ? &events_[wave.first] : &values[net]; };
             auto times = [&](Wave wave) { return wave.count ? &times_[wave.first + 1] : &kNever; };
             const Vec *a = start(wa, gate.a), *b = start(wb, gate.b), *s = start(ws, gate.s);
-            const u32 *ta = times(wa), *tb = times(wb), *ts = times(ws), net = circuit_.n_sources + i;
+            const u32 *ta = times(wa), *tb = times(wb), *ts = times(ws), net = circuit_.n_sources + i, delay = delays[i];
             Bits last = gate(a->bits, b->bits, s->bits);
             Vec *out = &events_[used_];
             u32 *when = &times_[used_], n = 1;
@@ -147,12 +155,11 @@ class Logic {
                 const bool at_a = *ta == now, at_b = *tb == now, at_s = *ts == now;
                 a += at_a, ta += at_a, b += at_b, tb += at_b, s += at_s, ts += at_s;
                 const Bits value = gate(a->bits, b->bits, s->bits), toggles = value ^ last;
-                if (any(toggles)) {
-                    power->add(net, toggles);
-                    out[n].bits = last = value;
-                    when[n++] = now + delays[i];
-                }
+                out[n].bits = last = value;
+                when[n] = now + delay;
+                n += any(toggles);
             }
+            power->add_wave(net, out, n);
             if (n > 1)
                 values[net].bits = last, begin_wave(net, n);
         }

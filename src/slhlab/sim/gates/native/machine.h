@@ -252,6 +252,8 @@ class Machine {
         for (size_t number = 0; number < circuit.banks.size(); number++) {
             const Circuit::Bank &bank = circuit.banks[number];
             u8 &stale = logic.stale[circuit.n_pieces + number];
+            if (!stale && !bank.load)
+                continue;
             const Bits edge = stale ? rising(bank.clock) : Bits{}, load = logic[bank.load];
             if (!any(edge | load))
                 continue;

@@ -20,6 +20,18 @@ class Power {
                 counters_[__builtin_ctz(weight)].add(toggles);
     }
 
+    // From each of these values to the next.
+    void add_wave(u32 net, const Vec *values, u32 count) {
+        if (Counter *counter = plain(); counter && count <= 64) {
+            Bits *room = counter->room();
+            for (u32 i = 1; i < count; i++)
+                room[i - 1] = values[i - 1].bits ^ values[i].bits;
+            return counter->commit(count - 1);
+        }
+        for (u32 i = 1; i < count; i++)
+            add(net, values[i - 1].bits ^ values[i].bits);
+    }
+
     // The counter that may be filled directly, if there is one.
     Counter *plain() { return by_net || !weights.empty() ? nullptr : counters_; }
 

@@ -3,6 +3,7 @@
 
 #include "judge.h"
 
+#include <deque>
 #include <unordered_set>
 
 struct Site {

@@ -75,7 +75,7 @@ class Eliminator {
         };
         const size_t count = signals.size();
         memory_.resize(count * Width), row_of_.resize(Width * kLanes);
-        Row *rows = reinterpret_cast<Row *>(memory_.data()), used = {}, sums[1 << kAtOnce];
+        Row *rows = new (memory_.data()) Row[count], used = {}, sums[1 << kAtOnce];
         for (size_t i = 0; i < count; i++)
             for (int block = 0; block < Width; block++)
                 rows[i].part[block] = signals[i]->guide(kFixedGuides[block]);
@@ -95,7 +95,7 @@ class Eliminator {
                     if ((column = first_lane(row.part[block] & ~used.part[block])) >= 0)
                         column += block * kLanes;
                 if (column < 0) {
-                    found.push_back(relation(signals, next, reinterpret_cast<const u64 *>(&row), 8 * Width));
+                    found.push_back(relation(signals, next, row.part, Width));
                     continue;
                 }
                 used.toggle(column), row.toggle(column), row_of_[column] = next;
@@ -123,11 +123,11 @@ class Eliminator {
         return found;
     }
 
-    Relation relation(const Signals &signals, u32 last, const u64 *columns, int n_words) const {
+    Relation relation(const Signals &signals, u32 last, const Bits *columns, int width) const {
         Relation made = {Rows(signals.size()), last, signals[last]->guide(1)};
         made.rows.toggle(last);
-        for (int i = 0; i < n_words; i++)
-            for (u64 word = columns[i]; word; word &= word - 1) {
+        for (int i = 0; i < 8 * width; i++)
+            for (u64 word = columns[i / 8][i % 8]; word; word &= word - 1) {
                 const u32 row = row_of_[64 * i + __builtin_ctzll(word)];
                 made.rows.toggle(row), made.under_random ^= signals[row]->guide(1);
             }

@@ -3,7 +3,6 @@
 
 #include "circuit.h"
 
-#include <deque>
 #include <memory>
 
 // The first blocks of traces only guide the analysis, and tests are made on the others. Block 1 has the masks of
@@ -29,21 +28,20 @@ struct Literal {
 };
 
 struct Signal {
-    Bits guides[kGuides];
     u64 hash; // the same for its inverse
-    Literal a, b, s;
-    u32 net = 0;
-    int age = 0; // the frames before its own
-    bool is_source = false, is_sum = false;
     Form form;
     const Signal *origin = nullptr; // what a register took over from the frame before
+    int age = 0;                    // the frames before its own
+    bool is_source = false, is_sum = false, is_balanced, follows_the_secret;
+    Bits guides[kGuides];
+    Literal a, b, s;
+    u32 net = 0;
     mutable const Vec *traces = nullptr;
     mutable std::unique_ptr<Vec[]> owned;
     mutable std::unique_ptr<Form> lifted;
 
     // With its first fixed trace made 0, so that a relation has no constant term.
     Bits guide(int block) const { return guides[block] ^ all(guides[0][0] & 1); }
-    bool follows_the_secret() const { return any(guides[0] ^ guides[1]); }
 
     // In all blocks.
     const Vec *all_traces(int n_blocks) const {
@@ -77,7 +75,7 @@ class Frame {
                 nets[net].flipped = first[0];
                 continue;
             }
-            Signal &signal = signals_.emplace_back();
+            Signal &signal = fresh();
             for (int i = 0; i < kGuides; i++)
                 signal.guides[i] = own[i].bits;
             signal.is_source = signal.is_sum = true, signal.traces = own, signal.form.linear = &signal;
@@ -109,8 +107,17 @@ class Frame {
   private:
     static constexpr size_t kMostInputs = 96;
 
+    Signal &fresh() {
+        if (signals_.empty() || signals_.back().size() == signals_.back().capacity())
+            signals_.emplace_back().reserve(signals_.size() < 8 ? 16 : 1024);
+        return signals_.back().emplace_back();
+    }
+
     const Signal *finish(Signal &signal, u32 net) {
         signal.net = net, signal.age = age, signal.hash = 0;
+        signal.follows_the_secret = any(signal.guides[0] ^ signal.guides[1]);
+        const int ones = total(ones_by_word(signal.guides[0]) + ones_by_word(signal.guides[2]));
+        signal.is_balanced = std::abs(ones - kLanes) < 96; // six standard deviations
         for (int block = 0; block < kGuides; block++) {
             const Bits bits = signal.guide(block);
             for (int word = 0; word < 8; word++)
@@ -120,7 +127,7 @@ class Frame {
     }
 
     Signal &make(const Signal *s, Literal a, Literal b, u32 net) {
-        Signal &signal = signals_.emplace_back();
+        Signal &signal = fresh();
         signal.s = {s, false}, signal.a = a, signal.b = b;
         for (int i = 0; i < kGuides; i++)
             signal.guides[i] = choose(s->guides[i], (b.signal ? b.signal->guides[i] : Bits{}) ^ all(b.flipped),
@@ -202,5 +209,5 @@ class Frame {
         return {&signal, false};
     }
 
-    std::deque<Signal> signals_;
+    std::vector<std::vector<Signal>> signals_;
 };
