@@ -71,7 +71,9 @@ class LeakageModel:
             elif name == "range":
                 field, found = "adc_range", _range(value)
             else:
-                known = ", ".join([*COUNTS, "gain.GROUP=", *(f"{each}=" for each in (*_SETTINGS, "range", "liberty"))])
+                known = ", ".join(
+                    [*COUNTS, "gain.GROUP=", *(f"{each}=" for each in (*_SETTINGS, "range", "liberty"))]
+                )
                 raise InputError(f"unknown leakage setting {item!r}: choose from {known}")
             if field in into:
                 raise InputError(f"the leakage setting {item!r} repeats or contradicts an earlier one")

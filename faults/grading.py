@@ -20,7 +20,10 @@ Ending = Literal["released", "detected", "crash", "hang"]
 
 
 class Outcome(StrEnum):
-    """Every injection has exactly one. The last four are changed signatures that were released."""
+    """Every injection has exactly one.
+
+    Four are changed signatures that were released, and WRONG is at gate level.
+    """
 
     HARMLESS = "harmless"
     DETECTED = "detected"
@@ -30,6 +33,7 @@ class Outcome(StrEnum):
     INVALID = "invalid"
     EXPLOITABLE_VALID = "exploitable-valid"
     EXPLOITABLE_INVALID = "exploitable-invalid"
+    WRONG = "wrong"
 
     @property
     def verifies(self) -> bool:

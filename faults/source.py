@@ -127,7 +127,8 @@ class Replay:
     """One simulated injection, with all that is needed to check its grade elsewhere."""
 
     injection: Injection
-    key: PublicKey
+    key: PublicKey | None
+    """None at gate level, where nothing is signed."""
     message: bytes
     """As a user would pass it: not yet M'."""
     fault_free: bytes
@@ -138,6 +139,8 @@ class Replay:
 
         Files of those names are replaced only if they are an earlier replay's.
         """
+        if self.key is None:
+            raise InputError("a fault at gate level leaves no signature to save")
         folder = Path(folder)
         if not (folder / "fault-free.sig").exists():
             for name in ("pk.pem", "message.bin", "faulty.sig"):

@@ -7,12 +7,18 @@ from pathlib import Path
 from slhlab._settings import choose
 from slhlab.errors import InputError
 from slhlab.faults.countermeasures import CACHES, REDUNDANT
+from slhlab.faults.sources.gate_level import GateSource
 from slhlab.faults.sources.hash_level import HashSource
 from slhlab.faults.sources.rtl_level import BootSource, RtlSource
 from slhlab.slhdsa import Params
 
-SimulatedSource = HashSource | RtlSource
-SOURCES: dict[str, type[SimulatedSource]] = {"hash": HashSource, "rtl": RtlSource, "boot": BootSource}
+SimulatedSource = HashSource | RtlSource | GateSource
+SOURCES: dict[str, type[SimulatedSource]] = {
+    "hash": HashSource,
+    "rtl": RtlSource,
+    "boot": BootSource,
+    "gate": GateSource,
+}
 
 _FLAGS = {"sites": "--site", "models": "--model", "cache_size": "--cache-size"}
 

@@ -100,7 +100,12 @@ class RtlSource:
         settings = {"level": self.level, **asdict(self), "params": get_params(self.params).name}
         del settings["countermeasure"]
         if own := self._own:
-            return {**settings, "target": own.name, "firmware": self.target, **own.identity()}
+            return {
+                **settings,
+                "target": own.name,
+                "target_file": str(Path(self.target).absolute()),
+                **own.identity(),
+            }
         design = Design(self.target, self.rtl, self.firmware)
         hashes = replace(design, countermeasure="dual").hashes()
         return {**settings, "rtl": design.rtl, "firmware": design.firmware, **hashes}

@@ -80,7 +80,9 @@ class Counts:
         return {
             "countermeasure": self.countermeasure,
             **counted,
-            "outcomes": {outcome.value: self.outcomes[outcome] for outcome in Outcome},
+            "outcomes": {
+                outcome.value: self.outcomes[outcome] for outcome in Outcome if outcome is not Outcome.WRONG
+            },
             "bounds": {name: bounds(counted[name], counted["injections"]) for name in TOTALS},
             "population": self.survey.population,
             "cost": asdict(self.survey.cost),

@@ -18,6 +18,7 @@ from slhlab.slhdsa import Family, get_params
 _COLOURS = {
     Outcome.EXPLOITABLE_VALID: figures.RED,
     Outcome.EXPLOITABLE_INVALID: "#e8928b",
+    Outcome.WRONG: figures.RED,
     Outcome.INVALID: figures.AMBER,
     Outcome.VALID: figures.BLUE,
     Outcome.CRASH: figures.PURPLE,
@@ -41,7 +42,7 @@ def sections(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bo
         Section("Outcomes", list(_outcomes(swept))),
         *([Section("Double faults", list(_doubles(swept, settings)))] if settings.get("double") else []),
         *_cost(swept, settings),
-        Section("Where the faults struck", [_map(swept), _sites(swept)]),
+        Section("Where the faults struck", [outcome_map(swept), _sites(swept)]),
         *_escapes(swept, simulated),
         Section("Method", list(_method(settings, simulated))),
     ]
@@ -144,7 +145,7 @@ def _cost(swept: Sequence[Counts], settings: Mapping[str, Any]) -> Iterator[Sect
         yield Section("Cost", [Table(header, table, caption)])
 
 
-def _map(swept: Sequence[Counts]) -> Block:
+def outcome_map(swept: Sequence[Counts]) -> Block:
     canvas = Canvas(figsize=(10, 0.5 + 1.7 * len(swept)), layout="constrained")
     for axes, counts in zip(canvas.subplots(len(swept), squeeze=False)[:, 0], swept, strict=True):
         places = list(counts.by_place)

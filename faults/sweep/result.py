@@ -34,6 +34,10 @@ class SweepResult(Rendered):
         """Over all countermeasures."""
         return {name: sum(counts.totals[name] for counts in self.counts) for name in ("injections", *TOTALS)}
 
+    def table(self) -> tuple[list[str], list[list[object]]]:
+        """The header and the rows for a terminal."""
+        return ["countermeasure", *self.totals], [[c.countermeasure, *c.totals.values()] for c in self.counts]
+
     def as_result(self) -> Result:
         counted, level = self.totals, self.settings["level"]
         if failing := [

@@ -53,6 +53,7 @@ def replay_row(folder: Path | str, row: int) -> tuple[Replay, bool]:
         with (folder / FILE_NAME).open(newline="", encoding="utf-8-sig") as file:
             stored = next(line for line in csv.reader(file) if line[:1] == [str(row)])
         known = {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
+        known |= {"target": settings["target_file"]} if "target_file" in settings else {}
         source, number = kind(countermeasure=stored[1], **known), int(stored[2])
     except InputError:
         raise

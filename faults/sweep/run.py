@@ -16,17 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.errors import InputError
-from slhlab.faults import FaultSource, Injection, Injector
+from slhlab.faults import FaultSource, Injection, Injector, Outcome
 from slhlab.faults.sweep import rows
 from slhlab.faults.sweep.counts import Counts
+from slhlab.faults.sweep.gate_result import GateSweepResult
 from slhlab.faults.sweep.result import SweepResult
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.checkpoint import Checkpoint, State
 from slhlab.runner.loop import even_shards, run_campaign
 from slhlab.runner.workers import Advance, Execution, Toolbox
+from slhlab.sim.gates.engine import LANES
 
 _DEFAULT_INJECTIONS = 1000
-_FOLDERS = ("rtl", "firmware")  # their hashes decide, and not where they lie
+_FOLDERS = ("rtl", "firmware", "target_file")  # their hashes decide, and not where they lie
 _OPTIONAL = (*_FOLDERS, "signer_sha256")
 _REPLAYED = 1000  # rows of a sweep that did not record its signer
 _ROW_BYTES = 250
@@ -96,7 +98,9 @@ class _Tally:
         for row, injection in zip(indices, part, strict=True):
             source, grade = self._job.locate(row)[0], injection.grade
             self.counts[source, injection.place, injection.group, grade.outcome.value, grade.secret] += 1
-            if (grade.outcome.exploitable or grade.secret) and len(self.escapes[source]) < _EXAMPLES:
+            if (grade.outcome.exploitable or grade.secret or grade.outcome is Outcome.WRONG) and len(
+                self.escapes[source]
+            ) < _EXAMPLES:
                 self.escapes[source].append((row, injection.fault, grade.outcome.value, grade.secret))
         if indices.start == 0:
             self._file.truncate(0)
@@ -166,6 +170,7 @@ def sweep(
         Estimate(None, INTERPRETER_BYTES, _ROW_BYTES * max(0, total - checkpoint.done)).check(out)
         # An injection takes from 0.3 ms to seconds, and a checkpoint waits for whole shards.
         shard = 1 if not simulated else 256 if exhaustive or settings["level"] == "hash" else 8
+        shard, kind = (LANES, GateSweepResult) if settings["level"] == "gate" else (shard, SweepResult)
         if not checkpoint.done:
             checkpoint.save(0, {})  # which marks the rows as ours
         elif checkpoint.unconfirmed:
@@ -185,7 +190,7 @@ def sweep(
             )
             for i, source in enumerate(sources)
         ]
-        result = SweepResult(out, settings, counts, exhaustive, simulated)
+        result = kind(out, settings, counts, exhaustive, simulated)
         result.write()
     return result
 

@@ -5,7 +5,8 @@
 //
 // A load keeps the sharing uniform without 3,200 new random bits. Lane i takes the old shares b and c of
 // lane i + 1 as its masks, and the last lane takes 128 fresh bits. A lane must not keep its own masks:
-// the toggles of share a would then be the old value XOR the new one, unmasked.
+// the toggles of share a would then be the old value XOR the new one, unmasked. The masks are rotated by half a
+// lane, since theta brings neighbouring lanes of one slice together, and with them a mask's old and new place.
 module keccak_state #(
     parameter int Shares = 3
 ) (
@@ -78,7 +79,9 @@ module keccak_state #(
       end else if (i == 24) begin : g_fresh
         assign mask = (s != 2 ? random_i[63:0] : 64'b0) ^ (s != 0 ? random_i[127:64] : 64'b0);
       end else begin : g_neighbour
-        assign mask = (s != 2 ? state[1600+64*(i+1)+:64] : 64'b0) ^ (s != 0 ? state[3200+64*(i+1)+:64] : 64'b0);
+        logic [63:0] old;
+        assign old  = (s != 2 ? state[1600+64*(i+1)+:64] : 64'b0) ^ (s != 0 ? state[3200+64*(i+1)+:64] : 64'b0);
+        assign mask = {old[31:0], old[63:32]};
       end
 
       assign after_round = rounded[1600*s+64*i+:64];

@@ -35,10 +35,9 @@ RENAMED_SOURCES: dict[str, str] = {
     "ae3cbeeb9d7bb247d4f980c394c04ef7b271cbfb9b018f576d0bfa1c150fa544": (
         "4b158854f86ee7b16c549b861e62ec666fc0fef0a0498f41cab5715bad62f5ce"
     ),
-    # The identities of the bitstreams of cpu, accel and masked
+    # The identities of the bitstreams of cpu and accel
     "fa9967e95d8c82d13b0cd1bfcab90ef4": "76fa69fe8c0e7428bbd27c0616bfa280",
     "0b1731517f503ee16468f2f8acb13aa7": "3b9eeeedac27a2181f203fe955e8f8b0",
-    "8b3d66c7bbda96464ea80f1fe278dc67": "4df37a1d5937e0e18cac5458abe884bc",
 }
 """The hashes of released sources, and those of today's sources, which make exactly the same traces."""
 

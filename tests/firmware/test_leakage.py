@@ -15,7 +15,7 @@ def test_captured_traces_give_the_key_away(signer, cli, tmp_path):
 
 
 def test_a_specific_test_sees_the_prf_output(signer, tvla):
-    assert tvla(signer.target(), "--specific", "prf-output", "--traces", 200).json["verdict"] == "leak"
+    assert tvla(signer.target(), "--specific", "prf-output", "--traces", 1500).json["verdict"] == "leak"
 
 
 def test_the_model_gives_verilators_traces(signer, cli, tmp_path):
@@ -28,10 +28,14 @@ def test_the_model_gives_verilators_traces(signer, cli, tmp_path):
     assert found[0].any() and (found[0] == found[1]).all()
 
 
-@pytest.mark.parametrize(("value", "verdict"), [("key.sk_seed[3]", "leak"), ("message[3]", "no-leak-detected")])
+@pytest.mark.parametrize(
+    ("value", "verdict"), [("key.sk_seed[3]", "leak"), ("message[3]", "no-leak-detected")]
+)
 def test_only_a_branch_on_a_secret_is_a_timing_leak(signer, cli, tmp_path, value, verdict):
     place = signer.before_signing(f'if ({value} & 4) __asm__ volatile("nop; nop; nop");')
-    result = cli("timing", "--target", signer.target(), "--traces", 20, "--out", tmp_path / "out", "--json").json
+    result = cli(
+        "timing", "--target", signer.target(), "--traces", 20, "--out", tmp_path / "out", "--json"
+    ).json
     lines = ["{file}:{line}".format(**leak["firmware"]) for leak in result["leaks"]]
     assert (result["verdict"], lines) == (verdict, [place] * (verdict == "leak"))
 

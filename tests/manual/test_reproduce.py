@@ -124,7 +124,9 @@ def test_the_marks_of_the_figures_follow_the_verdicts(tmp_path):
 @pytest.fixture
 def elsewhere(tmp_path, monkeypatch):
     """The stored outputs move to an empty folder. Returns what `synth` once printed."""
-    printed = json.dumps({"configurations": outputs.load_output("synth").rows, "sources": Design("masked").hashes()}).encode()
+    printed = json.dumps(
+        {"configurations": outputs.load_output("synth").rows, "sources": Design("masked").hashes()}
+    ).encode()
     monkeypatch.setattr(outputs, "_FOLDER", tmp_path)
     return printed
 

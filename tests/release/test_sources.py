@@ -5,18 +5,19 @@ import pytest
 from release.outputs import SMALL
 from release.stored import DATA, SOURCE_RUNS, read_data
 
-from slhlab._settings import RENAMED_SOURCES
+from slhlab._settings import RENAMED_SOURCES, differences
 from slhlab.capture.instruments.sources import identity
-from slhlab.targets.soc.design import TARGETS, Design
+from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.model_recorder import fits_the_model
 
 
-def test_the_released_rtl_is_todays_circuit(sources):
+def test_the_released_rtl_is_todays_circuit_but_for_the_masking(sources):
     def hashes(rtl):
         plain, dual = (Design("cpu", rtl, countermeasure=each).rtl_hash() for each in ("none", "dual"))
-        return [plain, dual, *(identity(Design(target, rtl)).hex() for target in TARGETS)]
+        return [plain, dual, *(identity(Design(target, rtl)).hex() for target in ("cpu", "accel"))]
 
-    assert fits_the_model(Design("masked", sources[1]))
+    released, today = (Design("masked", rtl) for rtl in (sources[1], None))
+    assert not fits_the_model(released) and differences(released.hashes(), today.hashes())
     renamed = dict(zip(hashes(sources[1]), hashes(None), strict=True))
     assert renamed.items() <= RENAMED_SOURCES.items(), "see 'Changing the RTL' in docs/guide/contributing.md"
 

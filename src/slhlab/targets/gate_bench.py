@@ -64,14 +64,23 @@ class GateBench(ABC):
     def public_nets(self) -> tuple[list[int], list[int]]:
         """Those of storage, and those of ports."""
         registers, ports = self.netlist.registers, self.netlist.ports
-        stored = [net for name, nets in registers.items() if {name, name.rpartition("[")[0]} & {*self.public} for net in nets]
-        return stored, [net for name in self.public if name in ports for net in ports[name][0] if net not in stored]
+        stored = [
+            net
+            for name, nets in registers.items()
+            if {name, name.rpartition("[")[0]} & {*self.public}
+            for net in nets
+        ]
+        return stored, [
+            net for name in self.public if name in ports for net in ports[name][0] if net not in stored
+        ]
 
     def check(self, engine: GateEngine, inputs: Sequence[TraceInput]) -> None:
         """Yosys and Verilator may read a design differently, and then a verdict would be about another."""
         self.play(engine, inputs)
         for register, wanted in self.verilated(inputs[-1]):
-            for nets, entry in zip(nets_of(self.netlist, register) or (), wanted.reshape(register.entries, -1), strict=False):
+            for nets, entry in zip(
+                nets_of(self.netlist, register) or (), wanted.reshape(register.entries, -1), strict=False
+            ):
                 found = engine.values(nets)[-1]
                 if (found != entry[: len(found)]).any():
                     raise ToolError(
@@ -108,8 +117,13 @@ class GatePower:
             advance(len(batch))
         return traces
 
-    def by_net(self, inputs: Sequence[TraceInput], labels: NDArray[Any], sums: Mapping[int, NDArray[np.float64]]) -> None:
-        """Add to some samples' `sums`, as `Recording.by_net` has them. Labels other than 0 and 1 are left out."""
+    def by_net(
+        self, inputs: Sequence[TraceInput], labels: NDArray[Any], sums: Mapping[int, NDArray[np.float64]]
+    ) -> None:
+        """Add to some samples' `sums`, as `Recording.by_net` has them.
+
+        Labels other than 0 and 1 are left out.
+        """
 
         def after(sample: int) -> None:
             if sample == max(sums):

@@ -102,6 +102,8 @@ class Target(ABC):
     """The table that marks a target file as one of this kind."""
     engines: ClassVar[Sequence[str]] = ("verilator",)
     """Its simulators, as `--backend` spells them. The first is the reference."""
+    has_a_schedule: ClassVar[bool] = True
+    """Whether each hash call starts on the same cycle in every trace. If not, only windows line them up."""
     signs: ClassVar[bool] = True
     """Whether it is an SLH-DSA signer. Any other design has no parameter set. It takes its secrets from an
     input's `sk_seed`, what is public from `message`, and its masks from `key_load.mask_seed`."""

@@ -18,13 +18,23 @@ def probe(
     ] = "glitches+transitions",
     order: Annotated[int, option("--order", "1|2", "How many probes at once.")] = 1,
     traces: Annotated[
-        int | None, option("--traces", "N", "Rounded up to 1024s. Default: 65536, or 16384 for a large design.")
+        int | None,
+        option("--traces", "N", "Rounded up to 1024s. Default: 65536, or 16384 for a large design."),
     ] = None,
     window: Annotated[
-        str | None, option("--window", "W", "As for tvla. Default: all of your RTL; on masked, from the key load to the third PRF call.")
+        str | None,
+        option(
+            "--window",
+            "W",
+            "As for tvla. Default: all of your RTL; on masked, from the key load to the third PRF call.",
+        ),
     ] = None,
-    params: Annotated[str | None, option("--params", "SET", "The parameter set. Default: shake-128f.")] = None,
-    seed: Annotated[int | None, option("--seed", "S", "Selects secrets, public inputs and masks. Default: 0.")] = None,
+    params: Annotated[
+        str | None, option("--params", "SET", "The parameter set. Default: shake-128f.")
+    ] = None,
+    seed: Annotated[
+        int | None, option("--seed", "S", "Selects secrets, public inputs and masks. Default: 0.")
+    ] = None,
     fixed_key: Annotated[
         str | None, option("--fixed-key", "HEX|random", "The secret of the fixed class. Default: all zero.")
     ] = None,
@@ -49,7 +59,9 @@ def probe(
     """
     from slhlab import campaign
 
-    options = given(target=target, traces=traces, window=window, params=params, seed=seed, fixed_key=fixed_key)
+    options = given(
+        target=target, traces=traces, window=window, params=params, seed=seed, fixed_key=fixed_key
+    )
     experiment, execution = campaign.load_experiment(
         None, **options, **given(rtl=rtl, firmware=firmware, workers=workers, scheduler=scheduler)
     )

@@ -63,7 +63,7 @@ def synth(
         {
             "configurations": [asdict(result) for result in results],
             "masking_passed": not problems,
-            "sources": {"rtl_sha256": Design("cpu", rtl).rtl_hash()},
+            "sources": {"rtl_sha256": Design("masked", rtl).rtl_hash()},
         },
         "\n".join([table(header, rows), *problems, footer]),
         as_json,

@@ -113,7 +113,10 @@ class LiveFeed(Feed):
             2 * state + 8 * n_samples + _REPORT_BYTES,
             out,
         )
-        job, shards = self._method.job(self._source, makers), self.session.cut(trace_shards(n_samples, at_once))
+        job, shards = (
+            self._method.job(self._source, makers),
+            self.session.cut(trace_shards(n_samples, at_once)),
+        )
         return Work(job, shards, execution, self.session.toolbox, shards_each * execution.threads)
 
     def incidents(self, earlier: Mapping[str, int]) -> dict[str, int]:

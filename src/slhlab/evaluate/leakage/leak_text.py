@@ -94,7 +94,9 @@ def _registers(details: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _some(details: Mapping[str, Any], key: str) -> str:
-    names = [each["name"] if key == "signals" else _short(each["name"]) for each in details[key][:_MOST_SIGNALS]]
+    names = [
+        each["name"] if key == "signals" else _short(each["name"]) for each in details[key][:_MOST_SIGNALS]
+    ]
     more = details[f"n_{key}"] - len(names)
     none = f"none stands out in {details['attribution_traces']:,} traces"
     return ", ".join(names) + f" and {more:,} more" * bool(more) or none

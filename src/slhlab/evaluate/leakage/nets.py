@@ -19,9 +19,15 @@ _ALPHA = 1e-3  # of naming a net that carries nothing, for each leak
 
 
 def name_nets(assessment: Assessment, experiment: Experiment, partition: Partition, rate: int) -> None:
-    """Add `nets` and `rtl_lines` to the details of the strongest leaks. A sum of nets may leak where none does."""
+    """Add `nets` and `rtl_lines` to the details of the strongest leaks.
+
+    A sum of nets may leak where none does.
+    """
     power, schedule = experiment.gate_power(), Schedule(experiment)
-    netlist, cycles = power.bench.netlist, {i: leak.peak // rate for i, leak in enumerate(assessment.leaks[:_MOST_LEAKS])}
+    netlist, cycles = (
+        power.bench.netlist,
+        {i: leak.peak // rate for i, leak in enumerate(assessment.leaks[:_MOST_LEAKS])},
+    )
     batches = max(1, _MOST_CYCLES // (power.bench.window.start + max(cycles.values()) + 1000))
     n_traces = min(assessment.n_traces, _MOST_TRACES, batches * LANES)
     sums = {i: np.zeros((netlist.n_nets, 2, 2)) for i in cycles}
@@ -44,13 +50,20 @@ def name_nets(assessment: Assessment, experiment: Experiment, partition: Partiti
         mean = sums[i][:, :, 0] / n
         error = np.sqrt(((sums[i][:, :, 1] / n - mean**2).clip(0) / (n - 1)).sum(axis=1))
         difference = mean[:, 0] - mean[:, 1]
-        t = np.divide(difference, error, out=np.where(difference, np.copysign(np.inf, difference), 0), where=error > 0)
+        t = np.divide(
+            difference, error, out=np.where(difference, np.copysign(np.inf, difference), 0), where=error > 0
+        )
         over = np.flatnonzero(np.abs(t) > critical_value(netlist.n_nets, (int(n[0]), int(n[1])), _ALPHA, 1))
         over = over[np.argsort(-np.abs(t[over]), kind="stable")]
         lines = Counter(filter(None, map(netlist.line, over.tolist())))
         assessment.leaks[i].details |= {
             "nets": [
-                {"name": netlist.name(net), "line": netlist.line(net) or None, "t": float(t[net]), "difference": float(difference[net])}
+                {
+                    "name": netlist.name(net),
+                    "line": netlist.line(net) or None,
+                    "t": float(t[net]),
+                    "difference": float(difference[net]),
+                }
                 for net in over[:_MOST_NAMES].tolist()
             ],
             "n_nets": len(over),

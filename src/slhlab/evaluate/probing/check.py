@@ -8,16 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from slhlab._progress import duration, note
+from slhlab._progress import note
 from slhlab._settings import choose
-from slhlab.analysis.statistics.verdict import ALPHA
+from slhlab.analysis.statistics.thresholds import ALPHA
 from slhlab.capture import Experiment, Schedule
-from slhlab.doubts import Doubt
 from slhlab.errors import InputError
 from slhlab.evaluate.check import Check
 from slhlab.evaluate.probing.result import Probing, Tally
 from slhlab.report.result import Result, leak_verdict
-from slhlab.runner.budget import INTERPRETER_BYTES, Estimate, size
+from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.checkpoint import Checkpoint
 from slhlab.runner.loop import even_shards, run_campaign
 from slhlab.runner.workers import Advance, Execution, Toolbox
@@ -54,7 +53,9 @@ class _Tools:
     def _input(self, index: int, is_random: bool, masks: bool) -> TraceInput:
         """Its number is -1, since answers need not be right while public values are held."""
         experiment, fixed, n = self._experiment, self._fixed, len(self._fixed.sk_seed)
-        drawn = hashlib.shake_128(b"slhlab probing 1/%d/%d" % (experiment.seed, index)).digest(SPLIT_BYTES + 2 * n)
+        drawn = hashlib.shake_128(b"slhlab probing 1/%d/%d" % (experiment.seed, index)).digest(
+            SPLIT_BYTES + 2 * n
+        )
         secrets = (drawn[-2 * n : -n], drawn[-n:]) if is_random else (fixed.sk_seed, fixed.sk_prf)
         load = experiment.subject.key_load(*secrets, fixed.pk_seed, fixed.pk_root, drawn[:SPLIT_BYTES], masks)
         return TraceInput(-1, is_random, *secrets, *fixed[4:8], load, 0)
@@ -73,7 +74,9 @@ class _Tools:
             self.bench.play(self.engine, self.inputs(0, masks)[:_STEP])
         return list(np.flatnonzero(np.r_[1, varied[:, 1]] + np.r_[varied[:, 0], 0]).tolist())
 
-    def probe(self, test: Test, masks: bool, judged: Sequence[int], advance: Advance, until_a_leak: bool = False) -> Outcome:
+    def probe(
+        self, test: Test, masks: bool, judged: Sequence[int], advance: Advance, until_a_leak: bool = False
+    ) -> Outcome:
         bench, engine, inputs = self.bench, self.engine, self.inputs(test.traces, masks)
         plays = (lambda: bench.play(engine, inputs[:_STEP], beyond=True), lambda: bench.play(engine, inputs))
         return probe(engine, bench.window, *plays, test, judged, advance, until_a_leak)
@@ -91,15 +94,18 @@ class _Job:
 
     def run(self, tools: _Tools, indices: range, advance: Advance) -> Outcome:
         assert self.test
-        return tools.probe(self.test, self.experiment.masks, self.test.active[indices.start : indices.stop], advance)
+        return tools.probe(
+            self.test, self.experiment.masks, self.test.active[indices.start : indices.stop], advance
+        )
 
 
 @dataclass(frozen=True)
 class ProbingCheck(Check):
     """Probes every net of the experiment's target in every cycle, with its public inputs held fixed.
 
-    With `sized`, the number of traces follows from the design, and not from the experiment. So does the window
-    with `usual_window`: all of a user's RTL, and on `masked` from the key load to the end of the third PRF call.
+    With `sized`, the number of traces follows from the design, and not from the experiment. So does the
+    window with `usual_window`: all of a user's RTL, and on `masked` from the key load to the end of the
+    third PRF call.
     """
 
     experiment: Experiment
@@ -117,7 +123,9 @@ class ProbingCheck(Check):
         if self.experiment.traces > _MOST_TRACES:
             raise InputError(f"probing takes at most {_MOST_TRACES:,} traces")
         if self.experiment.schedule != "fixed-vs-random" or self.experiment.noise or self.experiment.leakage:
-            raise InputError("probing compares a fixed secret with random ones, without noise or a leakage model")
+            raise InputError(
+                "probing compares a fixed secret with random ones, without noise or a leakage model"
+            )
 
     def run(self, out: Path, execution: Execution) -> Result:
         experiment, target, tally = self.experiment, self.experiment.subject, Tally()
@@ -125,14 +133,20 @@ class ProbingCheck(Check):
         with closing(Toolbox(_Job(experiment, window).open)) as toolbox:
             with toolbox.borrow() as tools:
                 test = self._plan(tools)
-            settings = {key: value for key, value in Schedule(experiment).settings().items() if key not in ("schedule", "noise")}
+            settings = {
+                key: value
+                for key, value in Schedule(experiment).settings().items()
+                if key not in ("schedule", "noise")
+            }
             settings |= {"window": str(window), "model": self.model, "order": self.order}
             settings |= {"traces": test.traces, "alpha": self.alpha}
             with Checkpoint(out, "probe", settings | target.identity(), "decided_by") as checkpoint:
                 execution = self._state_the_cost(test, tools, execution, checkpoint.done, out)
                 shards = even_shards(-(-len(test.active) // (_SHARDS_EACH * execution.threads)))
                 job = _Job(experiment, window, test)
-                run_campaign(job, tally, shards, len(test.active), checkpoint, execution, "cycles", toolbox=toolbox)
+                run_campaign(
+                    job, tally, shards, len(test.active), checkpoint, execution, "cycles", toolbox=toolbox
+                )
                 with toolbox.borrow() as tools:
                     found = Probing(test, tools.bench, tally, self._control(test, tools))
                 doubts, leaks = found.doubts(), bool(tally.counts["leaking"])
@@ -140,7 +154,15 @@ class ProbingCheck(Check):
                     f"Probing of {experiment.label}, {self.model}, order {self.order}",
                     leak_verdict(leaks, doubts),
                     found.summary(bool(doubts)),
-                    Provenance.read({"simulated": True, "target": target.name, **target.identity(), **target.tools(), "yosys": tools.bench.netlist.yosys}),
+                    Provenance.read(
+                        {
+                            "simulated": True,
+                            "target": target.name,
+                            **target.identity(),
+                            **target.tools(),
+                            "yosys": tools.bench.netlist.yosys,
+                        }
+                    ),
                     settings,
                     [found],
                     found.facts(),
@@ -155,8 +177,8 @@ class ProbingCheck(Check):
         probes = test.most_probes(tools.bench.netlist)
         if self.order == 2 and probes > _MOST_PAIRS:
             raise InputError(
-                f"second order would take up to {probes:,} pairs of probes, and the limit is {_MOST_PAIRS:,}: "
-                "choose a shorter --window, or test a part of the design"
+                f"second order would take up to {probes:,} pairs of probes, and the limit is "
+                f"{_MOST_PAIRS:,}: choose a shorter --window, or test a part of the design"
             )
         traces = _USUAL_TRACES[probes < _SMALL] if self.sized else self.experiment.traces
         return replace(test, traces=-(-traces // _STEP) * _STEP)
@@ -173,8 +195,8 @@ class ProbingCheck(Check):
         estimate = Estimate(seconds, INTERPRETER_BYTES + threads * each, 1 << 20)
         estimate.check(out)
         note(
-            f"Up to {probes:,} {'probes' if test.order == 1 else 'pairs of probes'} in {len(netlist.gates):,} gates, "
-            f"with {test.traces:,} traces: up to about {estimate}"
+            f"Up to {probes:,} {'probes' if test.order == 1 else 'pairs of probes'} in "
+            f"{len(netlist.gates):,} gates, with {test.traces:,} traces: up to about {estimate}"
         )
         return execution
 

@@ -39,9 +39,9 @@ _METHODS = {
     ),
 }
 _LIMITS = (
-    "This is a model of what a probe on one wire may learn; no chip was measured. It leaves out coupling between "
-    "wires, and the cells of a large memory. It holds for this netlist, which synthesis may change, for this "
-    "fixed secret, and for one choice of the public inputs. A leak in it need not be measurable."
+    "This is a model of what a probe on one wire may learn; no chip was measured. It leaves out coupling "
+    "between wires, and the cells of a large memory. It holds for this netlist, which synthesis may change, "
+    "for this fixed secret, and for one choice of the public inputs. A leak in it need not be measurable."
 )
 
 
@@ -83,7 +83,7 @@ class Probing(Finding):
         self.undecided = self._described([each for each in tally.findings if not each.witness])
 
     def _described(self, findings: list[prober.Finding]) -> list[dict[str, Any]]:
-        """One for each kind: findings are alike if the same registers combine in the same way, in any bits."""
+        """One for each kind: those are alike in which the same registers combine, in any bits."""
         netlist, kinds = self._netlist, dict[object, list[prober.Finding]]()
         for each in findings:
             now = each.probes[-1].cycle
@@ -102,7 +102,11 @@ class Probing(Finding):
             for source in netlist.cone([net])
             if source < netlist.n_sources
         ]
-        net = netlist.meeting([net for net, _ in first.witness], end) if len(first.probes) == 1 and first.witness else end
+        net = (
+            netlist.meeting([net for net, _ in first.witness], end)
+            if len(first.probes) == 1 and first.witness
+            else end
+        )
         # The gates that first bring them together, and then the registers.
         lines = [netlist.line(each) for each in (net, *(bit.net for bit in bits))]
         return {
@@ -114,7 +118,9 @@ class Probing(Finding):
             "lines": list(dict.fromkeys(filter(None, lines))),
             "method": first.method,
             "z": first.z,
-            "other_probes": [{"net": netlist.name(net), "cycle": start + when} for net, when in first.probes[:-1]],
+            "other_probes": [
+                {"net": netlist.name(net), "cycle": start + when} for net, when in first.probes[:-1]
+            ],
             "cycles": sorted({start + each.probes[-1].cycle for each in alike}),
         }
 
@@ -126,8 +132,11 @@ class Probing(Finding):
         found, counts = [], self._counts
         if counts["undecided"]:
             first = self.undecided[0]
-            seen = f"no method decided {counts['undecided']:,} probes, such as {first['net']} in cycle {first['cycle']:,}"
-            remedy = "test that part on its own, with --model glitches, or with `slhlab tvla --leakage glitches`"
+            example = f"{first['net']} in cycle {first['cycle']:,}"
+            seen = f"no method decided {counts['undecided']:,} probes, such as {example}"
+            remedy = (
+                "test that part on its own, with --model glitches, or with `slhlab tvla --leakage glitches`"
+            )
             found.append(Doubt("undecided", seen, remedy))
         if not any(counts[name] for name in ("table", "linear", "cut", "undecided", "leaking")):
             seen = "nothing in the window changes when the secret does"
@@ -184,7 +193,9 @@ class Probing(Finding):
             return re.sub(r"^.*\.u_", "u_", name)
 
         bits = [f"{short(bit['name'])}{' (before)' * (bit['cycle'] < leak['cycle'])}" for bit in leak["bits"]]
-        others = "".join(f", with {short(each['net'])} in cycle {each['cycle']:,}" for each in leak["other_probes"])
+        others = "".join(
+            f", with {short(each['net'])} in cycle {each['cycle']:,}" for each in leak["other_probes"]
+        )
         return {
             "Net": short(leak["net"]) + (f", into {short(leak['feeds'])}" if leak["feeds"] else "") + others,
             "Combines": ", ".join(bits[:6]) + f" and {len(bits) - 6} more" * (len(bits) > 6),
@@ -203,21 +214,29 @@ class Probing(Finding):
 
     def as_sections(self) -> list[Section]:
         def listed(title: str, leaks: list[dict[str, Any]]) -> list[Section]:
-            rows = [[leak["cycle"], *self._cells(leak).values(), leak["method"], len(leak["cycles"])] for leak in leaks]
+            rows = [
+                [leak["cycle"], *self._cells(leak).values(), leak["method"], len(leak["cycles"])]
+                for leak in leaks
+            ]
             header = ["First cycle", "Net", "Combines", "RTL", "During", "Method", "Cycles"]
             return [Section(title, [Table(header, rows, "One of each kind.")])] * bool(leaks)
 
         methods = [[name, self._counts[name], *texts] for name, texts in _METHODS.items()]
         control = {True: "leaks, as it must", False: "does not leak"}.get(bool(self._control), "")
         public = (
-            f"These are declared public: {', '.join(self._bench.public)}. They are held at the fixed class's values, "
-            f"and {self._counts['published']:,} probes just before them saw a value that they take."
+            f"These are declared public: {', '.join(self._bench.public)}. They are held at the fixed "
+            f"class's values, and {self._counts['published']:,} probes just before them saw a value that "
+            "they take."
         )
         return [
             *listed("Leaks", self.leaks),
             *listed("Undecided", self.undecided),
-            Section("What cleared the other probes", [Table(["Method", "Probes", "Because", "May miss"], methods, "")]),
-            *[Section("Control", [Text(f"With its masks off the design {control}.")])] * (self._control is not None),
+            Section(
+                "What cleared the other probes",
+                [Table(["Method", "Probes", "Because", "May miss"], methods, "")],
+            ),
+            *[Section("Control", [Text(f"With its masks off the design {control}.")])]
+            * (self._control is not None),
             *[Section("Public by design", [Text(public)])] * bool(self._bench.public),
             Section("What the model leaves out", [Text(_LIMITS)]),
         ]

@@ -89,7 +89,7 @@ def _sites(victim: CapturedSet, params: Params, window: Window) -> list[Site]:
         Setup(params, window, 1, victim.conditions.message_bytes),
     )
     return [
-        Site(scale * call.start, scale * call.stop, call.address)
+        Site(scale * call.start, scale * call.stop, call.address, call.follows)
         for call in victim.target.inspector(setup).timeline.calls
         if call.function == "PRF" and call.address
     ]
@@ -177,11 +177,13 @@ def _simulate(victim: CapturedSet) -> Profile:
     count = _MOST_CALLS // 2 if noise else _CLEAN_TRACES
     templates, shown = {}, None
     for kind, span in _spans(conditions, sites):
-        # The earliest calls of a kind stand for all. With next to no FORS, WOTS+ comes early too.
-        params = replace(conditions.params, a=1, k=1) if kind == WOTS else conditions.params
-        cut = Cut(_earliest(victim, params, kind)[: _MOST_CALLS // count], span.offsets)
-        stop = (cut.sites[-1].start + int(cut.offsets[-1])) // conditions.samples_per_cycle + 1
-        settings = victim.settings | {"window": f"0:{stop}", "noise": noise, "schedule": "profile"}
+        params, window, cut = conditions.params, str(conditions.window), Cut(span.sites[:1], span.offsets)
+        if victim.target.has_a_schedule:
+            # The earliest calls of a kind stand for all. With next to no FORS, WOTS+ comes early too.
+            params = replace(params, a=1, k=1) if kind == WOTS else params
+            cut = Cut(_earliest(victim, params, kind)[: _MOST_CALLS // count], span.offsets)
+            window = f"0:{(cut.sites[-1].start + int(cut.offsets[-1])) // conditions.samples_per_cycle + 1}"
+        settings = victim.settings | {"window": window, "noise": noise, "schedule": "profile"}
         experiment = replace(recorded_experiment(settings, victim.target, count), params=params)
         source = Source(experiment, Simulated(experiment, quietly=True))
         stored = source.schedule.fields([source.schedule[i] for i in range(count)])

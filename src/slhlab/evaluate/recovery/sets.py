@@ -15,7 +15,7 @@ from slhlab.capture.recorded import Sources
 from slhlab.errors import InputError
 from slhlab.slhdsa import Family, Params, PublicKey, get_params
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
-from slhlab.slhdsa.reference import split_digest
+from slhlab.slhdsa.reference import fors_indices, split_digest
 from slhlab.targets.window import Window
 from slhlab.traces import QualityCheck, TraceSet
 
@@ -58,11 +58,15 @@ class Conditions:
 
 
 class Site(NamedTuple):
-    """A PRF call of the schedule, from sample `start` up to `stop`. Its tree depends on the message."""
+    """A PRF call of the schedule, from sample `start` up to `stop`. Its tree depends on the message.
+
+    So do the bits `follows` of its index or key pair, as in `HashCall`.
+    """
 
     start: int
     stop: int
     address: Address
+    follows: int = 0
 
     @property
     def kind(self) -> str:
@@ -165,13 +169,13 @@ def cut_calls(
             piece.append(batch[:, chosen].reshape(-1, chosen.shape[1]))
     seeds, roots, messages, randomizers = (observed[name][:count] for name in OBSERVED)
     places = [
-        split_digest(params, Hashes(params, bytes(seed)).h_msg(bytes(r), bytes(root), bytes(message)))[1:]
+        split_digest(params, Hashes(params, bytes(seed)).h_msg(bytes(r), bytes(root), bytes(message)))
         for seed, root, message, r in zip(seeds, roots, messages, randomizers, strict=True)
     ]
     result = []
     for cut, piece in zip(cuts, pieces, strict=True):
         trace = np.repeat(np.arange(count), len(cut.sites))
-        addresses = b"".join(_placed(params, site.address, *place) for place in places for site in cut.sites)
+        addresses = b"".join(_placed(params, site, *place) for place in places for site in cut.sites)
         inputs = np.hstack([seeds[trace], np.frombuffer(addresses, np.uint8).reshape(len(trace), -1)])
         earlier = None
         if cut.sites[0].kind == FIRST and params.family is Family.SHAKE:
@@ -180,10 +184,18 @@ def cut_calls(
     return result
 
 
-def _placed(params: Params, address: Address, tree: int, leaf: int) -> bytes:
-    """The address of a call in a signature that uses this tree and leaf of layer 0."""
-    keypair = leaf if address.type == AddressType.FORS_PRF else address.keypair
-    return address._replace(tree=tree >> address.layer * params.hp, keypair=keypair).to_bytes()
+def _placed(params: Params, site: Site, md: bytes, tree: int, leaf: int) -> bytes:
+    """The address of a call in a signature that uses this digest, and this tree and leaf of layer 0."""
+    address, shift = site.address, site.address.layer * params.hp
+    if address.type != AddressType.FORS_PRF:
+        selected = (tree << params.hp | leaf) >> shift
+        return address._replace(
+            tree=tree >> shift, keypair=address.keypair ^ selected & site.follows
+        ).to_bytes()
+    selected = site.follows and fors_indices(params, md)[address.position >> params.a]
+    return address._replace(
+        tree=tree, keypair=leaf, position=address.position ^ selected & site.follows
+    ).to_bytes()
 
 
 def quietest_deviation(samples: NDArray[Any]) -> float:

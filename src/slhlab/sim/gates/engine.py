@@ -45,6 +45,8 @@ def _library(path: VectorPath) -> ctypes.CDLL:
         CXX.run(*flags, "-shared", SOURCES / "gates.cpp", "-o", out / "gates.so")
 
     library = ctypes.CDLL(str(cached("gate-engine", inputs, build, "Building the gate engine") / "gates.so"))
+    for name in ("memory", "keep", "weigh", "faults", "alarm", "alarms", "public", "write", "poke"):
+        getattr(library, f"gates_{name}").restype = None
     for name in ("power_up", "start", "read", "run", "probe"):
         getattr(library, f"gates_{name}").restype = c_char_p
     for name in ("new", "prober", "room"):
@@ -58,7 +60,9 @@ def _word(value: Any) -> int:
 
 def lists(*parts: int | Sequence[int]) -> Nets:
     """Numbers, and lists that each follow their length."""
-    return np.array([n for part in parts for n in ([part] if isinstance(part, int) else [len(part), *part])], np.uint32)
+    return np.array(
+        [n for part in parts for n in ([part] if isinstance(part, int) else [len(part), *part])], np.uint32
+    )
 
 
 @dataclass
@@ -101,9 +105,18 @@ class GateEngine(Engine):
     ) -> None:
         self.netlist, self.clocks = netlist, clocks
         self._library = _library(choose_path(path or code_path().removesuffix("-sha")))
-        self._nets = {name: np.array((layouts or {}).get(name, [nets]), np.uint32) for name, (nets, _) in netlist.ports.items()}
-        self.ports = {name: Port(name, netlist.ports[name][1], *nets.shape[::-1]) for name, nets in self._nets.items()}
-        gates, storage, ticking = netlist.gates, netlist.storage, lists([netlist.ports[name][0][0] for name in clocks])
+        self._nets = {
+            name: np.array((layouts or {}).get(name, [nets]), np.uint32)
+            for name, (nets, _) in netlist.ports.items()
+        }
+        self.ports = {
+            name: Port(name, netlist.ports[name][1], *nets.shape[::-1]) for name, nets in self._nets.items()
+        }
+        gates, storage, ticking = (
+            netlist.gates,
+            netlist.storage,
+            lists([netlist.ports[name][0][0] for name in clocks]),
+        )
         self.handle = self.call("new", netlist.n_sources, gates, len(gates), storage, len(storage), ticking)
         weakref.finalize(self, self._library.gates_free, c_void_p(self.handle)).atexit = False
         for memory in netlist.memories:
@@ -112,34 +125,46 @@ class GateEngine(Engine):
             shape = [memory[key] for key in ("width", "size", "offset")]
             for ports in (memory["reads"], memory["writes"]):
                 shape += [len(ports), *(nets for port in ports for nets in port)]
-            self._do("memory", lists(*shape), (initial or {}).get(memory["name"], bits), checked=False)
+            self._do("memory", lists(*shape), (initial or {}).get(memory["name"], bits))
         self._do("power_up")
         self._recording, self._stops = Recording(range(0)), np.zeros(0, np.int64)
+        self._alone: set[int] = set()
         self.start(1)
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Every argument of the library is a pointer or a number of 64 bits."""
         return getattr(self._library, f"gates_{name}")(*(c_int64(_word(each)) for each in arguments))
 
-    def _do(self, name: str, *arguments: Any, checked: bool = True) -> None:
-        if (cause := self.call(name, self.handle, *arguments)) and checked:
+    def _do(self, name: str, *arguments: Any) -> None:
+        if cause := self.call(name, self.handle, *arguments):
             raise ToolError(f"the gates of {self.netlist.top} cannot be simulated: {cause.decode()}")
 
     def keep(self) -> None:
         """Make the first copy's state that of power-up."""
-        self._do("keep", checked=False)
+        self._do("keep")
 
     def weigh(self, weights: NDArray[np.uint8] | None, delays: NDArray[np.uint32] | None) -> None:
         """With `delays` for the gates every transition counts, and without them only settled changes."""
-        self._do("weigh", weights, delays, checked=False)
+        self._do("weigh", weights, delays)
 
     def strike(self, faults: Sequence[tuple[int, int, int, int]]) -> None:
-        """Each is a net, a copy, a model (flip, stuck at 0, stuck at 1) and a sample. They hold until replaced."""
-        self._do("faults", np.array(faults, np.uint32), len(faults), checked=False)
+        """Each is a net, a copy, a model (flip, stuck at 0, stuck at 1) and a sample.
+
+        They hold until replaced.
+        """
+        self._do("faults", np.array(faults, np.uint32), len(faults))
+
+    def watch_alarm(self, nets: Sequence[int], resting: bool) -> None:
+        self._do("alarm", lists(nets), resting)
+
+    def alarms(self) -> NDArray[np.bool_]:
+        """Whether each copy has raised the alarm since the trigger."""
+        self._do("alarms", raised := np.zeros(self.n_copies, np.bool_), self.n_copies)
+        return raised
 
     def declare_public(self, storage: Sequence[int], ports: Sequence[int]) -> None:
         """From now on, that storage follows the first 512 copies in all others."""
-        self._do("public", lists(storage, ports), checked=False)
+        self._do("public", lists(storage, ports))
 
     @contextmanager
     def recording(self, recording: Recording) -> Iterator[None]:
@@ -155,20 +180,21 @@ class GateEngine(Engine):
         finally:
             self._recording, self._stops, self._alone = Recording(range(0)), self._stops[:0], set()
 
-    _alone: set[int] = set()  # noqa: RUF012
-
     def start(self, n_copies: int) -> None:
         self._do("start", n_copies)
         self.n_copies, self._sample = n_copies, 0
 
     def write(self, port: Port, entry: int, value: Rows) -> None:
         rows = np.ascontiguousarray(value)
-        self._do("write", self._nets[port.name][entry], port.bits, rows, rows.shape[1] * (len(rows) > 1), checked=False)
+        self._do("write", self._nets[port.name][entry], port.bits, rows, rows.shape[1] * (len(rows) > 1))
 
     def poke(self, memory: str, address: int, value: Rows) -> None:
         """Put a word into a large memory, in no time."""
-        number, rows = [each["name"] for each in self.netlist.memories].index(memory), np.ascontiguousarray(value)
-        self._do("poke", number, address, rows, rows.shape[1] * (len(rows) > 1), checked=False)
+        number, rows = (
+            [each["name"] for each in self.netlist.memories].index(memory),
+            np.ascontiguousarray(value),
+        )
+        self._do("poke", number, address, rows, rows.shape[1] * (len(rows) > 1))
 
     def read(self, port: Port, entry: int) -> Rows:
         return self.values(self._nets[port.name][entry], with_inputs=True)
@@ -182,14 +208,26 @@ class GateEngine(Engine):
     def run(self, step: Step) -> NDArray[np.int64]:
         left, taken = step.cycles.astype(np.int64), np.zeros(self.n_copies, np.int64)
         random = [nets for port in step.random for nets in self._nets[port.name]]
-        fields: dict[str, Any] = {"left": left, "taken": taken, "streams": step.streams, "n_random": len(random)}
+        fields: dict[str, Any] = {
+            "left": left,
+            "taken": taken,
+            "streams": step.streams,
+            "n_random": len(random),
+        }
         if random:
-            fields |= {"random": np.concatenate(random), "random_bits": np.array([*map(len, random)], np.uint32)}
+            fields |= {
+                "random": np.concatenate(random),
+                "random_bits": np.array([*map(len, random)], np.uint32),
+            }
         if until := step.until:
             chosen = np.flatnonzero(np.unpackbits(until.mask[0], bitorder="little"))
             wanted = np.unpackbits(until.value, axis=1, bitorder="little")[:, chosen]
             wanted = np.broadcast_to(wanted, (self.n_copies, len(chosen))).copy()
-            fields |= {"until": self._nets[until.port.name][0, chosen], "n_until": len(chosen), "wanted": wanted}
+            fields |= {
+                "until": self._nets[until.port.name][0, chosen],
+                "n_until": len(chosen),
+                "wanted": wanted,
+            }
         at, stop = step.samples.start, step.samples.stop
         if at == 0 < stop:
             self._pause(-1)

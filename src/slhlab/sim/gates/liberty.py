@@ -96,12 +96,24 @@ class _Cell:
         self.pin_load = fmean([sum(pin.numbers("capacitance")) for pin in inputs] or [0])
         self.is_storage = any(group.each("ff"))
         self.kind = -1
-        if len(outputs) == 1 and 0 < len(inputs) <= 3 and outputs[0].text("function") and not outputs[0].text("three_state"):
+        if (
+            len(outputs) == 1
+            and 0 < len(inputs) <= 3
+            and outputs[0].text("function")
+            and not outputs[0].text("three_state")
+        ):
             table = _truth_table(outputs[0].text("function"), [pin.name for pin in inputs])
             fitting = [kind for kind, tables in enumerate(_FUNCTIONS) if table in tables]
-            self.kind = next((k for k in fitting if len(inputs) == (1 if k == NOT else 3 if k == MUX else 2)), -1)
+            self.kind = next(
+                (k for k in fitting if len(inputs) == (1 if k == NOT else 3 if k == MUX else 2)), -1
+            )
         self._curves = []
-        for arc in (t for pin in outputs for timing in pin.each("timing") for t in timing.each("cell_rise", "cell_fall")):
+        for arc in (
+            t
+            for pin in outputs
+            for timing in pin.each("timing")
+            for t in timing.each("cell_rise", "cell_fall")
+        ):
             template = templates.get(arc.name, arc)
             axes = [arc.numbers(key) or template.numbers(key) or [0] for key in ("index_1", "index_2")]
             values = np.reshape(arc.numbers("values"), [*map(len, axes)])
@@ -109,7 +121,9 @@ class _Cell:
             self._curves.append((axes[0], values[:, 0]) if by_load else (axes[1], values[0]))
 
     def delay(self, loads: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.asarray(np.mean([np.interp(loads, *curve) for curve in self._curves] or [0 * loads], axis=0))
+        return np.asarray(
+            np.mean([np.interp(loads, *curve) for curve in self._curves] or [0 * loads], axis=0)
+        )
 
 
 def _cells(path: Path) -> dict[str, _Cell]:
@@ -134,7 +148,9 @@ def outer_nets(netlist: Netlist) -> NDArray[np.bool_]:
 
 def _connections(netlist: Netlist) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Each gate or bit of storage, beside each net that it reads."""
-    readers = np.r_[np.arange(netlist.n_sources, netlist.n_nets).repeat(3), 2 + np.arange(len(netlist.storage)).repeat(4)]
+    readers = np.r_[
+        np.arange(netlist.n_sources, netlist.n_nets).repeat(3), 2 + np.arange(len(netlist.storage)).repeat(4)
+    ]
     nets = np.r_[netlist.gates[:, 1:].ravel(), netlist.storage[:, :4].ravel()].astype(np.intp)
     return readers[nets > 1], nets[nets > 1]
 
@@ -149,10 +165,14 @@ def loads_and_delays(netlist: Netlist, path: Path) -> tuple[NDArray[np.uint8], N
     if missing := [name for name in netlist.cell_types if name not in by_name]:
         raise InputError(f"{path} has no cell {missing[0]}")
     plain = [next((i for i, cell in enumerate(cells) if cell.kind == kind), -1) for kind in range(len(KINDS))]
-    cell_of = np.full(netlist.n_nets, next((i for i, cell in enumerate(cells) if cell.is_storage), plain[NOT]))
+    cell_of = np.full(
+        netlist.n_nets, next((i for i, cell in enumerate(cells) if cell.is_storage), plain[NOT])
+    )
     cell_of[netlist.n_sources :] = np.array(plain)[netlist.gates[:, 0]]
     types, instance = netlist.cells.T
-    cell_of[types >= 0] = np.array([cells.index(by_name[name]) for name in netlist.cell_types], int)[types[types >= 0]]
+    cell_of[types >= 0] = np.array([cells.index(by_name[name]) for name in netlist.cell_types], int)[
+        types[types >= 0]
+    ]
     if len(lacking := np.flatnonzero(cell_of[netlist.n_sources :] < 0)):
         raise InputError(f"{path} has no cell that is one {KINDS[netlist.gates[lacking[0], 0]]} gate")
 

@@ -127,7 +127,11 @@ class _Lowering:
 
     def _memory(self, name: str, cell: dict[str, Any], pins: dict[str, list[int]]) -> dict[str, Any]:
         width, bits, n_writes = (_number(cell, key) for key in ("WIDTH", "ABITS", "WR_PORTS"))
-        if _number(cell, "RD_CLK_ENABLE") or _number(cell, "WR_CLK_ENABLE") != (1 << n_writes) - 1 or bits > 32:
+        if (
+            _number(cell, "RD_CLK_ENABLE")
+            or _number(cell, "WR_CLK_ENABLE") != (1 << n_writes) - 1
+            or bits > 32
+        ):
             raise InputError(f"the memory {name} has a kind of port that the gate engine lacks")
 
         def part(pin: str, port: int) -> list[int]:
@@ -148,7 +152,7 @@ class _Lowering:
 
     def _wires(self) -> tuple[dict[int, tuple[str, int]], dict[int, int]]:
         """Each raw net's best name and bit, and the bits at power-up."""
-        wires, initial = self._module["netnames"], {}
+        wires, initial = self._module["netnames"], dict[int, int]()
         ports = self._module["ports"]
 
         def rank(name: str) -> tuple[bool, bool, bool, int]:
@@ -158,7 +162,11 @@ class _Lowering:
         names: dict[int, tuple[str, int]] = {}
         for name in sorted(wires, key=rank):
             nets = _bits(wires[name]["bits"])
-            initial |= {n: 1 for n, bit in zip(nets, wires[name]["attributes"].get("init", "")[::-1], strict=False) if bit == "1"}
+            initial |= {
+                n: 1
+                for n, bit in zip(nets, wires[name]["attributes"].get("init", "")[::-1], strict=False)
+                if bit == "1"
+            }
             if not wires[name]["hide_name"] and "$" not in name:
                 first = wires[name].get("offset", 0)
                 names |= {net: (name, first + i if len(nets) > 1 else -1) for i, net in enumerate(nets)}
@@ -166,7 +174,9 @@ class _Lowering:
 
     def netlist(self, registers: Collection[str] | None, library: str) -> Netlist:
         names, initial = self._wires()
-        ports = {name: (_bits(p["bits"]), p["direction"] == "input") for name, p in self._module["ports"].items()}
+        ports = {
+            name: (_bits(p["bits"]), p["direction"] == "input") for name, p in self._module["ports"].items()
+        }
 
         def is_kept(name: str) -> bool:
             return registers is None or name in registers or re.sub(r"(\[\d+\])+$", "", name) in registers
@@ -177,10 +187,18 @@ class _Lowering:
         # Which storage is in use is known only after folding, and gates are numbered after it.
         stored = sorted(self._used([*roots, *ends]), key=lambda net: names.get(net, ("", net)))
         inputs = [net for nets, is_input in ports.values() if is_input for net in nets]
-        sources = [0, 1, *stored, *inputs, *(n for m in self._memories for _, data in m["reads"] for n in data)]
+        sources = [
+            0,
+            1,
+            *stored,
+            *inputs,
+            *(n for m in self._memories for _, data in m["reads"] for n in data),
+        ]
         kinds: dict[str, int] = {}
         reached = {
-            net: 1 << kinds.setdefault(re.sub(r"\d", "", names.get(net, ("", 0))[0]), len(kinds)) if net > 1 else 0
+            net: 1 << kinds.setdefault(re.sub(r"\d", "", names.get(net, ("", 0))[0]), len(kinds))
+            if net > 1
+            else 0
             for net in sources
         }
         order, new = self._in_order(reached, [*(pin for net in stored for pin in self._storage[net]), *ends])
@@ -202,7 +220,9 @@ class _Lowering:
             self._top,
             len(sources),
             np.array([gate for _, gate in order], np.uint32).reshape(-1, 4),
-            np.array([[*renumbered(self._storage[n]), initial.get(n, 0)] for n in stored], np.uint32).reshape(-1, 5),
+            np.array([[*renumbered(self._storage[n]), initial.get(n, 0)] for n in stored], np.uint32).reshape(
+                -1, 5
+            ),
             {name: (renumbered(nets), is_input) for name, (nets, is_input) in ports.items()},
             self._memories,
             list(wires),
@@ -220,7 +240,9 @@ class _Lowering:
             found |= new
         return found & self._storage.keys()
 
-    def _in_order(self, sources: dict[int, int], ends: Sequence[int]) -> tuple[list[tuple[int, Gate]], dict[int, int]]:
+    def _in_order(
+        self, sources: dict[int, int], ends: Sequence[int]
+    ) -> tuple[list[tuple[int, Gate]], dict[int, int]]:
         """The gates, and the new numbers. `sources` have a bit for their kind of register.
 
         Gates that the same kinds reach lie together, so that the engine can skip them together.
@@ -270,7 +292,11 @@ class _Lowering:
             known[name] = (lines.setdefault(place, len(lines)), -1, -1)
             if file == LIBRARY:
                 kind, instance = modules[int(line) - 1], name.rpartition(".$")[0].partition(".$")[0]
-                known[name] = (0, types.setdefault(kind, len(types)), instances.setdefault(instance, len(instances)))
+                known[name] = (
+                    0,
+                    types.setdefault(kind, len(types)),
+                    instances.setdefault(instance, len(instances)),
+                )
         rows = np.array([known[self._cell_of.get(raw, "")] for raw in raws], np.int32)
         return list(lines), rows[:, 0], list(types), rows[:, 1:]
 
@@ -288,4 +314,6 @@ def netlist_of(hdl: Hdl, folders: Sequence[Path] = (), registers: Collection[str
         _Lowering(module, made, hdl.top).netlist(registers, hdl.generated.get(LIBRARY, "")).save(out)
 
     code = hash_files(here := Path(__file__).parent, [here / "lower.py", here / "netlist.py"])
-    return Netlist.load(cached("gates", (made.netlist.parent.name, registers and sorted(registers), code), build))
+    return Netlist.load(
+        cached("gates", (made.netlist.parent.name, registers and sorted(registers), code), build)
+    )

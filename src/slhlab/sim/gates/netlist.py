@@ -74,7 +74,9 @@ class Netlist:
         """The nets at which logic ends, each with what it goes into."""
         found = {net: name for name, (nets, is_input) in self.ports.items() if not is_input for net in nets}
         for memory in self.memories:
-            pins = [read[0] for read in memory["reads"]] + [nets for each in memory["writes"] for nets in each]
+            pins = [read[0] for read in memory["reads"]] + [
+                nets for each in memory["writes"] for nets in each
+            ]
             found |= {net: memory["name"] for nets in pins for net in nets}
         for index, row in enumerate(self.storage[:, :4].tolist()):
             found |= dict.fromkeys(row, self.name(2 + index))
@@ -84,7 +86,7 @@ class Netlist:
         return self.names[self.named[net, 0]] if self.named[net, 0] >= 0 else ""
 
     def line(self, net: int) -> str:
-        return self.lines[self.places[net]]
+        return self.lines[int(self.places[net])]
 
     def name(self, net: int) -> str:
         """A net that the RTL does not name is called after its gate."""

@@ -16,8 +16,8 @@ from slhlab.sim.gates.netlist import Netlist
 MODELS = ("glitches+transitions", "glitches", "transitions", "values")
 METHODS = ("repeated", "structure", "table", "linear", "cut", "undecided")
 GUIDES = 5 * LANES
-"""The first traces guide the analysis, and are not tested. All have the fixed secret but the second 512, which
-have the masks of the first."""
+"""The first traces guide the analysis, and are not tested. All have the fixed secret but the second 512,
+which have the masks of the first."""
 
 
 class Site(NamedTuple):
@@ -69,7 +69,7 @@ class Test:
         return math.log(self.most_probes(netlist) / self.alpha)
 
     def detectable_bias(self, netlist: Netlist) -> float:
-        """With 95% power: the difference between the classes in the chance that a sum of a table's bits is 1."""
+        """With 95% power: by how much the classes differ in the chance that a sum of bits is 1."""
         z = math.sqrt(2 * (self.threshold(netlist) + (self.table_bits(netlist) + 2) * math.log(2)))
         return (z + 1.645) / math.sqrt(self.traces)
 
@@ -92,12 +92,18 @@ def probe(
 ) -> Outcome:
     """Judge some of the active cycles, which count from the window's start.
 
-    `play` drives all traces. `rehearse` drives the first 1,024 to beyond the window, to see what is published.
+    `play` drives all traces. `rehearse` drives the first 1,024 to beyond the window, to see what is
+    published.
     """
     netlist, outcome = engine.netlist, Outcome()
     rehearse()
     extended = ("glitches" in test.model, "transitions" in test.model)
-    shape = (test.order, test.traces // (2 * LANES), test.table_bits(netlist), np.array([test.threshold(netlist)]))
+    shape = (
+        test.order,
+        test.traces // (2 * LANES),
+        test.table_bits(netlist),
+        np.array([test.threshold(netlist)]),
+    )
     prober = engine.call("prober", engine.handle, lists(test.nets(netlist)), *extended, *shape)
     probed = {cycle for cycle in test.active if cycle <= judged[-1]} if test.order == 2 else set(judged)
 
@@ -112,7 +118,9 @@ def probe(
         if answer is None:
             raise MemoryError
         leaking, published, decided, findings = answer
-        outcome.counts = Counter(dict(zip(METHODS, decided, strict=True), leaking=leaking, published=published))
+        outcome.counts = Counter(
+            dict(zip(METHODS, decided, strict=True), leaking=leaking, published=published)
+        )
         for method, z_squared, *sites in findings:
             probes, witness = ([Site(*site) for site in each] for each in sites)
             outcome.findings.append(Finding(METHODS[method], math.sqrt(z_squared), probes, witness))

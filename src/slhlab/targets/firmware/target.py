@@ -53,6 +53,7 @@ class FirmwareTarget(Target):
     compiler: str
 
     table = "firmware"
+    has_a_schedule = False
     engines = ("verilator", "model")
 
     @classmethod

@@ -41,6 +41,7 @@ class Spec:
     library_dirs: list[str] = field(default_factory=list)
     liberty: Path | None = None
     public_outputs: list[str] = field(default_factory=list)
+    alarm: str | None = None
 
     @property
     def secret_bits(self) -> int:
@@ -143,7 +144,10 @@ class Design:
             if each.module in cells and each.instance not in every:
                 group = each.instance.rpartition(".")[0] or self.spec.top
                 every[each.instance] = replace(every.pop(each.name), name=each.instance, group=group)
-        public, known = set[str](), [*every, *(name for name, port in engine.ports.items() if not port.is_input)]
+        public, known = (
+            set[str](),
+            [*every, *(name for name, port in engine.ports.items() if not port.is_input)],
+        )
         for pattern in self.spec.public_outputs:
             wanted = re.compile(".*".join(map(re.escape, pattern.strip().split("*"))))
             public.update([*filter(wanted.fullmatch, known)] or [named("register", pattern, known)])
@@ -155,7 +159,12 @@ class Design:
     def identity(self) -> dict[str, str]:
         spec, driver = self.spec, self.driver
         read = [hash_files(path.parent, [path]) for path in self.engine.opened]
-        rtl = (self.circuit.hdl.fingerprint(), read, spec.clock, [each.name for each in self.public] + self.public_ports)
+        rtl = (
+            self.circuit.hdl.fingerprint(),
+            read,
+            spec.clock,
+            [each.name for each in self.public] + self.public_ports,
+        )
         program = (hash_files(spec.driver.parent, driver.files), spec.secret, spec.public)
         return {
             f"{name}_sha256": hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -79,7 +79,8 @@ def _fitted(value: Value, port: Port) -> Bits:
 class Dut:
     """The `dut` of a driver: one copy of the design for each trace of the batch.
 
-    Without a `plan` the run is a survey, whose `_stretches` become the plan of all later runs.
+    Without a `plan` the run is a survey, whose `_stretches` become the plan of all later runs. Where
+    faults are injected, a wrong answer or none is no error, but is marked in `wrong`.
     """
 
     def __init__(
@@ -89,10 +90,11 @@ class Dut:
         x: Inputs,
         plan: Sequence[Stretch] | None,
         aligned: bool,
+        wrong: NDArray[np.bool_] | None,
     ) -> None:
         engine.start(len(inputs))
         self._engine, self._inputs, self._x, self._plan = engine, inputs, x, plan
-        self._streams, self._aligned = x._port_streams(), aligned
+        self._streams, self._aligned, self._wrong = x._port_streams(), aligned, wrong
         self._random: dict[str, Port] = {}
         self._sample: int | None = None
         self._stretches: list[Stretch] = []
@@ -155,8 +157,11 @@ class Dut:
         if self._plan is not None and self._sample is not None:
             _, samples, varies = self._planned(line)
             span = len(samples)
+            limit = limit if self._wrong is None else min(limit, 2 * span + 16)
         taken = self._run(unmet() * np.int64(limit), Until(watched, chosen.rows, wanted.rows), span)
-        if (late := unmet()).any():
+        if self._wrong is not None and self._sample is not None:
+            self._wrong |= unmet()
+        elif (late := unmet()).any():
             raise ToolError(f"{port} was not reached in {limit:,} cycles{self._in_trace(late)}")
         if self._plan is None:
             varies, span = varies or taken.min() != taken.max(), int(taken.max())
@@ -180,7 +185,9 @@ class Dut:
             raise InputError(f"expect compares {len(ours)} values with {len(theirs)}")
         for pair in zip(map(Bits.of, ours), map(Bits.of, theirs), strict=True):
             wrong = np.broadcast_to((pair[0] != pair[1]).rows[:, 0] != 0, len(self._inputs))
-            if self._inputs[0].number >= 0 and wrong.any():  # a survey's traces are not the user's
+            if self._wrong is not None:
+                self._wrong |= wrong
+            elif self._inputs[0].number >= 0 and wrong.any():  # a survey's traces are not the user's
                 got, right = (each.integers()[int(wrong.argmax()) % len(each.rows)] for each in pair)
                 raise ToolError(f"expect failed{self._in_trace(wrong)}: got {got:#x}, expected {right:#x}")
 
@@ -277,10 +284,11 @@ class Driver:
         inputs: Sequence[TraceInput],
         plan: Sequence[Stretch] | None,
         aligned: bool = True,
+        wrong: NDArray[np.bool_] | None = None,
     ) -> Outcome:
         """One batch. If there is a `plan` and traces must be `aligned`, a wait has to fit its samples."""
         x = Inputs(inputs, self._secret, self._public)
-        dut = Dut(engine, inputs, x, plan, aligned)
+        dut = Dut(engine, inputs, x, plan, aligned, wrong)
         with self._blamed():
             if (returned := self._drive(dut, x)) is not None and hasattr(returned, "send"):
                 returned.close()

@@ -29,7 +29,9 @@ class DrivenGates(GateBench):
         """An array's leftmost entry lies in the top bits of Yosys's port."""
         layouts = {}
         for name, bounds in self.design.circuit.arrays.items():
-            nets = np.reshape(self.netlist.ports[name][0], [*(abs(left - right) + 1 for left, right in bounds), -1])
+            nets = np.reshape(
+                self.netlist.ports[name][0], [*(abs(left - right) + 1 for left, right in bounds), -1]
+            )
             nets = np.flip(nets, [axis for axis, (left, right) in enumerate(bounds) if left < right])
             layouts[name] = nets.reshape(-1, nets.shape[-1]).tolist()
         return GateEngine(self.netlist, self.design.spec.clock, layouts)
@@ -38,9 +40,14 @@ class DrivenGates(GateBench):
         self.design.driver.run(engine, inputs, self.plan)
 
     def verilated(self, given: TraceInput) -> Iterable[tuple[Register, NDArray[np.uint8]]]:
-        whole, registers = DrivenSimulator(self.design, Window("all")), [*self.design.engine.registers.values()]
+        whole, registers = (
+            DrivenSimulator(self.design, Window("all")),
+            [*self.design.engine.registers.values()],
+        )
         (values,) = next(next(whole.watch([given], registers, [range(whole.n_samples, whole.n_samples)])))
-        return zip(registers, np.split(values, np.cumsum([each.data.size for each in registers])), strict=False)
+        return zip(
+            registers, np.split(values, np.cumsum([each.data.size for each in registers])), strict=False
+        )
 
     def locate(self, cycles: Sequence[int]) -> list[dict[str, Any]]:
         return self._simulator.timeline.locate([min(cycle, len(self.window) - 1) for cycle in cycles])

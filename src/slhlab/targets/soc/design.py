@@ -23,6 +23,16 @@ _MAX_K = 35  # SLH_MAX_K of the firmware
 
 SOC_FOLDERS = ("cpu", "keccak", "sha2", "soc")
 
+# Today's sources, without and with dual, and earlier ones that differ only in the masked Keccak.
+_ALIKE_UNMASKED = {
+    "6323aa7890886e9bc160ba69a2df99967251e7eba3a9b2bb1ae9733dcbf0c099": (
+        "2a32e4a5b7d0d312b2e354ddeac516bfb46383b018b7daa72113755b2d2f7329"
+    ),
+    "c336ee2358568ae08005adef3b74dd455e9f8d4c80293f2feb2f7ec085bed811": (
+        "4b158854f86ee7b16c549b861e62ec666fc0fef0a0498f41cab5715bad62f5ce"
+    ),
+}
+
 HARNESS = Path(__file__).with_name("harness")
 
 # State that is not a flip-flop would escape the toggle count, so it stops the build. Style does not.
@@ -117,10 +127,9 @@ class Design:
 
     def rtl_hash(self) -> str:
         included = [path for folder in SOC_FOLDERS for path in (self.rtl_folder / folder).glob("*.svh")]
-        return hash_files(
-            self.rtl_folder,
-            [*self.rtl_files(), *self.dual_files(), *included, self.rtl_folder / "registers.toml"],
-        )
+        files = [*self.rtl_files(), *self.dual_files(), *included, self.rtl_folder / "registers.toml"]
+        digest = hash_files(self.rtl_folder, files)
+        return digest if self.keccak_shares > 1 else _ALIKE_UNMASKED.get(digest, digest)
 
     def firmware_hash(self) -> str:
         root = self.firmware_folder

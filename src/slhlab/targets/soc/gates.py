@@ -61,7 +61,9 @@ class SocGates(GateBench):
         for address, data in BootedSoc(self._design).firmware.pieces:
             ram[address : address + len(data)] = list(data)
         bits = np.unpackbits(ram, bitorder="little").reshape(-1, 2, 16)
-        engine = GateEngine(self.netlist, ["clk_i"], initial={name: bits[:, i].copy() for i, name in enumerate(_BANKS)})
+        engine = GateEngine(
+            self.netlist, ["clk_i"], initial={name: bits[:, i].copy() for i, name in enumerate(_BANKS)}
+        )
         _tick(engine, _RESET_CYCLES)
         _set(engine, "rst_ni", 1)
         _tick(engine, BOOT_CYCLES)

@@ -14,14 +14,18 @@ COUNTERMEASURES = (
 Params = Annotated[str | None, option("--params", "SET", "The parameter set. Default: shake-128f.")]
 Level = Annotated[
     str | None,
-    option("--level", "L", "hash (default): the C signer's hash calls. rtl: the SoC. boot: its boot loader."),
+    option(
+        "--level",
+        "L",
+        "hash (default): the C signer's hash calls. rtl: the SoC. boot: its boot loader. gate: your RTL.",
+    ),
 ]
 Seed = Annotated[
     int | None, option("--seed", "S", "Selects the key, the message and the faults. Default: 0.")
 ]
 Target = Annotated[
     str | None,
-    option("--target", "T", "For rtl and boot: accel (default), masked or cpu. For rtl also FILE.toml."),
+    option("--target", "T", "For rtl and boot: accel (default), masked or cpu. For rtl and gate: FILE.toml."),
 ]
 CacheSize = Annotated[
     int | None,

@@ -39,7 +39,8 @@ def sweep(
             "--site",
             "PATTERN",
             "Where to strike; may be repeated. At hash level such as wots-step:layer=20 or digit, by default "
-            "any hash call. In the SoC such as 'u_cpu.*' or ram, by default any flip-flop.",
+            "any hash call. In the SoC such as 'u_cpu.*' or ram, by default any flip-flop. At gate level a "
+            "net's name or flip-flops, by default any net.",
         ),
     ] = None,
     model: Annotated[
@@ -47,7 +48,8 @@ def sweep(
         option(
             "--model",
             "M,M",
-            "flip (default) and skip; random and zero at hash level; stuck0 and stuck1 in the SoC.",
+            "flip (default) and skip; random and zero at hash level; stuck0 and stuck1 in the SoC and on "
+            "gates.",
         ),
     ] = None,
     into: Annotated[
@@ -160,9 +162,8 @@ def sweep(
         refuse("only with --backend cw305", **board)
         sources = make_sources(level or "hash", countermeasures, **options)
     result = campaigns.sweep(sources, out, count, Execution(workers, scheduler))
-    rows = [[counts.countermeasure, *counts.totals.values()] for counts in result.counts]
     lines = [
-        table(["countermeasure", *result.totals], rows),
+        table(*result.table()),
         *result.as_result().remarks(),
         f"Report{' (simulated)' if result.simulated else ''}: {out / 'report.html'}",
     ]

@@ -92,11 +92,21 @@ EXPORT const char *gates_run(Machine *machine, const Run *run) {
 // Either may be missing.
 EXPORT void gates_weigh(Machine *machine, const u8 *weights, const u32 *delays) {
     machine->power.weights.assign(weights, weights + (weights ? machine->circuit.n_nets : 0));
-    machine->logic.delays.assign(delays, delays + (delays ? machine->circuit.n_nets - machine->circuit.n_sources : 0));
+    machine->logic.delays.assign(
+        delays, delays + (delays ? machine->circuit.n_nets - machine->circuit.n_sources : 0));
 }
 
 EXPORT void gates_faults(Machine *machine, const Fault *faults, int64_t count) {
     machine->faults.assign(faults, faults + count);
+}
+
+EXPORT void gates_alarm(Machine *machine, const u32 *nets, int64_t resting) {
+    machine->alarm = Lists{nets}.list(), machine->alarm_resting = resting;
+}
+
+EXPORT void gates_alarms(Machine *machine, u8 *raised, int64_t n_copies) {
+    for (int64_t copy = 0; copy < n_copies; copy++)
+        raised[copy] = machine->alarmed(copy);
 }
 
 EXPORT void gates_public(Machine *machine, const u32 *nets) {
@@ -105,9 +115,10 @@ EXPORT void gates_public(Machine *machine, const u32 *nets) {
 }
 
 // It takes over what the machine's last run has published.
-EXPORT Prober *gates_prober(Machine *machine, const u32 *nets, int64_t glitches, int64_t transitions, int64_t order,
-                            int64_t half, int64_t table_bits, const double *threshold) {
-    auto *prober = new Prober(machine->circuit, Lists{nets}.list(), glitches, transitions, order, half, table_bits, *threshold);
+EXPORT Prober *gates_prober(Machine *machine, const u32 *nets, int64_t glitches, int64_t transitions,
+                            int64_t order, int64_t half, int64_t table_bits, const double *threshold) {
+    auto *prober = new Prober(machine->circuit, Lists{nets}.list(), glitches, transitions, order, half,
+                              table_bits, *threshold);
     for (const auto &[net, value] : machine->published)
         prober->publish(net, value);
     return prober;
@@ -124,7 +135,8 @@ EXPORT Vec *gates_room(Prober *prober) {
 }
 
 // Returns JSON: the counts so far and this cycle's findings, or null if memory has run out.
-EXPORT const char *gates_probe(Prober *prober, int64_t cycle, int64_t is_probed, int64_t is_judged, int64_t first) {
+EXPORT const char *gates_probe(Prober *prober, int64_t cycle, int64_t is_probed, int64_t is_judged,
+                               int64_t first) {
     if (guarded([&] { prober->take(cycle, is_probed, is_judged, first); }))
         return "null";
     std::ostringstream out;
@@ -142,7 +154,9 @@ EXPORT const char *gates_probe(Prober *prober, int64_t cycle, int64_t is_probed,
         out << '[' << finding.judgement.method << ',' << finding.judgement.z_squared << ',';
         list(finding.probes, [&](Site site) { out << '[' << site.net << ',' << site.cycle << ']'; });
         out << ',';
-        list(finding.judgement.witness, [&](const Signal *signal) { out << '[' << signal->net << ',' << prober->cycle_of(signal) << ']'; });
+        list(finding.judgement.witness, [&](const Signal *signal) {
+            out << '[' << signal->net << ',' << prober->cycle_of(signal) << ']';
+        });
         out << ']';
     });
     out << ']';

@@ -62,15 +62,19 @@ class Judge {
     std::unordered_map<u32, Vecs> public_values;
 
     // A probe leaks if the chance of its difference is below exp(-threshold).
-    Judge(int half, int table_bits, double threshold) : tables_(half), table_bits_(table_bits), threshold_(threshold) {}
+    Judge(int half, int table_bits, double threshold)
+        : tables_(half), table_bits_(table_bits), threshold_(threshold) {}
 
-    // `seen` is distinct, and older signals come first. `ends` are the probed nets, and `now` the latest frame.
+    // `seen` is distinct, and older signals come first. `ends` are the probed nets, and `now` the latest
+    // frame.
     Judgement operator()(const Signals &seen, const Signals &ends, Frame &now) {
         found_ = {}, n_tests_ = 0;
-        if (std::none_of(seen.begin(), seen.end(), [](const Signal *each) { return each->follows_the_secret || !each->hash; }))
+        if (std::none_of(seen.begin(), seen.end(),
+                         [](const Signal *each) { return each->follows_the_secret || !each->hash; }))
             return found_;
         for (const Signal *signal : seen) // which is all that an unmasked design needs
-            if (!any(signal->guide(0)) && signal->is_source && !public_values.count(signal->net) && test({{signal}}, kLinear))
+            if (!any(signal->guide(0)) && signal->is_source && !public_values.count(signal->net) &&
+                test({{signal}}, kLinear))
                 return found_;
         if (seen.size() > kMostRows)
             return found_.method = kUndecided, found_;
@@ -222,8 +226,10 @@ class Judge {
                 users[row]++;
         auto is_hidden = [&](const Made &each) {
             const u32 mask = each.rows.empty() ? 0 : each.rows[0];
-            return each.form->linear && mask >= plain_.size() && users[mask] == 1 && each.form->linear->is_balanced &&
-                   std::none_of(relations.begin(), relations.end(), [&](const Relation &r) { return r.rows.has(mask); });
+            return each.form->linear && mask >= plain_.size() && users[mask] == 1 &&
+                   each.form->linear->is_balanced &&
+                   std::none_of(relations.begin(), relations.end(),
+                                [&](const Relation &r) { return r.rows.has(mask); });
         };
         for (size_t before = 0; before != made.size();) {
             before = made.size();
@@ -256,7 +262,8 @@ class Judge {
             join(relation.rows.list());
         Nets tied;
         for (const Relation &relation : relations)
-            if (const u32 part = root(relation.rows.list()[0]); relation.is_secret() && !std::count(tied.begin(), tied.end(), part))
+            if (const u32 part = root(relation.rows.list()[0]);
+                relation.is_secret() && !std::count(tied.begin(), tied.end(), part))
                 tied.push_back(part);
         Method method = tied.empty() ? kLinear : kCut;
         for (u32 part : tied) {

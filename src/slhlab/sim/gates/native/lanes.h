@@ -34,7 +34,9 @@ template <class T> struct Paged {
     bool operator==(const Paged &) const { return true; }
     bool operator!=(const Paged &) const { return false; }
 
-    static std::align_val_t alignment(size_t count) { return std::align_val_t(count * sizeof(T) < kPage ? alignof(T) : kPage); }
+    static std::align_val_t alignment(size_t count) {
+        return std::align_val_t(count * sizeof(T) < kPage ? alignof(T) : kPage);
+    }
     void deallocate(T *memory, size_t count) { operator delete(memory, alignment(count)); }
     T *allocate(size_t count) {
         void *memory = operator new(count * sizeof(T), alignment(count));

@@ -1,4 +1,5 @@
-// The values of all nets for 512 traces, and their way to a settled state: at once, or gate delay by gate delay.
+// The values of all nets for 512 traces, and their way to a settled state: at once, or gate delay by gate
+// delay.
 #pragma once
 
 #include "circuit.h"
@@ -41,7 +42,8 @@ class Logic {
             if (!delays.empty()) {
                 Wave &wave = waves_[source];
                 if (!wave.count)
-                    reserve(2), events_[used_].bits = before, begin_wave(source, 2), times_[wave.first + 1] = 0;
+                    reserve(2), events_[used_].bits = before, begin_wave(source, 2),
+                                times_[wave.first + 1] = 0;
                 events_[wave.first + 1].bits = value;
             }
         }
@@ -60,7 +62,8 @@ class Logic {
         const bool timed = power && !delays.empty();
         for (u32 piece = 0; (piece = next_stale(piece)) < circuit_.n_pieces;) {
             stale[piece] = 0;
-            const u32 first = piece * kPiece, count = std::min(kPiece, circuit_.n_nets - circuit_.n_sources - first);
+            const u32 first = piece * kPiece,
+                      count = std::min(kPiece, circuit_.n_nets - circuit_.n_sources - first);
             if (timed ? follow(first, count) : evaluate(first, count))
                 mark_readers(circuit_.n_sources + piece);
         }
@@ -97,7 +100,8 @@ class Logic {
             Bits changed = {};
             for (u32 i = 0; i < count; i++) {
                 const Gate gate = gates[i], &later = gates[i + kAhead];
-                __builtin_prefetch(in + later.a), __builtin_prefetch(in + later.b), __builtin_prefetch(in + later.s);
+                __builtin_prefetch(in + later.a), __builtin_prefetch(in + later.b),
+                    __builtin_prefetch(in + later.s);
                 __builtin_prefetch(out + i + kAhead);
                 const Bits value = faulted(i, gate(in[gate.a].bits, in[gate.b].bits, in[gate.s].bits));
                 changed |= toggles[i] = value ^ out[i].bits;
@@ -146,7 +150,8 @@ class Logic {
             auto start = [&](Wave wave, u32 net) { return wave.count ? &events_[wave.first] : &values[net]; };
             auto times = [&](Wave wave) { return wave.count ? &times_[wave.first + 1] : &kNever; };
             const Vec *a = start(wa, gate.a), *b = start(wb, gate.b), *s = start(ws, gate.s);
-            const u32 *ta = times(wa), *tb = times(wb), *ts = times(ws), net = circuit_.n_sources + i, delay = delays[i];
+            const u32 *ta = times(wa), *tb = times(wb), *ts = times(ws), net = circuit_.n_sources + i,
+                      delay = delays[i];
             Bits last = gate(a->bits, b->bits, s->bits);
             Vec *out = &events_[used_];
             u32 *when = &times_[used_], n = 1;

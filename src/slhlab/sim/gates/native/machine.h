@@ -10,6 +10,8 @@ struct Block {
     Vecs sources;
     std::map<u32, Vec> inputs;                        // for the next falling edge
     std::vector<std::unordered_map<u32, Vecs>> words; // of each memory, where it has been written
+    Bits alarmed = {};
+    bool is_fresh = true; // no clock has risen yet
 };
 
 struct Fault {
@@ -41,6 +43,8 @@ class Machine {
     Power power;
     Nets input_clocks;
     std::vector<Fault> faults;
+    Nets alarm; // raised while any of these differs from `alarm_resting`
+    bool alarm_resting = false;
 
     // Storage that takes the value of the first block in all others. Only what is the same in all of that
     // block's traces is passed on. What block 1 had there, or on a public port, is collected.
@@ -57,6 +61,8 @@ class Machine {
         blocks_.assign(1, {{}, {}, decltype(Block::words)(circuit.memories.size())});
         current_ = 0;
         resume();
+        for (const Circuit::Bank &bank : circuit.banks)
+            starts_in_reset_.push_back(bank.clock && any(logic[bank.load]));
         settle();
         keep();
     }
@@ -82,7 +88,8 @@ class Machine {
         park();
         for (size_t block = 0; block < blocks_.size(); block++) {
             Vecs &word = written(blocks_[block], memory, address);
-            sliced(block, word.size(), rows, stride, [&](u32 bit, const Bits &value) { word[bit].bits = value; });
+            sliced(block, word.size(), rows, stride,
+                   [&](u32 bit, const Bits &value) { word[bit].bits = value; });
         }
         touched_ = true;
     }
@@ -112,22 +119,23 @@ class Machine {
         }
     }
 
-    // Returns the most periods that a copy took.
-    int64_t run(const Run &run) {
-        int64_t most = 0;
+    bool alarmed(size_t copy) const { return lane(blocks_[copy / kLanes].alarmed, copy % kLanes); }
+
+    void run(const Run &run) {
         history_.clear();
         for (size_t block = 0; block < blocks_.size(); block++) {
             enter(block);
-            most = std::max(most, play(run, block));
+            play(run, block);
         }
-        return most;
     }
 
   private:
     int copies(size_t block) const { return std::min<int64_t>(kLanes, n_copies_ - block * kLanes); }
 
     // Lanes without a copy follow the first, so that they add no work.
-    size_t copy_in(size_t block, int lane) const { return block * kLanes + (lane < copies(block) ? lane : 0); }
+    size_t copy_in(size_t block, int lane) const {
+        return block * kLanes + (lane < copies(block) ? lane : 0);
+    }
 
     template <class Take> void sliced(size_t block, u32 count, const u8 *rows, int64_t stride, Take take) {
         for (u32 first = 0; first < count; first += 64) {
@@ -217,7 +225,8 @@ class Machine {
                     const auto word = words.find(address);
                     const u8 *initial = &memory.initial[size_t(address) * memory.width];
                     for (u32 bit = 0; bit < memory.width; bit++)
-                        data_[bit].bits |= traces & (word == words.end() ? all(initial[bit]) : word->second[bit].bits);
+                        data_[bit].bits |=
+                            traces & (word == words.end() ? all(initial[bit]) : word->second[bit].bits);
                 });
                 for (u32 bit = 0; bit < memory.width; bit++)
                     changed |= logic.set(port.data[bit], data_[bit].bits);
@@ -234,12 +243,14 @@ class Machine {
                 for (u32 net : port.enable)
                     enabled |= logic[net];
                 const Bits writing = enabled & rising(port.clock[0]);
-                addresses(circuit.memories[number], port.address, writing, [&](u32 address, const Bits &traces) {
-                    Vecs &word = written(blocks_[current_], number, address);
-                    for (size_t bit = 0; bit < word.size(); bit++)
-                        word[bit].bits = choose(traces & logic[port.enable[bit]], logic[port.data[bit]], word[bit].bits);
-                    touched_ = true;
-                });
+                addresses(circuit.memories[number], port.address, writing,
+                          [&](u32 address, const Bits &traces) {
+                              Vecs &word = written(blocks_[current_], number, address);
+                              for (size_t bit = 0; bit < word.size(); bit++)
+                                  word[bit].bits = choose(traces & logic[port.enable[bit]],
+                                                          logic[port.data[bit]], word[bit].bits);
+                              touched_ = true;
+                          });
             }
     }
 
@@ -252,7 +263,8 @@ class Machine {
         for (size_t number = 0; number < circuit.banks.size(); number++) {
             const Circuit::Bank &bank = circuit.banks[number];
             u8 &stale = logic.stale[circuit.n_pieces + number];
-            if (!stale && !bank.load)
+            // A reset that is there from the start has no edge, so Verilog waits for the clock's.
+            if ((!stale && !bank.load) || (blocks_[current_].is_fresh && starts_in_reset_[number]))
                 continue;
             const Bits edge = stale ? rising(bank.clock) : Bits{}, load = logic[bank.load];
             if (!any(edge | load))
@@ -348,7 +360,9 @@ class Machine {
         settle();
     }
 
-    void publish_ports(size_t block) {
+    void observe(size_t block, int64_t sample) {
+        for (u32 net : alarm)
+            blocks_[block].alarmed |= (logic[net] ^ all(alarm_resting)) & all(sample >= 0);
         for (size_t i = 0; block == 1 && i < public_ports.size(); i++)
             publish(public_ports[i], logic[public_ports[i]]);
     }
@@ -365,16 +379,17 @@ class Machine {
         return bits;
     }
 
-    int64_t play(const Run &run, size_t block) {
+    void play(const Run &run, size_t block) {
         if (!run.n_ticks)
-            return show(run, block), 0;
+            return show(run, block);
         int64_t *left = run.left + block * kLanes, *taken = run.taken + block * kLanes, tick = 0;
         Bits streams[64];
         for (int i = 0; run.n_random && i < kLanes; i++)
             streams[i % 64][i / 64] = run.streams[copy_in(block, i)];
         Vecs wanted(run.n_until);
         for (int64_t bit = 0; bit < run.n_until; bit++)
-            wanted[bit].bits = gathered(block, [&](size_t copy) { return run.wanted[copy * run.n_until + bit]; });
+            wanted[bit].bits =
+                gathered(block, [&](size_t copy) { return run.wanted[copy * run.n_until + bit]; });
 
         // Copies are counted off only when one of them stops.
         int64_t counted = 0, next_stop = 0;
@@ -401,10 +416,11 @@ class Machine {
             if (!faults.empty())
                 strike(block, run.sample + tick, true);
             settle();
-            publish_ports(block);
+            observe(block, run.sample);
             if (tick == run.n_ticks - 1)
                 show(run, block);
             const u32 before = logic.varied;
+            blocks_[block].is_fresh = false;
             for (u32 clock : input_clocks)
                 logic.set(clock, all(true));
             settle();
@@ -412,12 +428,14 @@ class Machine {
                 strike(block, run.sample + tick, false), settle();
             if (!forced.empty())
                 force(block, tick);
-            publish_ports(block);
+            observe(block, run.sample);
             logic.power = nullptr;
             if (run.varied)
                 run.varied[2 * tick] += before, run.varied[2 * tick + 1] += logic.varied - before;
             if (run.by_net) {
-                auto of = [&](u8 label) { return gathered(block, [&](size_t copy) { return run.labels[copy] == label; }); };
+                auto of = [&](u8 label) {
+                    return gathered(block, [&](size_t copy) { return run.labels[copy] == label; });
+                };
                 Bits real = {};
                 for (int i = 0; i < copies(block); i++)
                     real[i / 64] |= u64(1) << i % 64;
@@ -435,7 +453,6 @@ class Machine {
             show(run, block);
         for (int i = 0; run.n_random && i < copies(block); i++)
             run.streams[block * kLanes + i] = streams[i % 64][i / 64];
-        return tick;
     }
 
     std::vector<Block> blocks_;
@@ -446,5 +463,5 @@ class Machine {
     std::vector<std::pair<u32, Vec>> updates_;
     std::unordered_map<u32, Override> stuck_;
     std::unordered_map<u32, Vec> last_published_;
-    std::vector<u8> history_;
+    std::vector<u8> history_, starts_in_reset_;
 };

@@ -21,9 +21,11 @@ class Prober {
     u64 decided[kMethods] = {}, leaking = 0, published = 0;
     std::vector<Finding> findings; // the strongest few of each method, in the latest cycle
 
-    Prober(const Circuit &circuit, Nets nets, bool glitches, bool transitions, int order, int half, int table_bits, double threshold)
-        : circuit_(circuit), nets_(std::move(nets)), glitches_(glitches), transitions_(transitions), order_(order),
-          n_blocks_(kGuides + 2 * half), judge_(half, table_bits, threshold), visited_(circuit.n_nets) {
+    Prober(const Circuit &circuit, Nets nets, bool glitches, bool transitions, int order, int half,
+           int table_bits, double threshold)
+        : circuit_(circuit), nets_(std::move(nets)), glitches_(glitches), transitions_(transitions),
+          order_(order), n_blocks_(kGuides + 2 * half), judge_(half, table_bits, threshold),
+          visited_(circuit.n_nets) {
         for (u32 net : nets_)
             cones_.push_back(glitches ? cone(net) : Nets{net});
     }
@@ -47,7 +49,8 @@ class Prober {
     // Frames come in order, and those that are left out bring nothing new. `first` has no cycle before it.
     void take(int64_t cycle, bool is_probed, bool is_judged, bool first) {
         Frame *before = frames_.empty() ? nullptr : frames_.back().get();
-        frames_.push_back(std::make_unique<Frame>(circuit_, sources_.back().data(), n_blocks_, cycle, ++age_, before));
+        frames_.push_back(
+            std::make_unique<Frame>(circuit_, sources_.back().data(), n_blocks_, cycle, ++age_, before));
         Frame &now = *frames_.back();
         findings.clear();
         if (!is_probed)
@@ -124,7 +127,8 @@ class Prober {
         Signals both = older.seen, ends = older.ends;
         both.insert(both.end(), newer.seen.begin(), newer.seen.end());
         ends.insert(ends.end(), newer.ends.begin(), newer.ends.end());
-        std::stable_sort(both.begin(), both.end(), [](const Signal *a, const Signal *b) { return a->age < b->age; });
+        std::stable_sort(both.begin(), both.end(),
+                         [](const Signal *a, const Signal *b) { return a->age < b->age; });
         seen_.clear();
         for (const Signal *signal : both)
             seen_.add(signal);
@@ -141,7 +145,8 @@ class Prober {
             return;
         // The fewer signals explain a leak, the clearer it is.
         auto worse = [](const Judgement &a, const Judgement &b) {
-            return a.witness.size() != b.witness.size() ? a.witness.size() > b.witness.size() : a.z_squared < b.z_squared;
+            return a.witness.size() != b.witness.size() ? a.witness.size() > b.witness.size()
+                                                        : a.z_squared < b.z_squared;
         };
         Finding *worst = nullptr;
         int count = 0;
@@ -155,7 +160,9 @@ class Prober {
     }
 
   public:
-    int64_t cycle_of(const Signal *signal) const { return frames_[frames_.size() - 1 - (age_ - signal->age)]->cycle; }
+    int64_t cycle_of(const Signal *signal) const {
+        return frames_[frames_.size() - 1 - (age_ - signal->age)]->cycle;
+    }
 
   private:
     const Circuit &circuit_;

@@ -40,8 +40,8 @@ constexpr size_t kMargin = 32, kMostRows = 4 * kLanes - kMargin;
 
 // Keeps the relations that can be had without this row.
 inline void leave_out(Relations &relations, u32 row) {
-    const auto first =
-        std::find_if(relations.begin(), relations.end(), [&](const Relation &each) { return each.rows.has(row); });
+    const auto first = std::find_if(relations.begin(), relations.end(),
+                                    [&](const Relation &each) { return each.rows.has(row); });
     if (first == relations.end())
         return;
     for (auto other = first + 1; other != relations.end(); other++)
@@ -55,14 +55,16 @@ class Eliminator {
     // `signals` has at most kMostRows.
     Relations relations(const Signals &signals) {
         const size_t needed = signals.size() + kMargin;
-        return needed <= kLanes ? find<1>(signals) : needed <= 2 * kLanes ? find<2>(signals) : find<4>(signals);
+        return needed <= kLanes       ? find<1>(signals)
+               : needed <= 2 * kLanes ? find<2>(signals)
+                                      : find<4>(signals);
     }
 
   private:
     static constexpr int kAtOnce = 5;
 
-    // A column that has served as a pivot goes on to record whether that pivot's signal has been added. Pivots
-    // are taken a few at a time, with a table of their sums.
+    // A column that has served as a pivot goes on to record whether that pivot's signal has been added.
+    // Pivots are taken a few at a time, with a table of their sums.
     template <int Width> Relations find(const Signals &signals) {
         struct Row {
             Bits part[Width];
@@ -109,8 +111,8 @@ class Eliminator {
             sums[0] = {};
             for (u32 subset = 1; subset < 1 << kAtOnce; subset++)
                 sums[subset] = sums[subset & (subset - 1)], sums[subset] ^= changes[__builtin_ctz(subset)];
-            const bool together =
-                std::all_of(columns, columns + kAtOnce, [&](u32 column) { return column / 64 == columns[0] / 64; });
+            const bool together = std::all_of(columns, columns + kAtOnce,
+                                              [&](u32 column) { return column / 64 == columns[0] / 64; });
             for (Row *row = rows + next; row < rows + count; row++) {
                 const u64 word = row->part[columns[0] / kLanes][columns[0] / 64 % 8];
                 u32 subset = 0;

@@ -5,8 +5,8 @@
 
 #include <memory>
 
-// The first blocks of traces only guide the analysis, and tests are made on the others. Block 1 has the masks of
-// block 0 and random secrets, and the other guides have the fixed secret.
+// The first blocks of traces only guide the analysis, and tests are made on the others. Block 1 has the masks
+// of block 0 and random secrets, and the other guides have the fixed secret.
 constexpr int kGuides = 5;
 constexpr int kFixedGuides[] = {0, 2, 3, 4};
 
@@ -65,7 +65,8 @@ class Frame {
     const int age;
 
     // `sources` is [source][block], and outlives the frame.
-    Frame(const Circuit &circuit, const Vec *sources, int n_blocks, int64_t number, int count, const Frame *before)
+    Frame(const Circuit &circuit, const Vec *sources, int n_blocks, int64_t number, int count,
+          const Frame *before)
         : nets(circuit.n_nets), is_new(circuit.n_nets), cycle(number), age(count) {
         const bool follows = before && before->cycle == cycle - 1;
         for (u32 net = 0; net < circuit.n_sources; net++) {
@@ -83,7 +84,8 @@ class Frame {
             const Signal *old = before ? before->nets[net].signal : nullptr;
             is_new[net] = !old || old->hash != signal.hash;
             if (follows && net - 2 < circuit.storage.size())
-                if (const Signal *d = before->nets[circuit.storage[net - 2].d].signal; d && d->hash == signal.hash)
+                if (const Signal *d = before->nets[circuit.storage[net - 2].d].signal;
+                    d && d->hash == signal.hash)
                     signal.origin = d;
         }
         for (u32 net = circuit.n_sources; net < circuit.n_nets; net++) {
@@ -100,7 +102,8 @@ class Frame {
         if (sum->is_source)
             return sum->origin ? sum->origin->form : sum->form;
         if (!sum->lifted)
-            sum->lifted = std::make_unique<Form>(scratch.added(lift(sum->s.signal, scratch), lift(sum->a.signal, scratch)));
+            sum->lifted = std::make_unique<Form>(
+                scratch.added(lift(sum->s.signal, scratch), lift(sum->a.signal, scratch)));
         return *sum->lifted;
     }
 
@@ -130,8 +133,9 @@ class Frame {
         Signal &signal = fresh();
         signal.s = {s, false}, signal.a = a, signal.b = b;
         for (int i = 0; i < kGuides; i++)
-            signal.guides[i] = choose(s->guides[i], (b.signal ? b.signal->guides[i] : Bits{}) ^ all(b.flipped),
-                                      (a.signal ? a.signal->guides[i] : Bits{}) ^ all(a.flipped));
+            signal.guides[i] =
+                choose(s->guides[i], (b.signal ? b.signal->guides[i] : Bits{}) ^ all(b.flipped),
+                       (a.signal ? a.signal->guides[i] : Bits{}) ^ all(a.flipped));
         finish(signal, net);
         return signal;
     }

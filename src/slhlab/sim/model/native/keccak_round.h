@@ -84,13 +84,13 @@ NOINLINE inline Wide keccak_round(const KeccakLanes<1> &from, KeccakLanes<1> &to
     return differences.total<25>();
 }
 
-// Bits 0 to 3 of `guards_q` are the guard registers: b and c of column 0, then of column 1.
+// Bits 0 to 3 of `guards_q` are the guard registers: b and c of column 0, then of column 4.
 NOINLINE inline Wide keccak_round(const KeccakLanes<3> &from, KeccakLanes<3> &to, u32 number,
                                   Wide &guards_q) {
     const Linear linear[3] = {Linear(from.share[0]), Linear(from.share[1]), Linear(from.share[2])};
     Wide guard_b[2], guard_c[2], guards = {}; // of plane 0; any other takes them from the plane below
     unroll<2>([&](auto x) INLINED {
-        const Wide top_b = linear[1].lane<x, 4>(), top_c = linear[2].lane<x, 4>();
+        const Wide top_b = linear[1].lane<4 * x, 4>(), top_c = linear[2].lane<4 * x, 4>();
         guard_b[x] = (top_b + top_b) | (guards_q >> 2 * x & 1);
         guard_c[x] = (top_c + top_c) | (guards_q >> (2 * x + 1) & 1);
         guards |= top_b >> 63 << 2 * x | top_c >> 63 << (2 * x + 1);
@@ -111,9 +111,9 @@ NOINLINE inline Wide keccak_round(const KeccakLanes<3> &from, KeccakLanes<3> &to
             mixed[later_y][later_s][x] = linear[later_s].lane<x, later_y>();
 
         Wide lane = shared_chi<x>(mixed[y][s], mixed[y][(s + 1) % 3]);
-        if constexpr (x < 2) {
-            const Wide b = y ? mixed[y - (y > 0)][1][x] : guard_b[x];
-            const Wide c = y ? mixed[y - (y > 0)][2][x] : guard_c[x];
+        if constexpr (x % 4 == 0) {
+            const Wide b = y ? mixed[y - (y > 0)][1][x] : guard_b[x / 4];
+            const Wide c = y ? mixed[y - (y > 0)][2][x] : guard_c[x / 4];
             lane = s == 0 ? lane ^ b : s == 1 ? xor3(lane, b, c) : lane ^ c;
         }
         if (step == 0)

@@ -28,7 +28,7 @@ template <int Shares> class KeccakState {
             if constexpr (Shares == 3) {
                 Wide b = fresh_b, c = fresh_c;
                 if constexpr (i < 24)
-                    b = from[1][i + 1], c = from[2][i + 1];
+                    b = rotate_left<32>(from[1][i + 1]), c = rotate_left<32>(from[2][i + 1]);
                 to[0][i] = b, to[1][i] = b ^ c, to[2][i] = c;
             } else {
                 to[0][i] = Wide{};
