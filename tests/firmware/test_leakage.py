@@ -6,10 +6,10 @@ from slhlab import slhdsa
 from slhlab.traces import open_traces
 
 
-def test_captured_traces_give_the_key_away(signer, cli, tmp_path):
+def test_one_captured_trace_gives_the_key_away(signer, cli, tmp_path):
     key, target, stored = slhdsa.keygen("shake-128f"), signer.target(), tmp_path / "set.zarr"
     slhdsa.write_key_pair(key, tmp_path / "sk.pem", tmp_path / "pk.pem")
-    options = ("--schedule", "one-key", "--key", tmp_path / "sk.pem", "--traces", 10)
+    options = ("--schedule", "one-key", "--key", tmp_path / "sk.pem", "--traces", 1)
     assert cli("capture", "--target", target, *options, "--out", stored).status == 0
     assert cli("recover", stored, "--target", target, "--json").json["sk_seed"] == key.sk_seed.hex()
 

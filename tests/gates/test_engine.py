@@ -77,6 +77,26 @@ def test_every_kind_of_storage_follows_verilator_in_two_blocks_of_traces(gadget,
     assert every - compared == {"large_q"}
 
 
+def test_a_netlist_of_many_xnor_gates_follows_verilator(gadget, tmp_path):
+    """One of Verilator's optimizations gets such trees wrong."""
+    rng, nets, lines = np.random.default_rng(0), [f"d[{i}]" for i in range(16)], []
+    for number in range(400):
+        a, b = rng.choice(nets[-24:] + nets[:16], 2, replace=False)
+        lines.append(
+            f"wire n{number}; {rng.choice(['xor2', 'xnor2', 'xnor2', 'nand2'])} u{number} ({a}, {b}, "
+            f"n{number});"
+        )
+        nets = [net for net in nets if net[0] == "d" or net not in (a, b)] + [f"n{number}"]
+    text = f"""module xor2 (input a, b, output y); assign y = a ^ b; endmodule
+        module xnor2 (input a, b, output y); assign y = ~(a ^ b); endmodule
+        module nand2 (input a, b, output y); assign y = ~(a & b); endmodule
+        module trees (input clk, input [15:0] d, output reg [15:0] q);
+        {" ".join(lines)} always @(posedge clk) q <= {{{", ".join(nets[-16:])}}}; endmodule"""
+    (tmp_path / "trees.v").write_text(text)
+    target = gadget('dut.randomize("d")\ndut.tick(8)', top="trees", sources="trees.v")
+    assert compare(Experiment(target), 2, [0, 1])[0] == {"q"}
+
+
 def test_the_masked_soc_follows_verilator():
     compared, every = compare(Experiment("masked", window="1250:1900"), 3, [0, 2])
     assert compared == every

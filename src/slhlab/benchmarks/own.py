@@ -26,12 +26,12 @@ _SIGNALS, _BITS = 100, 32
 
 @dataclass(frozen=True)
 class PeerRow:
-    """Cycles in U, on one core. `ratio` is ours over the peer's."""
+    """How much of the work is done in U, on one core. `ratio` is ours over the peer's."""
 
     work: str
-    cycles_per_u: float
+    in_u: float
     peer: str | None = None
-    peer_cycles_per_u: float | None = None
+    peer_in_u: float | None = None
     ratio: float | None = None
 
 
@@ -56,7 +56,7 @@ def _recording(example: str, traces: int) -> tuple[Experiment, float, int]:
 
 def _firmware(traces: int) -> PeerRow:
     _, cost, samples = _recording("firmware", traces)
-    return PeerRow("C signer, lined up", traces * samples / cost)
+    return PeerRow("C signer, lined up, cycles", traces * samples / cost)
 
 
 def _driver(traces: int) -> PeerRow:
@@ -67,7 +67,9 @@ def _driver(traces: int) -> PeerRow:
         circuit.hdl, Path(__file__).with_name("bare.cpp"), "bare", False, circuit.flags, (), ()
     )
     bare, cycles = timed(lambda: ctypes.CDLL(str(library)).bare_traces(ctypes.c_uint64(traces)))
-    return PeerRow("driver, masked Keccak", cycles / cost, "bare Verilator", cycles / bare, bare / cost)
+    return PeerRow(
+        "driver, masked Keccak, cycles", cycles / cost, "bare Verilator", cycles / bare, bare / cost
+    )
 
 
 def _write_vcd(path: Path, cycles: int) -> None:
@@ -101,11 +103,11 @@ def _waveform(cycles: int) -> PeerRow:
         _write_vcd(path := Path(folder) / "bench.vcd", cycles)
         cost, counted = timed(ours)
         if not importlib.util.find_spec("vcdvcd"):
-            return PeerRow("VCD file", cycles / cost)
+            return PeerRow("VCD file, cycles", cycles / cost)
         peer, expected = timed(theirs, 1)
     if counted != expected:
         raise ToolError("vcdvcd counts other toggles, so the times do not compare")
-    return PeerRow("VCD file", cycles / cost, "vcdvcd", cycles / peer, peer / cost)
+    return PeerRow("VCD file, cycles", cycles / cost, "vcdvcd", cycles / peer, peer / cost)
 
 
 def bench_own(scale: int = 1024) -> list[PeerRow]:

@@ -18,6 +18,7 @@ from slhlab.sim.verilate import design_arguments, verilator_release
 _LENIENT = (
     *("--no-timing", "--timescale", "1ns/1ns", "--relative-includes", "--unroll-count", "64"),
     *("-Wno-lint", "-Wno-style", "-Wno-BLKANDNBLK", "-Wno-PROCASSWIRE", "-Wno-ENUMVALUE"),
+    "-fno-const-bit-op-tree",  # with it, Verilator 5.006 gets some trees of XNOR gates wrong
 )
 _PLAIN_VERILOG = "+1364-2005ext+v"  # for a file in which `bit` or `logic` is a name
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)

@@ -157,9 +157,9 @@ def _signatures(_: _Choice) -> _Part:
 
 _PEER_COLUMNS: _Columns = {
     "work": "work",
-    "cycles in U": "cycles_per_u",
+    "in U": "in_u",
     "peer": "peer",
-    "its cycles": "peer_cycles_per_u",
+    "its figure": "peer_in_u",
     "ratio": "ratio",
 }
 
@@ -171,6 +171,13 @@ def _own(_: _Choice) -> _Part:
     return rows, _columns("Users' designs", rows, _PEER_COLUMNS)
 
 
+def _gates(choice: _Choice) -> _Part:
+    from slhlab.benchmarks.gates import bench_gates
+
+    rows = bench_gates(choice.full)
+    return rows, _columns("The gate engine", rows, _PEER_COLUMNS)
+
+
 _PARTS = {
     "hardware": _hardware,
     "host": _host,
@@ -180,6 +187,7 @@ _PARTS = {
     "faults": _faults,
     "signatures": _signatures,
     "own": _own,
+    "gates": _gates,
 }
 
 
@@ -195,11 +203,11 @@ def bench(
         typer.Option("--target", metavar="T", help="For hardware; default accel and masked."),
     ] = None,
     full: Annotated[
-        bool, typer.Option("--full", help='Count cycles for the "s" sets too: ten minutes more.')
+        bool, typer.Option("--full", help='Add the "s" sets, and the probing of masked: 15 minutes more.')
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure cycles and speed, beside SLotH, OpenSSL and SCALib. All parts take about five minutes.
+    """Measure cycles and speed, beside SLotH, OpenSSL and SCALib. All parts take about ten minutes.
 
     --only, --params and --target can be repeated. U is the CPU time that OpenSSL takes here for the Keccak
     permutations of one SHAKE-128f signature.

@@ -102,13 +102,9 @@ class Probing(Finding):
             for source in netlist.cone([net])
             if source < netlist.n_sources
         ]
-        net = (
-            netlist.meeting([net for net, _ in first.witness], end)
-            if len(first.probes) == 1 and first.witness
-            else end
-        )
-        # The gates that first bring them together, and then the registers.
-        lines = [netlist.line(each) for each in (net, *(bit.net for bit in bits))]
+        met = netlist.meeting([net for net, _ in first.witness], end) if first.witness else [end]
+        net = next(filter(netlist.wire, met), met[0])
+        lines = [netlist.line(each) for each in (met[0], *(bit.net for bit in bits))]
         return {
             "cycle": start + cycle,
             "net": netlist.name(net),

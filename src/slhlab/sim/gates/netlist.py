@@ -103,14 +103,12 @@ class Netlist:
                 found |= new
         return sorted(found - {0, 1})
 
-    def meeting(self, sources: Sequence[int], sink: int) -> int:
-        """The first net before `sink` that all these sources reach."""
+    def meeting(self, sources: Sequence[int], sink: int) -> list[int]:
+        """In order, the nets up to `sink` that all these reach."""
         seen = {net: 1 << number for number, net in enumerate(set(sources))}
         everything = (1 << len(seen)) - 1
         for net in self.cone([sink]):
-            if net >= self.n_sources:
+            if net >= self.n_sources and net not in seen:
                 a, b, s = (seen.get(each, 0) for each in self.gates[net - self.n_sources, 1:].tolist())
                 seen[net] = a | b | s
-            if seen.get(net) == everything:
-                return net
-        return sink
+        return [net for net in sorted(seen) if seen[net] == everything] or [sink]

@@ -8,6 +8,7 @@ import shutil
 import sys
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -109,12 +110,16 @@ def through_yosys(hdl: Hdl, folders: Sequence[Path], flow: str, announce: str | 
         (work := out / "work").mkdir()
         lines, version = _one_file(hdl, folders, work), YOSYS.version()
         settings = "".join(f" -chparam {name} {value}" for name, value in hdl.parameters.items())
-        reading = f"read_verilog -defer -sv {_FILE}; hierarchy -check -top {top}{settings}; rename -top {top}"
-        try:
-            # The old reader takes what it does not know, such as a member of a struct, for a new wire.
-            doubts = ("-e", "is implicitly declared|out of bounds")
-            YOSYS.run("-q", *doubts, "-p", f"{reading}; {commands}", cwd=work)
-        except ToolError:
+        rest = f"{_FILE}; hierarchy -check -top {top}{settings}; rename -top {top}; {commands}"
+        # The old reader takes what it does not know, such as a member of a struct, for a new wire.
+        attempts = [("-e", "is implicitly declared|out of bounds", "-p", f"read_verilog -defer -sv {rest}")]
+        if all(path.suffix != ".sv" for path in (*hdl.files, *hdl.found)):
+            attempts.append(("-e", r"\..* is implicitly declared", "-p", f"read_verilog -defer {rest}"))
+        for arguments in attempts:
+            with suppress(ToolError):
+                YOSYS.run("-q", *arguments, cwd=work)
+                break
+        else:
             try:
                 version = _with_slang(hdl, commands, work)
             except ToolError as error:

@@ -1,0 +1,17 @@
+"""Drives keccak_state.sv for 31 cycles: 25 loads that fill its masks, a PRF call's load, and five rounds."""
+
+from typing import Any
+
+
+def drive(dut: Any, x: Any) -> None:
+    a, b, c = x.shares("key", 3)
+    dut.randomize("random_i")
+    dut.set(sk_seed_i=a | b << 256 | c << 512, pk_seed_i=x["seed"], load_i=1)
+    dut.tick(25)
+    dut.trigger()
+    dut.set(tweak_i=1, prf_i=1)
+    dut.tick()
+    dut.set(load_i=0, tweak_i=0, prf_i=0, round_i=1)
+    for number in range(5):
+        dut.set(number_i=number)
+        dut.tick()
