@@ -56,6 +56,17 @@ SIMULATION_LIMITS = Section(
         ),
     ],
 )
+GATE_LIMITS = Section(
+    SIMULATION_LIMITS.title,
+    [
+        Text(
+            "These traces are simulated; no chip was measured. A sample counts the transitions of all nets "
+            "in one clock period, in the netlist of the RTL as it is written. Synthesis and layout give "
+            "other gates, delays and loads, and add coupling between wires. So a pass is no evidence about "
+            "silicon. `slhlab probe` covers every choice of delays."
+        )
+    ],
+)
 
 
 def leak_verdict(leaks: bool, doubts: Sequence[Doubt] = ()) -> Verdict:

@@ -13,7 +13,15 @@ from slhlab.doubts import Doubt
 from slhlab.evaluate.leakage import leak_text, sections
 from slhlab.evaluate.leakage.findings import Control
 from slhlab.report.page import Section, Tone
-from slhlab.report.result import SIMULATION_LIMITS, Finding, Rendered, Result, Verdict, leak_verdict
+from slhlab.report.result import (
+    GATE_LIMITS,
+    SIMULATION_LIMITS,
+    Finding,
+    Rendered,
+    Result,
+    Verdict,
+    leak_verdict,
+)
 from slhlab.slhdsa import get_params
 from slhlab.targets.provenance import Provenance
 from slhlab.targets.timeline import HashCall, Phase
@@ -153,6 +161,8 @@ class TvlaResult(Rendered):
 
     def as_sections(self) -> list[Section]:
         found, rate = self.assessment, self.samples_per_cycle
+        on_gates = self.provenance.get("backend") == "gates"
+        limits = GATE_LIMITS if on_gates else SIMULATION_LIMITS
         parts = [
             self.overview,
             sections.t_plot(found, self.t_caption, self.x_label, self.phases, self.calls, rate),
@@ -163,7 +173,7 @@ class TvlaResult(Rendered):
             sections.controls(self.controls),
             sections.noise_sweep(self.noise_sweep, self.noise_in_toggles),
             sections.method(self.method, found),
-            SIMULATION_LIMITS if self.simulated and "waveform" not in self.settings else None,
+            limits if self.simulated and "waveform" not in self.settings else None,
         ]
         return [part for part in parts if part]
 
