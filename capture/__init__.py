@@ -3,8 +3,20 @@
 from slhlab.capture.device import Backend, Batch, Device
 from slhlab.capture.experiment import Experiment
 from slhlab.capture.leakage_model import LeakageModel
+from slhlab.capture.preparing import Preparation, Prepared
 from slhlab.capture.schedule import Schedule
 from slhlab.capture.source import Source
 from slhlab.targets.inputs import TraceInput
 
-__all__ = ["Backend", "Batch", "Device", "Experiment", "LeakageModel", "Schedule", "Source", "TraceInput"]
+__all__ = [
+    "Backend",
+    "Batch",
+    "Device",
+    "Experiment",
+    "LeakageModel",
+    "Preparation",
+    "Prepared",
+    "Schedule",
+    "Source",
+    "TraceInput",
+]

@@ -51,7 +51,7 @@ class Sources:
         """The experiment whose inputs the set's traces have, if the set is still whole."""
         target, settings = self.target_of(traces), recorded(traces, "settings")
         mark = "message" if target and target.signs else "trace_id"
-        if not (target and "seed" in settings and mark in traces.fields):
+        if not (target and "seed" in settings and mark in traces.fields) or settings.get("reshaped"):
             return None
         try:
             experiment = recorded_experiment(settings, target, traces.n_traces)

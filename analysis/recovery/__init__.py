@@ -1,4 +1,4 @@
-"""Profiled recovery of SK.seed from the PRF calls of the SHAKE sets: arrays in, candidates out."""
+"""Recovery of SK.seed from PRF calls: arrays in, candidates out."""
 
 from slhlab.analysis.recovery.calls import Calls
 from slhlab.analysis.recovery.grading import Grade

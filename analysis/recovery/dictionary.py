@@ -1,13 +1,12 @@
 """The terms that a sample may be a sum of.
 
 A register that goes from one word to another toggles their Hamming distance. So there are three kinds of
-term: the distance between two words of Keccak's first round, between one such word and a constant (a
+term: the distance between two words of the first rounds, between one such word and a constant (a
 pointer, say), and between two whole states.
 """
 
 import math
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,15 +40,14 @@ def standardized(rows: NDArray[np.generic]) -> Floats:
 class Dictionary:
     """Every term that a sample may hold, evaluated on the profiling calls."""
 
-    def __init__(self, calls: Calls, keys: NDArray[np.uint8]) -> None:
-        self.circuit = circuit = PrfCircuit(calls.n)
+    def __init__(self, circuit: PrfCircuit, calls: Calls, keys: NDArray[np.uint8]) -> None:
+        self.circuit, self.held = circuit, circuit.words
         public, wrong = calls.public_words(), np.random.default_rng(0).integers(0, 256, keys.shape, np.uint8)
         self.words = evaluate(circuit.gates, public, to_words(keys))
         self._other_words = evaluate(circuit.gates, public, to_words(wrong))
-        self.secret = np.flatnonzero(circuit.secret[: circuit.n_words])
-        states = circuit.states
-        self.states = [Term(tuple(zip(a, b, strict=True))) for a, b in pairwise(states)]
-        self.states += [Term(tuple((word, 0) for word in state)) for state in states]
+        self.secret = self.held[np.array(circuit.secret)[self.held]]
+        self.states = [Term(pairs) for pairs in circuit.states]
+        self._n_pairs = sum(len(group) ** 2 / 2 for group in circuit.groups)
         # For each bit, the log odds that a constant has it set. Pointers have much in common.
         self._one_odds = np.zeros(32)
 
@@ -66,7 +64,8 @@ class Dictionary:
 
     def distinct_pairs(self) -> NDArray[np.intp]:
         """(pairs, 2). Of those that have the same distance in every call, such as rotations, the first."""
-        pairs = np.transpose(np.triu_indices(self.circuit.n_words, 1))
+        groups = [np.unique(group) for group in self.circuit.groups]
+        pairs = np.vstack([group[np.transpose(np.triu_indices(len(group), 1))] for group in groups])
         some = self.words[:, np.random.default_rng(0).permutation(self.words.shape[1])[:48]]
         prints = _search.distances(some, *pairs.T)
         _, first = np.unique(prints.view(f"V{prints.shape[1]}"), return_index=True)
@@ -92,10 +91,10 @@ class Dictionary:
         if len(term.pairs) > 1:
             return 2 * _MARGIN
         if term.constant is None:
-            return _MARGIN + math.log(self.circuit.n_words**2 / 2)
+            return _MARGIN + math.log(self._n_pairs)
         varying, ones = self._bit_use(term)
         surprise = np.logaddexp(0, np.where(ones, -self._one_odds, self._one_odds))
-        return _MARGIN + math.log(2 * self.circuit.n_words) + float(surprise @ varying)
+        return _MARGIN + math.log(2 * len(self.held)) + float(surprise @ varying)
 
     def learn_constants(self, terms: Iterable[tuple[Term, float]]) -> None:
         counts = np.ones((2, 32))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from slhlab.analysis.recovery import _search
 from slhlab.analysis.recovery.calls import Calls
-from slhlab.analysis.recovery.circuit import Op
+from slhlab.analysis.recovery.circuit import Op, PrfCircuit, needed_for
 from slhlab.analysis.recovery.dictionary import Dictionary, Floats, Term, standardized
 from slhlab.analysis.recovery.template import Template
 from slhlab.errors import InputError
@@ -37,9 +37,9 @@ class _Fit(NamedTuple):
 
 
 class _Profiler:
-    def __init__(self, calls: Calls, keys: NDArray[np.uint8], noise: float) -> None:
+    def __init__(self, circuit: PrfCircuit, calls: Calls, keys: NDArray[np.uint8], noise: float) -> None:
         self.calls, self.noise = calls, noise
-        self.dictionary = Dictionary(calls, keys)
+        self.dictionary = Dictionary(circuit, calls, keys)
         self._calls_a_trace = len(calls) / len(np.unique(calls.trace))
 
     def independent_rows(self, variance: float) -> float:
@@ -47,25 +47,17 @@ class _Profiler:
         shared = max(0.0, 1 - self.noise**2 / variance) if variance else 1.0
         return len(self.calls) / (1 + (self._calls_a_trace - 1) * shared)
 
-    def locate(self) -> range:
-        """The stretch of samples that correlate with secret words, if there is one."""
-        dictionary, samples = self.dictionary, self.calls.samples
+    def peaks(self, columns: NDArray[np.intp]) -> NDArray[np.float64]:
+        """For each of these samples, the z of its strongest correlation with a secret word."""
+        dictionary = self.dictionary
         weights = _search.distances(dictionary.words, dictionary.secret, np.zeros_like(dictionary.secret))
-        states = [dictionary.column(term) for term in dictionary.states]
-        features = standardized(np.vstack([weights, states]))
+        features = standardized(np.vstack([weights, *map(dictionary.column, dictionary.states)]))
         peaks = []
-        for start in range(0, samples.shape[1], _CHUNK):
-            part = samples[:, start : start + _CHUNK]
+        for start in range(0, len(columns), _CHUNK):
+            part = self.calls.samples[:, columns[start : start + _CHUNK]]
             rows = [self.independent_rows(variance) for variance in part.var(axis=0)]
             peaks.append(np.abs(features @ standardized(part.T).T).max(axis=0) * np.sqrt(rows))
-        found = np.flatnonzero(np.concatenate(peaks) > _LOCATING_Z)
-        if not found.size:
-            return range(0)
-        ends = np.searchsorted(found, found + _WIDEST_REGION)
-        densest = int(np.argmax(ends - np.arange(len(found))))
-        first, last = int(found[densest]), int(found[ends[densest] - 1])
-        slack = 8 + (last - first) // 10
-        return range(max(0, first - slack), min(samples.shape[1], last + 1 + slack))
+        return np.concatenate(peaks)
 
     def shortlists(self, residuals: Floats, pairs: NDArray[np.intp]) -> list[list[Term]]:
         """For each row of `residuals`, the terms that correlate with it most."""
@@ -79,11 +71,11 @@ class _Profiler:
             scores.append(correlations.max(axis=1))
         top = np.take_along_axis(np.array(best), np.argsort(scores, axis=0)[-_SHORTLIST:], axis=0)
         energies = []
-        for gates in np.array_split(np.arange(dictionary.circuit.n_words), 8):
+        for gates in np.array_split(dictionary.held, 1 + len(dictionary.held) // 64):
             bits = dictionary.bits(gates)
             squares = len(self.calls) * (bits @ unit.T) ** 2 - bits.any(axis=1)[:, None]
             energies.append(squares.reshape(len(gates), 32, -1).sum(axis=1))
-        words = np.argsort(np.vstack(energies), axis=0)[-2:]
+        words = dictionary.held[np.argsort(np.vstack(energies), axis=0)[-2:]]
         return [
             [Term(((int(a), int(b)),)) for a, b in pairs[top[:, row]]]
             + [dictionary.nearest_constant(int(gate), residual) for gate in words[:, row]]
@@ -120,6 +112,44 @@ class _Profiler:
         loss = wrong**2 - fit.residual**2
         rows = self.independent_rows(float(wrong.var()))
         return bool(loss.mean() * math.sqrt(rows) > _KEY_Z * loss.std())
+
+
+class Located(NamedTuple):
+    """`strength` sums z squared over the samples that correlate with the secret words of `circuit`."""
+
+    strength: float
+    region: range
+    circuit: PrfCircuit
+
+
+def locate(calls: Calls, keys: NDArray[np.uint8], noise: float) -> Located | None:
+    """The stretch of samples that correlate with secret words, if any do, and the circuit that fits best."""
+    profilers = [_Profiler(circuit, calls, keys, noise) for circuit in calls.circuits()]
+    every = np.arange(calls.samples.shape[1])
+    for number, profiler in enumerate(profilers):
+        peaks = profiler.peaks(every)
+        if (found := np.flatnonzero(peaks > _LOCATING_Z + bool(number))).size:
+            # Bytes have more words to match by chance. So a rival must be clearly better.
+            best = max(
+                profilers, key=lambda each: np.sum(each.peaks(found) ** 2) * (1 + (each is profiler) / 4)
+            )
+            if best is not profiler:
+                peaks = best.peaks(every)
+                found = np.flatnonzero(peaks > _LOCATING_Z)
+            region = densest(found, len(every), _WIDEST_REGION)
+            return Located(float(np.sum(peaks[found] ** 2)), region, best.dictionary.circuit)
+    return None
+
+
+def densest(found: NDArray[np.intp], n_samples: int, width: int) -> range:
+    """The stretch that holds most of `found`. Later calls look much like the first, which is preferred."""
+    ends = np.searchsorted(found, found + width)
+    counts = ends - np.arange(len(found))
+    start = int(np.argmax(counts >= 0.7 * counts.max()))
+    start += int(np.argmax(counts[start : ends[start]]))
+    first, last = int(found[start]), int(found[ends[start] - 1])
+    slack = 8 + (last - first) // 10
+    return range(max(0, first - slack), min(n_samples, last + 1 + slack))
 
 
 def _stepwise(
@@ -166,14 +196,14 @@ def fit_template(
         raise InputError(f"each of the {len(calls):,} calls needs a key of {calls.n} bytes")
     if (count := len(np.unique(keys, axis=0))) < FEWEST_TRACES:
         raise InputError(f"profiling takes at least {FEWEST_TRACES} traces of different keys, not {count}")
-    profiler = _Profiler(calls, keys, noise)
-    if not (region := profiler.locate()):
+    if not (located := locate(calls, keys, noise)):
         return None
+    profiler = _Profiler(located.circuit, calls, keys, noise)
     dictionary = profiler.dictionary
     pairs = dictionary.distinct_pairs()
     fits = {
         sample: _Fit([], np.empty(0), 0.0, calls.samples[:, sample].astype(np.float32))
-        for sample in region
+        for sample in located.region
         if np.ptp(calls.samples[:, sample])
     }
     open_samples = list(fits)
@@ -205,7 +235,7 @@ def _assemble(profiler: _Profiler, fits: dict[int, _Fit]) -> Template:
             for a, b in term.pairs:
                 rows.append((point, a, circuit.gate(Op.CONSTANT, term.constant) if term.constant else b))
                 weights.append(weight)
-    gates, numbers = circuit.needed_for(gate for row in rows for gate in row[1:])
+    gates, numbers = needed_for(circuit.gates, (gate for row in rows for gate in row[1:]))
     variances = np.array([fit.residual.var() for fit in fits.values()], np.float64)
     counts = np.array([profiler.independent_rows(variance) for variance in variances])
     fitted = np.array([1 + len(fit.terms) for fit in fits.values()])
@@ -221,4 +251,6 @@ def _assemble(profiler: _Profiler, fits: dict[int, _Fit]) -> Template:
         profiler.calls.samples[:, list(fits)].var(axis=0, dtype=np.float64) - variances,
         np.maximum(variances - profiler.noise**2, doubt),
         variances * fitted / counts,
+        circuit.name,
+        circuit.parts if circuit.adds else (),
     )

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from slhlab.analysis.recovery import _search
 from slhlab.analysis.recovery.calls import Calls
 from slhlab.analysis.recovery.circuit import Words
+from slhlab.analysis.recovery.climbing import Step
 from slhlab.analysis.recovery.ranking import likeliest_keys
 from slhlab.analysis.recovery.template import Template
 from slhlab.analysis.simd import simd_path
@@ -96,7 +97,7 @@ class Search:
         self._random = np.random.default_rng(0)
         self._likelihood = _search.Likelihood(self._n_bits // 32, simd_path() in ("avx2", "avx512"))
         self._sweep_work = 0.0
-        stages = []
+        stages, prepared = [], []
         for template, calls in evidence:
             if not len(calls) or calls.samples.shape[1] != len(template.points):
                 raise InputError(
@@ -107,7 +108,9 @@ class Search:
             self._likelihood.add(template.gates, template.terms, template.weights, public, samples)
             self._sweep_work += (len(template.terms) + len(template.gates) / 3) * (len(calls) / 8 + 2)
             stages.append(_stage_weights(template, calls, noise, self._random))
+            prepared.append((template, public, samples))
         self._stages = np.concatenate(stages, axis=1)
+        self._steps = [Step(number, prepared, noise) for number in range(len(evidence[0].template.parts))]
 
     def plan(self, effort: float) -> list[int]:
         """The sweeps at each stage, for each run. Easy keys fall to the first, short runs."""
@@ -120,6 +123,12 @@ class Search:
 
     def anneal(self, sweeps: int, advance: Callable[[int], None]) -> tuple[bytes, NDArray[np.float64]]:
         """One run from a random key. Returns the key it ends on, and each bit's chance of being 1 there."""
+        if self._steps:
+            number, ones = 0, np.zeros(self._n_bits)
+            for step in self._steps:
+                number = step.solve(number, sweeps, self._random, ones)
+            advance(sweeps * len(self._stages))
+            return number.to_bytes(self._n_bits // 8, "little"), ones
         key = _pack(self._random.random(self._n_bits) < 0.5)
         for weights in self._stages:
             ones = np.zeros(self._n_bits)

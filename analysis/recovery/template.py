@@ -1,12 +1,13 @@
 """A fitted model of the samples of a PRF call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis.recovery import _search
-from slhlab.analysis.recovery.circuit import Gate, Words, evaluate
+from slhlab.analysis.recovery.circuit import Gate, Part, Words, evaluate
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Template:
         signal: For each point, the variance that the model explains when keys are random.
         unexplained: For each point, the variance that is neither in the model nor noise.
         uncertainty: For each point, the variance of the model's error that comes from a finite profile.
+        circuit: The kind of implementation that the words are of.
+        parts: The words of the key, if it must be found one word after another.
     """
 
     n: int
@@ -33,6 +36,8 @@ class Template:
     signal: NDArray[np.float64]
     unexplained: NDArray[np.float64]
     uncertainty: NDArray[np.float64]
+    circuit: str = ""
+    parts: Sequence[Part] = ()
 
     def predict(self, public: Words, key: Words) -> NDArray[np.float64]:
         """(points, calls): the samples that the model expects."""

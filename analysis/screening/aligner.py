@@ -16,12 +16,19 @@ class Aligner:
     """Learns the usual trace from a `sample` of a set. Chance shifts would smear a leak, so none is made.
 
     `pattern` is None if the traces share none. There is a `steadier` if they jitter by fractions too.
+    With `like`, the traces are moved to where those of that aligner's set are.
     """
 
-    def __init__(self, sample: NDArray[Any], *, elastic: bool = False) -> None:
-        self._elastic = elastic
+    def __init__(self, sample: NDArray[Any], *, elastic: bool = False, like: "Aligner | None" = None) -> None:
+        self._elastic, self._fraction = elastic, 0.0
         self.steadier: alignment.Steadier | None = None
         self.pattern: Floats | None = None
+        self._reach: int = 0
+        self._mean: Floats = np.zeros(0)
+        if like and like.pattern is not None:
+            self.pattern, self._reach, self._mean = like.pattern, like._reach, like._mean
+            self._follow(sample)
+            return
         if len(sample) < 4 or sample.shape[1] < 4:
             return
         kept, middles = alignment.ordinary(sample)
@@ -31,10 +38,27 @@ class Aligner:
         self.pattern = alignment.common_pattern(usual, self._reach)
         if elastic:
             self.pattern = _sharpened(self.pattern, usual[:: -(-len(usual) // 32)], self._reach)
+        self._mean = self._steady(usual)
+
+    @property
+    def keeps_values(self) -> bool:
+        return not (self.steadier or self._fraction)
+
+    def _follow(self, sample: NDArray[Any]) -> None:
+        """Two captures rarely share their phase, so one fraction of a sample is left between them."""
+        own = self._steady(sample)
+        fractions = np.linspace(-1, 1, 101)
+        misfits = [np.var(_earlier(own[None], each)[0] - self._mean) for each in fractions]
+        if min(misfits) < 0.8 * misfits[50]:
+            self._fraction = float(fractions[np.argmin(misfits)])
+
+    def _steady(self, usual: NDArray[Any]) -> Floats:
+        """Returns the mean of the aligned traces."""
         aligned = self(usual)[0]
         jitter = alignment.small_jitter(alignment.ordinary(aligned)[1])
         if jitter and jitter.variance_ratio > 2:
             self.steadier = alignment.Steadier(aligned)
+        return np.asarray(aligned.mean(axis=0, dtype=np.float64))
 
     def __call__(self, traces: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
         """The moved traces, and how late each was on average."""
@@ -63,7 +87,14 @@ class Aligner:
         ends = (pattern if traces.dtype.kind == "f" else pattern.round()).astype(traces.dtype)
         moved = np.where(_beyond(shifts, len(pattern)), ends, alignment.shifted(traces, shifts))
         moved, fractions = self.steadier(moved) if self.steadier else (moved, 0.0)
-        return moved, shifts.mean(axis=1) + fractions
+        moved = _earlier(moved, self._fraction) if self._fraction else moved
+        return moved, shifts.mean(axis=1) + fractions + self._fraction
+
+
+def _earlier(traces: NDArray[Any], samples: float) -> Floats:
+    from scipy.ndimage import shift
+
+    return np.array([shift(trace, -samples, np.float64, mode="nearest") for trace in traces])
 
 
 def _beyond(shifts: NDArray[np.intp], length: int) -> NDArray[np.bool_]:

@@ -145,7 +145,7 @@ def test_drift_between_blocks_is_no_leak_but_a_leak_between_blocks_is(run, rng, 
 )
 def test_the_shape_of_the_noise_is_no_leak(run, rng, kind, counts, order):
     labels = rng.permutation(np.arange(sum(counts)) >= counts[0])
-    result = run(SOUND[kind](rng, (len(labels), 1000)) * 1, labels, "--order", order).json
+    result = run(SOUND[kind](rng, (len(labels), 4000)) * 1, labels, "--order", order).json
     assert result["verdict"] == "no-leak-detected" and result["n_explained"]
     assert not result["higher_criticism"]["detected"]
 

@@ -10,10 +10,12 @@ import pytest
 
 from slhlab import InputError
 from slhlab.analysis.recovery import Attempt, Calls, Evidence, Search, _search, fit_template
-from slhlab.analysis.recovery.calls import shake_states, to_words
-from slhlab.analysis.recovery.circuit import PrfCircuit, evaluate
+from slhlab.analysis.recovery.calls import to_words
+from slhlab.analysis.recovery.circuit import Op, evaluate, needed_for
 from slhlab.analysis.recovery.grading import counts_below, grade
+from slhlab.analysis.recovery.keccak import BytewisePrf, InterleavedPrf, KeccakPrf, shake_states
 from slhlab.analysis.recovery.ranking import likeliest_keys, log2_rank
+from slhlab.analysis.recovery.sha2 import Sha2Prf
 from slhlab.analysis.simd import simd_path
 
 LEAKY = [5, 6, 7, 8]
@@ -52,14 +54,34 @@ def test_shake_states_equal_hashlib(length):
 
 
 @pytest.mark.parametrize("n", [16, 24, 32])
-def test_the_circuit_run_to_its_end_is_the_prf(n):
-    circuit, inputs, keys = PrfCircuit(n), random_bytes(1, 1, n + 32), random_bytes(2, 1, n)
-    lanes = list(zip(circuit.states[-1][::2], circuit.states[-1][1::2], strict=True))
-    for number in range(2, 24):
+@pytest.mark.parametrize("kind", [KeccakPrf, InterleavedPrf, BytewisePrf])
+def test_the_circuit_run_to_its_end_is_the_prf(kind, n):
+    circuit, inputs, keys = kind(n), random_bytes(1, 1, n + 32), random_bytes(2, 1, n)
+    lanes = circuit.first
+    for number in range(1, 24):
         lanes = circuit.round(lanes, number)
-    gates, numbers = circuit.needed_for(lanes[0])
-    words = evaluate(gates, to_words(inputs), to_words(keys))[[numbers[gate] for gate in lanes[0]]]
-    assert words.astype("<u4").tobytes() == hashlib.shake_256(inputs.tobytes() + keys.tobytes()).digest(8)
+    gates, numbers = needed_for(circuit.gates, lanes[0])
+    words = evaluate(gates, to_words(inputs), to_words(keys))[[numbers[gate] for gate in lanes[0]], 0]
+    places = zip(words.tolist(), circuit.split(range(64)), strict=True)
+    lane = sum((word >> i & 1) << bit for word, bits in places for i, bit in enumerate(bits))
+    assert lane.to_bytes(8, "little") == hashlib.shake_256(inputs.tobytes() + keys.tobytes()).digest(8)
+    assert sorted(bit for part in circuit.parts for bit in part) == list(range(8 * n))
+
+
+@pytest.mark.parametrize("n", [16, 24, 32])
+def test_the_sha2_circuit_run_to_its_end_is_the_prf(n):
+    circuit, inputs, keys = Sha2Prf(n), random_bytes(1, 1, n + 32), random_bytes(2, 1, n)
+    state, w, done = circuit.last, circuit.schedule, len(circuit.schedule) - 16
+    for number in range(done, 64):
+        state = circuit.round(state, w[number], number)
+        circuit.extend(w)
+    first = circuit.gate(Op.ADD, state[0], circuit.gate(Op.PUBLIC, 0))
+    public = Calls(inputs, inputs, np.arange(1), is_sha2=True).public_words()
+    address = inputs[0, n:].tobytes()
+    block = inputs[0, :n].tobytes().ljust(64, b"\0") + address[3:4] + address[8:16] + address[19:]
+    expected = hashlib.sha256(block + keys.tobytes()).digest()[:4]
+    assert evaluate(circuit.gates, public, to_words(keys))[first, 0] == int.from_bytes(expected)
+    assert sorted(bit for part in circuit.parts for bit in part if bit >= 0) == list(range(8 * n))
 
 
 def test_profiling_finds_the_planted_samples_and_their_weight(template):

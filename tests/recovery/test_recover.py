@@ -148,6 +148,12 @@ def test_longer_keys(victim, params):
     assert recover(path).sk_seed == key.sk_seed
 
 
+@pytest.mark.parametrize("params", ["sha2-128f", "sha2-192f", "sha2-256f"])
+def test_sha2_falls_on_accel(victim, params):
+    path, key = victim("accel", 1500, params, noise=5)
+    assert recover(path).sk_seed == key.sk_seed
+
+
 def test_another_leakage_model(victim):
     path, key = victim("accel", 200, leakage="samples=2")
     assert recover(path).sk_seed == key.sk_seed
@@ -196,7 +202,6 @@ def test_points_of_interest_follow_other_firmware(cli, accel, victim, stored, tm
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"params": "sha2-128f"}, "SHA-256"),
         ({"window": "key-load"}, "holds no PRF call"),
         ({"schedule": "fixed-vs-random"}, "--schedule one-key"),
         ({"schedule": "profile"}, "--schedule one-key"),
@@ -219,9 +224,9 @@ def test_unfit_profiles_are_refused(cli, accel, cpu, stored):
 def test_damaged_and_foreign_sets_are_refused(cli, accel, tmp_path):
     path, _ = accel
     np.save(tmp_path / "plain.npy", np.zeros((3, 4)))
-    cli("recover", tmp_path / "plain.npy").assert_error(2, "does not say how it was captured")
+    cli("recover", tmp_path / "plain.npy").assert_error(2, "give --params")
     cases = {
-        "no field 'randomizer'": {"keep": OBSERVED[:3]},
+        "no field randomizer. Add a row": {"keep": OBSERVED[:3]},
         "must hold 16 bytes": {"pk_root": np.zeros((200, 3), np.uint8)},
         "trace 1 has another public key": {"pk_root": np.eye(200, 16, dtype=np.uint8)},
         "setting 'noise'": {"settings": {"noise": "loud"}},

@@ -28,6 +28,7 @@ bool is_valid(const Gate &gate, size_t position, size_t n_inputs, size_t key_wor
         return true;
     case XOR:
     case AND_NOT:
+    case ADD:
         return gate.a < position && gate.b < position;
     case LEFT:
     case RIGHT:

@@ -47,8 +47,12 @@ Group::Reach Group::reach_of(size_t bit) const {
         const Gate &gate = gates_[g];
         if (gate.op == KEY && gate.a == bit / 32)
             tainted[g] = 1u << bit % 32;
+        else if (gate.op == AND_NOT && gates_[gate.a].op == CONSTANT)
+            tainted[g] = tainted[gate.b] & ~gates_[gate.a].a;
         else if (gate.op == XOR || gate.op == AND_NOT)
             tainted[g] = tainted[gate.a] | tainted[gate.b];
+        else if (gate.op == ADD) // a carry reaches every higher bit
+            tainted[g] = tainted[gate.a] | tainted[gate.b] | -tainted[gate.a] | -tainted[gate.b];
         else if (gate.op == LEFT)
             tainted[g] = tainted[gate.a] << gate.b;
         else if (gate.op == RIGHT)
@@ -83,6 +87,10 @@ __attribute__((always_inline)) inline void Group::run_here(const uint32_t *key, 
         case AND_NOT:
             for (size_t i = 0; i < n; i++)
                 to[i] = ~words[gate.a * n + i] & words[gate.b * n + i];
+            break;
+        case ADD:
+            for (size_t i = 0; i < n; i++)
+                to[i] = words[gate.a * n + i] + words[gate.b * n + i];
             break;
         case LEFT:
             for (size_t i = 0; i < n; i++)

@@ -11,7 +11,7 @@
 namespace recovery {
 
 // As in circuit.py.
-enum Op : uint32_t { PUBLIC, KEY, CONSTANT, XOR, AND_NOT, LEFT, RIGHT };
+enum Op : uint32_t { PUBLIC, KEY, CONSTANT, XOR, AND_NOT, LEFT, RIGHT, ADD };
 
 struct Gate {
     uint32_t op, a, b;

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from slhlab.cli._options import option
+
 if TYPE_CHECKING:
     from slhlab.traces import TraceSet
 
@@ -21,7 +23,7 @@ ChannelOption = Annotated[
 ]
 DtypeOption = Annotated[
     str | None,
-    typer.Option("--dtype", metavar="TYPE", help="The sample type of an ot-sca database, if not uint16."),
+    option("--dtype", "TYPE[:N]", "The sample type of bare files or an ot-sca database; N a trace."),
 ]
 DecimalOption = Annotated[
     str | None,
@@ -66,6 +68,22 @@ LabelOrderOption = Annotated[
         metavar="COLUMN|rows",
         help="The column of --labels that says which trace a row is about, or rows to take them as they are.",
     ),
+]
+SamplesOption = Annotated[str | None, option("--samples", "A:B", "Keep only these samples of a stored set.")]
+BandPassOption = Annotated[
+    str | None,
+    option("--band-pass", "LOW:HIGH", "Then filter it: fractions of the sample rate, or such as 1MHz:80MHz."),
+]
+AlignOption = Annotated[str | None, option("--align", "static|elastic", "Then line its traces up.")]
+AlignToOption = Annotated[Path | None, option("--align-to", "SET", "Line them up with those of this set.")]
+ResampleOption = Annotated[
+    str | None, option("--resample", "RATIO", "Then change the sample rate, such as by 1/4.")
+]
+SumCyclesOption = Annotated[
+    float | None, option("--sum-cycles", "P", "Then add up each clock cycle, of P samples, such as 12.5.")
+]
+SetParamsOption = Annotated[
+    str | None, option("--params", "SET", "The parameter set, if the set does not name it.")
 ]
 
 

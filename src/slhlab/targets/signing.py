@@ -11,7 +11,10 @@ from slhlab.targets.inputs import TraceInput
 class Signing:
     def __init__(self, params: Params, given: TraceInput) -> None:
         self.params, self.given, self.fn = params, given, Hashes(params, given.pk_seed)
-        self.randomizer = self.fn.prf_msg(given.sk_prf, given.opt_rand, given.message)
+        # A set from elsewhere gives R itself, and no SK.prf.
+        self.randomizer = (
+            self.fn.prf_msg(given.sk_prf, given.opt_rand, given.message) if given.sk_prf else given.opt_rand
+        )
         digest = self.fn.h_msg(self.randomizer, given.pk_root, given.message)
         self._md, self._tree, self._leaf = reference.split_digest(params, digest)
         self.fors = Address(0, self._tree, AddressType.FORS_TREE, self._leaf)

@@ -38,6 +38,22 @@ Check = Callable[[str], str | None]
 """Says why the array of this name claims more than its file bears out, if it does."""
 
 
+AXIS = re.compile(r"(?:(.+):)?(rows|columns)")
+"""A channel that says along which axis a matrix, perhaps a named one, holds its traces."""
+
+
+class Transposed:
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.shape, self.dtype = array.shape[::-1], array.dtype
+        self.chunks = (getattr(array, "chunks", None) or ())[::-1]
+
+    def __getitem__(self, key: slice | tuple[slice, slice]) -> Array:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(0, self.shape[1]))
+        values: Array = self.array[columns, rows]
+        return values.T
+
+
 class ArraySet(TraceSet):
     """One of the arrays holds the traces. Its neighbours with a row for each trace are the fields.
 
@@ -55,6 +71,11 @@ class ArraySet(TraceSet):
         super().__init__(path)
         self.format = format
         self._check = check or (lambda name: None)
+        if channel not in arrays and (asked := AXIS.fullmatch(channel or "")):
+            channel = asked[1]
+            name = choose_traces(arrays, channel, path)[0]
+            if asked[2] == "columns" and len(arrays[name].shape) == 2:
+                arrays = {**arrays, name: Transposed(arrays[name])}
         self._arrange(arrays, channel)
 
     def _arrange(self, arrays: Mapping[str, Any], channel: str | None) -> None:

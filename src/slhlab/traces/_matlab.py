@@ -1,6 +1,5 @@
 """MATLAB's files. They do not say whether a matrix has a trace in each row or in each column."""
 
-import re
 import subprocess
 import sys
 import tempfile
@@ -10,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from slhlab.errors import InputError
-from slhlab.traces._arrays import ArraySet, Check, choose_traces, is_named_as_metadata
-from slhlab.traces._base import Array, ReadOptions, TraceSet
+from slhlab.traces._arrays import AXIS, ArraySet, Check, Transposed, choose_traces, is_named_as_metadata
+from slhlab.traces._base import ReadOptions, TraceSet
 from slhlab.traces._npy import NpyArray
 
 MAGIC = b"MATLAB 5.0"
@@ -30,18 +29,6 @@ for index, (name, shape, _) in enumerate(found):
 """
 
 
-class _Transposed:
-    def __init__(self, array: Any) -> None:
-        self.array = array
-        self.shape, self.dtype = array.shape[::-1], array.dtype
-        self.chunks = (getattr(array, "chunks", None) or ())[::-1]
-
-    def __getitem__(self, key: slice | tuple[slice, slice]) -> Array:
-        rows, columns = key if isinstance(key, tuple) else (key, slice(0, self.shape[1]))
-        values: Array = self.array[columns, rows]
-        return values.T
-
-
 class MatlabSet(ArraySet):
     """The axis of the traces is the one that `--channel` names, or else the one as long as their labels."""
 
@@ -55,7 +42,7 @@ class MatlabSet(ArraySet):
     ) -> None:
         # HDF5 shows a matrix transposed.
         self._axes = ("columns", "rows") if format == "hdf5" else ("rows", "columns")
-        asked = re.fullmatch(r"(?:(.+):)?(rows|columns)", channel or "")
+        asked = AXIS.fullmatch(channel or "")
         self._stored, self._channel = arrays, asked[1] if asked else channel
         names = choose_traces(arrays, self._channel, path)
         self._matrix, self._settled = names[0], True
@@ -83,7 +70,7 @@ class MatlabSet(ArraySet):
                 return len(shape) == 2 and axis == 1
             return shape[1] == count
 
-        return {name: _Transposed(a) if is_across(name, a.shape) else a for name, a in self._stored.items()}
+        return {name: Transposed(a) if is_across(name, a.shape) else a for name, a in self._stored.items()}
 
     def _explain(self, axis: int, reason: str) -> None:
         self.warnings.append(

@@ -8,7 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from slhlab.errors import InputError
-from slhlab.traces import _arrays, _chipwhisperer, _hdf5, _lecroy, _limits, _matlab, _npy, _otsca
+from slhlab.traces import (
+    _arrays,
+    _chipwhisperer,
+    _hdf5,
+    _lecroy,
+    _limits,
+    _matlab,
+    _npy,
+    _otsca,
+    _scope_binary,
+)
 from slhlab.traces._base import ReadOptions, TraceSet, listing, natural_order, reading
 from slhlab.traces._joined import JoinedSet
 from slhlab.traces._scope_text import ScopeText
@@ -50,7 +60,8 @@ def open_traces(
         path: A store, a file, or a folder of files that together are one set.
         channel: Which column, array or scope channel to read, where there are several. A text table also
             takes "rows", "columns", or "FIRST:LAST" for the columns that hold each row's samples.
-        dtype: The sample type of an ot-sca database, if it is not uint16.
+        dtype: The sample type of bare binary files, such as "int16", or "int16:5000" for traces of that
+            length in one file. Also that of an ot-sca database, if it is not uint16.
         decimal: "point" or "comma", for a text file that leaves this in doubt.
         clock: For a VCD or FST waveform, the dotted path of the clock. A sample is one cycle's toggles.
         scope: The part of the design whose signals count. By default, all do.
@@ -65,7 +76,7 @@ def open_traces(
     if traces.format not in ("vcd", "fst") and (given := [k for k, v in cutting.items() if v is not None]):
         traces.close()
         raise InputError(f"{path} is not a VCD or FST waveform: leave out {listing(given)}")
-    if dtype is not None and traces.format != _otsca.Database.format:
+    if dtype is not None and traces.format not in (_otsca.Database.format, _scope_binary.Bare.format):
         traces.close()
         raise InputError(f"{path} states its own sample type, {traces.dtype}: leave out --dtype")
     if decimal is not None and traces.format != ScopeText.format:
@@ -79,7 +90,8 @@ def _open(path: Path, options: ReadOptions) -> TraceSet:
         traces = (_open_folder if path.is_dir() else _open_file)(path, options, resources)
         resources.enter_context(traces._resources)
         chooses = (
-            isinstance(traces, ScopeText | JoinedSet | _arrays.ArraySet) and traces.format != "chipwhisperer"
+            isinstance(traces, ScopeText | JoinedSet | _arrays.ArraySet | _scope_binary.Loaded)
+            and traces.format != "chipwhisperer"
         )
         if options.channel and not chooses and options.channel.upper() != traces.attributes.get("channel"):
             raise InputError(f"{path} has no channel {options.channel!r}: leave out --channel")
@@ -104,6 +116,10 @@ def _open_file(path: Path, options: ReadOptions, resources: ExitStack) -> TraceS
         raise InputError(f"{path} is a waveform, but only VCD and FST are read: {remedy}")
     if found := _chipwhisperer.open_file(path):
         return found
+    if scope_file := _scope_binary.open_scope_file(path, start, options, resources):
+        return scope_file
+    if options.dtype and _may_be_bare(path) and not start.startswith((_otsca.MAGIC, _npy.MAGIC, _hdf5.MAGIC)):
+        return _scope_binary.Bare(path, options.dtype, resources)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         return _open_archive(path, options, resources)
     if start.startswith(_npy.MAGIC):
@@ -125,6 +141,10 @@ def _open_file(path: Path, options: ReadOptions, resources: ExitStack) -> TraceS
     if suffix in _SUFFIXES - _TEXT_SUFFIXES or suffix == ".zip":
         raise InputError(f"{path} is damaged, or not what its suffix says")
     return ScopeText(path, options)
+
+
+def _may_be_bare(path: Path) -> bool:
+    return path.suffix.lower() not in {*_SUFFIXES, ".mat", ".zip"} - {".dat"}
 
 
 def _open_waveforms(path: Path, files: list[Path], options: ReadOptions) -> TraceSet:
@@ -167,8 +187,24 @@ def _open_folder(path: Path, options: ReadOptions, resources: ExitStack) -> Trac
     waveforms = [file for file in visible if _WAVEFORM_NAME.search(file.name) and not file.is_dir()]
     if waveforms and (options.clock is not None or not suffixes or len(waveforms) > suffixes[0][1]):
         return _open_waveforms(path, waveforms, options)
+    others = [file for file in visible if file.is_file() and not _NOT_TRACES.fullmatch(file.stem)]
+    binary = [
+        file
+        for file in others
+        if (_may_be_bare(file) if options.dtype else file.suffix.lower() in {*_scope_binary.SUFFIXES, ".mat"})
+        and not file.name.lower().endswith(_scope_binary.PAYLOAD)
+    ]
+    if len(binary) > sum(count for suffix, count in suffixes[:1] if not (options.dtype and suffix == ".dat")):
+        files, _, options = (binary, [], options) if options.dtype else _one_channel(path, binary, options)
+        taken = {file.name.lower().removesuffix(".bin") for file in binary}
+        left_out = [
+            f.name
+            for f in others
+            if f not in binary and f.name.lower().removesuffix(_scope_binary.PAYLOAD) not in taken
+        ]
+        return _joined(path, files, options, left_out)
     if not suffixes:
-        raise InputError(f"{path} is not a trace store, and holds no trace files")
+        raise InputError(f"{path} is not a trace store, and holds no trace files. Bare samples need --dtype")
     suffix = suffixes[0][0]
     if len(suffixes) > 1 and suffixes[0][1] == suffixes[1][1]:
         raise InputError(f"{path} is ambiguous: it holds as many {suffix} files as {suffixes[1][0]} files")
@@ -180,8 +216,13 @@ def _open_folder(path: Path, options: ReadOptions, resources: ExitStack) -> Trac
     if suffix in _TEXT_SUFFIXES or suffix == ".trc":
         files, strays, options = _one_channel(path, files, options)
         left_out += [file.name for file in strays]
-    names = [file.name for file in files]
-    traces = JoinedSet(path, names, lambda name: _open(path / name, options), slow=suffix in _TEXT_SUFFIXES)
+    return _joined(path, files, options, left_out, suffix in _TEXT_SUFFIXES)
+
+
+def _joined(
+    path: Path, files: list[Path], options: ReadOptions, left_out: list[str], slow: bool = False
+) -> TraceSet:
+    traces = JoinedSet(path, [file.name for file in files], lambda name: _open(path / name, options), slow)
     if left_out:
         traces.warnings.append(f"not taken as traces: {listing(left_out)}")
     return traces

@@ -101,8 +101,12 @@ class TextTable:
         declared, size = None, 0
         with open_text(self.path) as file:
             start = file.read(1 << 16)
-            if start.count("\0") > max(4, len(start) / 1000):  # some scopes leave a NUL after their name
-                raise InputError(f"{path} is neither text nor a binary format that slhlab reads")
+            # Some scopes leave a NUL after their name.
+            if len(re.findall(r"[\x00-\x08\x0e-\x1f]", start)) > max(4, len(start) / 1000):
+                raise InputError(
+                    f"{path} is an unknown binary file: neither text nor a format that slhlab reads. "
+                    "If it holds bare samples, name their type, as in --dtype int16"
+                )
             file.seek(0)
             for number, line in _records(enumerate(file, 1)):
                 if found := re.fullmatch(r'"?sep=(.)"?\s*', line, re.IGNORECASE):

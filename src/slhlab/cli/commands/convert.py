@@ -7,6 +7,9 @@ import typer
 
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import (
+    AlignOption,
+    AlignToOption,
+    BandPassOption,
     ChannelOption,
     ClockOption,
     CyclesOption,
@@ -15,8 +18,11 @@ from slhlab.cli._traces import (
     LabelFieldOption,
     LabelOrderOption,
     LabelsOption,
+    ResampleOption,
+    SamplesOption,
     ScopeOption,
     SetArgument,
+    SumCyclesOption,
     TriggerOption,
     shape,
     size_text,
@@ -42,11 +48,17 @@ def convert(
     scope: ScopeOption = None,
     trigger: TriggerOption = None,
     cycles: CyclesOption = None,
+    samples: SamplesOption = None,
+    band_pass: BandPassOption = None,
+    align: AlignOption = None,
+    align_to: AlignToOption = None,
+    resample: ResampleOption = None,
+    sum_cycles: SumCyclesOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the trace set at OUT.")] = False,
     lossy: Annotated[bool, typer.Option("--lossy", help="Let a .trs file round samples to float32.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a trace set in another format, with its raw samples unchanged.
+    """Write a trace set in another format, with its raw samples unchanged unless options prepare them.
 
     Metadata and labels go along where the format has room for them. A VCD or FST waveform becomes the
     toggles of each clock cycle, and a store also keeps each signal's part in them.
@@ -57,8 +69,10 @@ def convert(
       slhlab convert sim.vcd traces.zarr --clock tb.clk --scope tb.dut --trigger tb.start --cycles 40
     """
     from slhlab import traces as library
+    from slhlab.capture.preparing import Preparation, Prepared
     from slhlab.traces._convert import check_output
 
+    steps = Preparation(samples, band_pass, align, align_to, resample, sum_cycles)
     if out.name and (labels is not None or clock is not None):  # before a waveform's long reading
         check_output(out, [path, labels], force)
     with library.open_traces(
@@ -73,7 +87,8 @@ def convert(
     ) as source:
         asked = (labels, label_field, label_order) != (None, None, None)
         classes = library.load_labels(source, labels, label_field, order=label_order) if asked else None
-        done = library.convert(source, out, labels=classes, overwrite=force, lossy=lossy)
+        prepared = Prepared(source, steps) if steps.settings() else source
+        done = library.convert(prepared, out, labels=classes, overwrite=force, lossy=lossy)
         cut = source.attributes["settings"] if clock is not None else None
         origin = str(source.label_source) if asked else None
         warnings = [*source.warnings, *done.warnings]
@@ -84,6 +99,11 @@ def convert(
         result["waveform"] = cut
         lines.append(f"Each sample is the toggles of {cut['signals']:,} signals in one cycle of {clock}")
         lines += [f"Files: {cut['files']}"] if "files" in cut else []
+    if taken := steps.settings():
+        result["prepared"] = taken
+        lines.append(
+            "Prepared: " + ", ".join(f"{name.replace('_', '-')} {value}" for name, value in taken.items())
+        )
     lines += [f"Labels: {origin}"] * asked
     emit(result, "\n".join(lines + [f"warning: {warning}" for warning in warnings]), as_json)
 

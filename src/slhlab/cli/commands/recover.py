@@ -6,18 +6,34 @@ from typing import Annotated
 import typer
 
 from slhlab.cli._output import JsonOption, emit, table
+from slhlab.cli._traces import (
+    AlignOption,
+    AlignToOption,
+    BandPassOption,
+    ChannelOption,
+    ResampleOption,
+    SamplesOption,
+    SetParamsOption,
+    SumCyclesOption,
+)
 
 
 def recover(
-    traces: Annotated[Path, typer.Argument(metavar="SET", help="A set from `capture --schedule one-key`.")],
+    traces: Annotated[
+        Path, typer.Argument(metavar="SET", help="Traces of one key, with their public inputs as fields.")
+    ],
     profile: Annotated[
         Path | None,
         typer.Option(
             "--profile",
             metavar="SET",
-            help="A set from `capture --schedule profile`. Default: the simulator.",
+            help="Traces of random keys, with sk_seed as a field too. Default: the simulator, or none.",
         ),
     ] = None,
+    no_profile: Annotated[
+        bool,
+        typer.Option("--no-profile", help="Attack by correlation alone, as if the key could not be set."),
+    ] = False,
     out: Annotated[
         Path | None,
         typer.Option("--out", metavar="DIR", help="Write a report, with success and entropy against traces."),
@@ -39,6 +55,14 @@ def recover(
     target: Annotated[
         Path | None, typer.Option("--target", metavar="FILE.toml", help="Your target file, likewise.")
     ] = None,
+    params: SetParamsOption = None,
+    samples: SamplesOption = None,
+    band_pass: BandPassOption = None,
+    align: AlignOption = None,
+    align_to: AlignToOption = None,
+    resample: ResampleOption = None,
+    sum_cycles: SumCyclesOption = None,
+    channel: ChannelOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Recover SK.seed from the traces of one key, to show what a leak is worth.
@@ -52,12 +76,24 @@ def recover(
       slhlab recover victim.zarr --out recovery
     """
     from slhlab._progress import note
+    from slhlab.capture.preparing import Preparation
     from slhlab.evaluate import recovery
     from slhlab.slhdsa import read_secret_key
 
     known = read_secret_key(key) if key else None
     result = recovery.recover(
-        traces, profile, out, key=known, effort=effort, rtl=rtl, firmware=firmware, target=target
+        traces,
+        profile,
+        out,
+        key=known,
+        effort=effort,
+        rtl=rtl,
+        firmware=firmware,
+        target=target,
+        params=params,
+        channel=channel,
+        profiled=not no_profile,
+        preparation=Preparation(samples, band_pass, align, align_to, resample, sum_cycles),
     )
     for warning in result.warnings:
         note(f"warning: {warning}")

@@ -8,9 +8,12 @@ import typer
 
 from slhlab import InputError
 from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_experiment, write_waveform
-from slhlab.cli._options import AlphaOption, given, option, refuse
+from slhlab.cli._options import AlphaOption, given, refuse
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import (
+    AlignOption,
+    AlignToOption,
+    BandPassOption,
     ChannelOption,
     ClockOption,
     CyclesOption,
@@ -19,7 +22,10 @@ from slhlab.cli._traces import (
     LabelFieldOption,
     LabelOrderOption,
     LabelsOption,
+    ResampleOption,
+    SamplesOption,
     ScopeOption,
+    SumCyclesOption,
     TriggerOption,
 )
 
@@ -93,9 +99,12 @@ def tvla(
     labels: LabelsOption = None,
     label_field: LabelFieldOption = None,
     label_order: LabelOrderOption = None,
-    align: Annotated[
-        str | None, option("--align", "static|elastic", "Line a stored set's traces up as they are read.")
-    ] = None,
+    samples: SamplesOption = None,
+    band_pass: BandPassOption = None,
+    align: AlignOption = None,
+    align_to: AlignToOption = None,
+    resample: ResampleOption = None,
+    sum_cycles: SumCyclesOption = None,
     exclude_outliers: Annotated[
         bool,
         typer.Option("--exclude-outliers", help="Leave out a stored set's outliers, chosen without labels."),
@@ -121,13 +130,15 @@ def tvla(
       slhlab tvla traces.trs --labels classes.npy --order 2 --out out/board
     """
     from slhlab import campaign
+    from slhlab.capture.preparing import Preparation
     from slhlab.traces import load_labels, open_traces
 
     test = _choose_test(specific, by, bits, flip_flops, bivariate)
+    steps = Preparation(samples, band_pass, align, align_to, resample, sum_cycles)
     reading: dict[str, Any] = dict(channel=channel, dtype=dtype, decimal=decimal)
     reading |= dict(clock=clock, scope=scope, trigger=trigger, cycles=cycles)
     if file and file.suffix.lower() != ".toml":
-        workers = options.pop("workers", None)
+        workers, params = options.pop("workers", None), options.pop("params", None)
         sources = {name: options.pop(name, None) for name in ("target", "rtl", "firmware")}
         reason = f"only for an experiment; the set {file} is tested whole, as it is"
         refuse(reason, **options, waveform=waveform, waveform_trace=waveform_trace, fixed_keys=fixed_keys)
@@ -142,7 +153,8 @@ def tvla(
                 alpha=alpha,
                 workers=workers,
                 test=test,
-                align=align,
+                preparation=steps,
+                params=params,
                 exclude_outliers=exclude_outliers,
                 **sources,
             )
@@ -153,7 +165,7 @@ def tvla(
             label_field=label_field,
             **reading,
             label_order=label_order,
-            align=align,
+            **steps.settings(),
             exclude_outliers=exclude_outliers or None,
         )
         experiment, execution = campaign.load_experiment(file, **options)

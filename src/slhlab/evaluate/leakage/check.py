@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha, critical_value
 from slhlab.analysis.statistics.verdict import Milestone, judge
 from slhlab.capture import Batch, Experiment, Schedule, Source
+from slhlab.capture.preparing import Preparation
 from slhlab.capture.recorded import Sources
 from slhlab.doubts import Doubt
 from slhlab.errors import InputError
@@ -26,12 +27,13 @@ from slhlab.evaluate.leakage.findings import Incidents
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method, Statistic
 from slhlab.evaluate.leakage.result import ARRAYS, TvlaResult
-from slhlab.evaluate.leakage.screening import Preparation, Screening
+from slhlab.evaluate.leakage.screening import Screening
 from slhlab.evaluate.leakage.univariate import Univariate
 from slhlab.report.result import Result
 from slhlab.runner.checkpoint import Checkpoint, State
 from slhlab.runner.loop import run_campaign
 from slhlab.runner.workers import Execution
+from slhlab.slhdsa import Params
 from slhlab.traces import TraceSet
 
 
@@ -224,14 +226,16 @@ def tvla_on_set(
     target: str | Path | None = None,
     align: str | None = None,
     exclude_outliers: bool = False,
+    preparation: Preparation | None = None,
+    params: Params | str | None = None,
 ) -> TvlaResult:
     """Test every trace of a stored set for leakage, and write the same files as `tvla`.
 
     `labels` has a 0 or 1 for each trace; by default they are the set's own. `rtl` and `firmware`, or the
     file `target`, name the sources that a set was captured with, if they were not the built-in ones.
-    `align` is "static" or "elastic". It and `exclude_outliers` act on the traces as they are read.
+    `align` is "static" or "elastic". It, `preparation` and `exclude_outliers` act on the traces as they
+    are read. `params` is for a specific test of a set from elsewhere.
     """
-    stored = StoredTraces(
-        traces, labels, Sources(target, rtl, firmware), Preparation(align, exclude_outliers)
-    )
+    steps = replace(preparation or Preparation(), align=align) if align else preparation or Preparation()
+    stored = StoredTraces(traces, labels, Sources(target, rtl, firmware), steps, exclude_outliers, params)
     return LeakageCheck(stored, order, alpha, test).run(Path(out), Execution(workers)).find(TvlaResult)

@@ -17,6 +17,8 @@ from slhlab._progress import note
 from slhlab.analysis.statistics.ttest import checked_labels
 from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.capture import Batch, Experiment, Schedule, Source
+from slhlab.capture.field_inputs import FieldInputs
+from slhlab.capture.preparing import Preparation, Prepared
 from slhlab.capture.recorded import Sources, recorded
 from slhlab.capture.session import Session, open_session
 from slhlab.errors import InputError
@@ -24,13 +26,14 @@ from slhlab.evaluate.leakage.accumulate import Makers, batch_size, next_mileston
 from slhlab.evaluate.leakage.findings import Reading
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method
-from slhlab.evaluate.leakage.screening import Preparation, PreparedSet
+from slhlab.evaluate.leakage.screening import PreparedSet
 from slhlab.evaluate.leakage.signals import Counted, name_signals
 from slhlab.evaluate.leakage.univariate import Univariate
 from slhlab.report.result import Finding
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.loop import Shards
 from slhlab.runner.workers import Advance, Execution, Job, Toolbox
+from slhlab.slhdsa import Params
 from slhlab.targets.provenance import Provenance
 from slhlab.traces import QualityCheck, TraceSet, load_labels
 from slhlab.traces._convert import files_of
@@ -132,6 +135,8 @@ class StoredTraces:
     labels: ArrayLike | None = None
     sources: Sources = field(default_factory=Sources)
     preparation: Preparation = field(default_factory=Preparation)
+    exclude_outliers: bool = False
+    params: Params | str | None = None
 
 
 class StoredFeed(Feed):
@@ -139,8 +144,18 @@ class StoredFeed(Feed):
 
     def __init__(self, stored: StoredTraces, method: Method) -> None:
         self._traces = traces = stored.traces
-        self._method, self._experiment = method, stored.sources.experiment_of(traces)
+        self._view = view = Prepared(traces, stored.preparation)
+        self._method, self._experiment = method, stored.sources.experiment_of(view)
         self.n_traces, self._preparation = traces.n_traces, stored.preparation
+        self._steps = stored.preparation.settings() | (
+            {"exclude_outliers": True} if stored.exclude_outliers else {}
+        )
+        self._inputs: Schedule | FieldInputs | None = None
+        if stored.params and not method.needs_inputs:
+            raise InputError("--params applies to a stored set only with --specific")
+        if method.needs_inputs:
+            own = self._experiment and not stored.params and Schedule(self._experiment)
+            self._inputs = own or FieldInputs(traces, stored.params)
         if not method.needs_inputs:
             given = stored.labels
             self._classes = load_labels(traces) if given is None else checked_labels(given, traces.n_traces)
@@ -151,9 +166,9 @@ class StoredFeed(Feed):
         else:
             raise InputError("a specific test splits the traces by their intermediates, and takes no labels")
         self._labels = traces.label_source if np.array_equal(self._classes, traces._labels_read) else None
-        self.inputs = [*files_of(traces), self._labels.file if self._labels else None]
+        self.inputs = [*files_of(view), self._labels.file if self._labels else None]
         self.identity = {
-            **stored.preparation.settings(),
+            **self._steps,
             "set": str(traces.path.resolve()),
             "n_traces": traces.n_traces,
             "n_samples": traces.n_samples,
@@ -161,22 +176,29 @@ class StoredFeed(Feed):
             "labels": _digest(self._classes),
         }
         experiment = self._experiment
-        self._schedule = Schedule(experiment) if experiment and method.needs_inputs else None
         bits = experiment.leakage_model.adc_bits if experiment else None
         self._quality = QualityCheck(traces, strict=True, limits=(0, (1 << bits) - 1) if bits else None)
-        self.prepared = PreparedSet(traces, stored.preparation, self._classes, self._quality.update)
+        view.check = self._quality.update
+        self.prepared = PreparedSet(view, stored.exclude_outliers, self._classes)
 
     def open(self) -> AbstractContextManager[Measurement]:
-        traces = self._traces
-        settings = recorded(traces, "settings") | {"set": str(traces.path), **self._preparation.settings()}
+        traces = self._view
+        settings = recorded(traces, "settings") | {"set": str(traces.path), **self._steps}
         provenance = Provenance.read(recorded(traces, "provenance") | {"format": traces.format})
         own = self._method.needs_inputs or (
             "labels" in traces.fields and np.array_equal(self._classes, traces.field("labels"))
         )
         found = Measurement(
-            traces.n_samples, traces.dtype, settings, provenance, self._experiment, False, own
+            traces.n_samples,
+            traces.dtype,
+            settings,
+            provenance,
+            self._experiment,
+            False,
+            own,
+            self._inputs if isinstance(self._inputs, FieldInputs) else None,
         )
-        if provenance.sources and not found.of_target:
+        if provenance.sources and not found.of_target and not settings.get("reshaped"):
             note(f"{traces.path} was captured with other sources: {NAME_THEM}, to have leaks explained")
         return nullcontext(found)
 
@@ -190,7 +212,7 @@ class StoredFeed(Feed):
         estimate = Estimate(None, memory, 8 * n_samples + _REPORT_BYTES)
         estimate.check(out)
         note(f"{n_traces:,} traces of {n_samples:,} samples: about {estimate}")
-        reader = _Reader(self.prepared.blocks(), self._classes, self._schedule, self.prepared.leave_out())
+        reader = _Reader(self.prepared.blocks(), self._classes, self._inputs, self.prepared.leave_out())
         return Work(reader, reader.shards, execution, None, 1)
 
     def incidents(self, earlier: Mapping[str, int]) -> dict[str, int]:
@@ -205,14 +227,12 @@ class StoredFeed(Feed):
         if "waveform" not in settings:
             return []
         assert self.prepared
-        if signals and isinstance(self._method, Univariate) and not self._preparation.align:
+        if signals and isinstance(self._method, Univariate) and not self._preparation.settings():
             classes = self._classes.astype(np.int8)
             classes[self.prepared.left_out] = -1
             name_signals(assessment, signals, classes)
         elif assessment.leaks:
-            remark = (
-                "to have signals named, run the usual t-test on the waveform or its store, without --align"
-            )
+            remark = "to have signals named, run the usual t-test on the waveform or its store, as it is"
         return [Counted(settings, assessment.leaks, remark)]
 
 
@@ -225,7 +245,7 @@ class _Reader:
 
     blocks: Iterator[tuple[int, NDArray[Any]]]
     classes: NDArray[np.uint8]
-    schedule: Schedule | None
+    inputs: Schedule | FieldInputs | None
     left_out: NDArray[np.intp]
 
     def shards(self, start: int, stop: int) -> Iterator[range]:
@@ -249,7 +269,7 @@ class _Reader:
                 run,
                 self._rows[run.start - self._first : run.stop - self._first],
                 self.classes[run.start : run.stop],
-                [self.schedule[index] for index in run] if self.schedule else [],
+                [self.inputs[index] for index in run] if self.inputs else [],
             )
             for run in kept
             if run

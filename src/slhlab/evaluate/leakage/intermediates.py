@@ -25,11 +25,15 @@ Bytes = NDArray[np.uint8]
 
 
 class Chain(NamedTuple):
-    """A PRF call and the F calls after it. In FORS, `layer` is None and `number` is the leaf's index."""
+    """A PRF call and the F calls after it. In FORS, `layer` is None and `number` is the leaf's index.
+
+    The bits `follows` of that index, or of a WOTS+ key pair, are XORed with the one that the message selects.
+    """
 
     layer: int | None
     keypair: int
     number: int
+    follows: int = 0
 
     @property
     def last_step(self) -> int:
@@ -65,8 +69,11 @@ class Intermediate:
         )
 
     def describe(self) -> dict[str, int | str]:
-        layer, keypair, index = self.chain
-        place = {"index": index} if layer is None else {"layer": layer, "keypair": keypair, "chain": index}
+        layer, keypair, index, follows = self.chain
+        place: dict[str, int | str] = (
+            {"index": index} if layer is None else {"layer": layer, "keypair": keypair, "chain": index}
+        )
+        place |= {"follows_the_message": follows} if follows else {}
         return {"name": self.name, **place, **({} if layer is None else {"step": self.step})}
 
 
@@ -97,11 +104,32 @@ def _place(call: HashCall) -> tuple[Chain, int] | None:
         return None
     layer, _, kind, keypair, height, position = call.address
     if kind in (AddressType.FORS_PRF, AddressType.FORS_TREE):
-        return Chain(None, 0, position), int(call.function == "F")
-    return Chain(layer, keypair, height), position + 1 if call.function == "F" else 0
+        return Chain(None, 0, position, call.follows), int(call.function == "F")
+    return Chain(layer, keypair, height, call.follows), position + 1 if call.function == "F" else 0
+
+
+def first_fors_values(params: Params, n_samples: int) -> list[Intermediate]:
+    """For traces without a timeline: the first two leaves of either usual order, at any sample."""
+    chains = [Chain(None, 0, number, follows) for follows in (0, (1 << params.a) - 1) for number in (0, 1)]
+    names = SECRET[:: 2 if params.family in (Family.SHAKE, Family.SHA2_KECCAK_PRF) else 3]
+    # The selected leaf's secret is in the signature, so only its theta is a secret.
+    return [
+        Intermediate(name, chain, 0, None, range(n_samples))
+        for chain in chains
+        for name in names
+        if name == "theta-output" or chain.number or not chain.follows
+    ]
 
 
 class _Signing(Signing):
+    def resolved(self, chain: Chain) -> Chain:
+        if not chain.follows:
+            return chain
+        if chain.layer is None:
+            selected = self.revealed_leaves[chain.number >> self.params.a]
+            return Chain(None, 0, chain.number ^ selected & chain.follows)
+        return Chain(chain.layer, chain.keypair ^ self.position(chain.layer)[1] & chain.follows, chain.number)
+
     def block(self, chain: Chain) -> bytes:
         """The PRF's input."""
         return self.given.pk_seed + self._prf_address(chain).to_bytes() + self.given.sk_seed
@@ -143,7 +171,7 @@ class Values:
     def of(self, value: Intermediate, view: str) -> Bytes:
         """(traces, bytes): the value, or its XOR with the previous one or with PK.seed, which replaces it."""
         if value.name == "theta-output":
-            blocks = _rows([signing.block(value.chain) for signing in self._signings])
+            blocks = _rows([signing.block(signing.resolved(value.chain)) for signing in self._signings])
             return _theta(blocks, self._params.n, view == "transition")
         own = self._output(value.chain, value.step)
         if view == "transition" and value.previous:
@@ -161,8 +189,11 @@ class Values:
 
     def _chain(self, chain: Chain) -> tuple[Bytes, NDArray[np.intp]]:
         if chain not in self._chains:
-            outputs = _rows([signing.outputs(chain) for signing in self._signings])
-            self._chains[chain] = outputs, np.array([each.first_public(chain) for each in self._signings])
+            outputs = _rows([signing.outputs(signing.resolved(chain)) for signing in self._signings])
+            self._chains[chain] = (
+                outputs,
+                np.array([each.first_public(each.resolved(chain)) for each in self._signings]),
+            )
         return self._chains[chain]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from slhlab._progress import note
 from slhlab.capture import Experiment
+from slhlab.capture.field_inputs import FieldInputs
 from slhlab.errors import InputError, ToolError, Unavailable
 from slhlab.targets.provenance import Provenance
 from slhlab.targets.target import Inspector
@@ -22,6 +23,7 @@ class Measurement:
     Attributes:
         live: Whether the traces are made as they are tested.
         own_classes: Whether they are compared by the labels that the experiment gave them.
+        fields: The inputs of a set from elsewhere.
     """
 
     n_samples: int
@@ -31,6 +33,7 @@ class Measurement:
     experiment: Experiment | None
     live: bool
     own_classes: bool = True
+    fields: FieldInputs | None = None
 
     @property
     def samples_per_cycle(self) -> int:

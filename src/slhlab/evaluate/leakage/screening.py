@@ -1,6 +1,6 @@
 """Faults of the measurement itself: looking for them, and the remedies that a user may ask for."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
@@ -10,20 +10,18 @@ from numpy.typing import NDArray
 from scipy import special
 
 from slhlab._progress import progress
-from slhlab._settings import choose
 from slhlab.analysis import TTest, assess
-from slhlab.analysis.screening import Aligner, Outlier, Sample, Screen, find_outliers
 from slhlab.analysis.screening import Finding as Fault
+from slhlab.analysis.screening import Outlier, Sample, Screen, find_outliers
 from slhlab.analysis.screening.drift import MOST_WATCHED, Drift, in_runs
 from slhlab.analysis.screening.findings import name_traces
 from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.capture import Batch
-from slhlab.capture.aligning import METHODS
+from slhlab.capture.preparing import Prepared
 from slhlab.doubts import Doubt
 from slhlab.report.page import Section, Table
 from slhlab.report.result import Finding
 from slhlab.runner.checkpoint import State
-from slhlab.traces import TraceSet
 
 _READ_BYTES = (8 << 20, 128 << 20)  # the least and the most that is read from a set at once
 _CHANCE = 1e-3  # of taking a remedy to have followed the classes
@@ -98,69 +96,41 @@ class Aligned(Finding):
         ]
 
 
-@dataclass(frozen=True)
-class Preparation:
-    """What is done to a set's traces as they are read. The files never change, and no label is looked at."""
-
-    align: str | None = None
-    exclude_outliers: bool = False
-
-    def __post_init__(self) -> None:
-        if self.align is not None:
-            choose("alignment", self.align, METHODS)
-
-    def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value}
-
-
 class PreparedSet:
-    """Reads a set as a Preparation asks. `check` sees each batch once, as the file has it.
+    """Reads a prepared set for a test. The `classes` serve only to ask whether a remedy removed a leak."""
 
-    The `classes` only serve afterwards, to ask whether a remedy may have removed a leak.
-    """
-
-    def __init__(
-        self,
-        traces: TraceSet,
-        asked: Preparation,
-        classes: NDArray[np.uint8],
-        check: Callable[[NDArray[Any]], None],
-    ) -> None:
-        self._traces, self._asked, self._classes, self._check = traces, asked, classes, check
+    def __init__(self, traces: Prepared, exclude_outliers: bool, classes: NDArray[np.uint8]) -> None:
+        self._traces, self._asked, self._excludes, self._classes = (
+            traces,
+            traces.asked,
+            exclude_outliers,
+            classes,
+        )
         self._max_bytes = int(np.clip(64 * traces.n_samples * traces.dtype.itemsize, *_READ_BYTES))
-        self._n_checked = 0
         self._outliers: list[Outlier] = []
+        self._aligner, self._delays = traces.aligner, traces.delays
         self.sample = Sample.of(traces.read, traces.n_traces, traces.n_samples)
-        self._aligner = Aligner(self.sample.traces, elastic=asked.align == "elastic") if asked.align else None
-        self._delays = np.zeros(traces.n_traces if asked.align else 0, np.float32)
-        if self._aligner:
-            self.sample = self.sample._replace(traces=self._aligner(self.sample.traces)[0])
 
     @property
     def memory(self) -> int:
-        aligning = 96 * self._traces.n_samples + 16 * self._max_bytes if self._aligner else 0
-        outliers = 300 * self._traces.n_traces * self._asked.exclude_outliers
+        aligning = 96 * self._traces.source.n_samples + 16 * self._max_bytes if self._asked.settings() else 0
+        outliers = 300 * self._traces.n_traces * self._excludes
         return 3 * self._max_bytes + 4 * self.sample.traces.nbytes + aligning + outliers
 
     def blocks(self, task: str | None = None) -> Iterator[tuple[int, NDArray[Any]]]:
         with progress(task, self._traces.n_traces) if task else nullcontext(lambda _: None) as advance:
             for first, rows in self._traces.batches(max_bytes=self._max_bytes):
-                if first == self._n_checked:
-                    self._check(rows)
-                    self._n_checked += len(rows)
-                if self._aligner:
-                    rows, self._delays[first : first + len(rows)] = self._aligner(rows)
                 yield first, rows
                 advance(len(rows))
 
     def leave_out(self) -> NDArray[np.intp]:
         """The numbers of the outliers, if they are to be excluded. Finding them reads the whole set."""
-        if self._asked.exclude_outliers:
+        if self._excludes:
             self._outliers = find_outliers(self.blocks("Looking for outliers, traces"), self.sample)
         return self.left_out
 
     def findings(self) -> list[Finding]:
-        found: list[Finding] = [Excluded(self._outliers)] if self._asked.exclude_outliers else []
+        found: list[Finding] = [Excluded(self._outliers)] if self._excludes else []
         if (aligner := self._aligner) and self._asked.align:
             fractions, sizes = aligner.steadier is not None, np.abs(self._delays)
             moved = (int(np.count_nonzero(sizes)), round(float(sizes.max()), 2))
@@ -194,7 +164,7 @@ class PreparedSet:
         return np.sort(np.array([each.trace for each in self._outliers], np.intp))
 
     def _next_remedy(self, doubt: Doubt) -> str:
-        if doubt.code == "outliers" and self._asked.exclude_outliers:
+        if doubt.code == "outliers" and self._excludes:
             return "look at these traces, which stand out now that others are left out, and capture again"
         if doubt.code == "misaligned" and self._asked.align == "static":
             return "one shift for each trace did not mend that, so try `tvla --align elastic`"

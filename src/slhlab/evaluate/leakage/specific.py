@@ -18,7 +18,15 @@ from slhlab.analysis.statistics.verdict import LEAK, Assessment, Leak, Scores
 from slhlab.capture import Batch, Experiment, Schedule, TraceInput
 from slhlab.errors import InputError, Unavailable
 from slhlab.evaluate.leakage.findings import Control
-from slhlab.evaluate.leakage.intermediates import PUBLIC, SECRET, VIEWS, Intermediate, Values, intermediates
+from slhlab.evaluate.leakage.intermediates import (
+    PUBLIC,
+    SECRET,
+    VIEWS,
+    Intermediate,
+    Values,
+    first_fors_values,
+    intermediates,
+)
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method, Partition, Statistic, keep_stronger
 from slhlab.report.page import Badge, Section, Table
@@ -30,6 +38,10 @@ from slhlab.slhdsa import Params
 _CLASSES, _MIDDLE = 9, 4
 _LOW, _HIGH = range(_MIDDLE), range(_MIDDLE + 1, _CLASSES)
 _FEWEST_IN_A_CLASS = 10
+_WITHOUT_A_TIMELINE = (
+    "This set does not say when each hash call runs. So every sample was tested, but only for the first FORS "
+    "leaves: numbers 0 and 1, the one that the message selects, and its neighbour."
+)
 _RANDOM_KEYS = ("profile", "random-vs-random")
 
 
@@ -117,20 +129,35 @@ class SpecificTest(Method):
             "value counts only in the traces whose signature keeps it secret.",
             "By transition, the bits are the value's XOR with the one before it. By overwrite, they are its "
             "XOR with PK.seed, which takes its place in the Keccak state.",
+            *[_WITHOUT_A_TIMELINE] * bool(measurement.fields),
         ]
 
     def _splits(self, measurement: Measurement) -> list[_Split]:
         if measurement.experiment and not (target := measurement.experiment.subject).signs:
             raise Unavailable(f"a specific test is of SLH-DSA's values, and {target.name} is not a signer")
-        if not (measurement.experiment and measurement.timeline):
-            raise Unavailable(
-                "a specific test needs each trace's key and timing: use traces that slhlab captured"
+        if fields := measurement.fields:
+            if fields.n_keys < 2 * _FEWEST_IN_A_CLASS:
+                raise InputError(
+                    "a specific test needs a random key in every trace, and this set has few keys"
+                )
+            params, first, where, rate, n_cycles = fields.params, fields[0], "the start of a signature", 1, 0
+            values = first_fors_values(params, measurement.n_samples)
+        elif measurement.experiment and (timeline := measurement.timeline):
+            experiment = _with_random_keys(measurement.experiment)
+            params, first, where = (
+                experiment.parameter_set,
+                Schedule(experiment)[0],
+                f"the window {experiment.window}",
             )
-        experiment, timeline = _with_random_keys(measurement.experiment), measurement.timeline
-        params, rate = experiment.parameter_set, measurement.samples_per_cycle
+            rate, n_cycles = measurement.samples_per_cycle, timeline.n_cycles
+            values = intermediates(timeline.calls, params, n_cycles)
+        else:
+            raise Unavailable(
+                "a specific test needs each trace's timing: store the traces, and give --params"
+            )
         every = [
             _Split(params, value, view, None, range(rate * value.cycles.start, rate * value.cycles.stop))
-            for value in intermediates(timeline.calls, params, timeline.n_cycles)
+            for value in values
             for view in value.views(params)
         ]
         splits = [
@@ -142,16 +169,14 @@ class SpecificTest(Method):
         if not found or (self.names != SECRET and len(found) < len(self.names)):
             missing = " or ".join(name for name in self.names if name not in found)
             views = "" if self.views == VIEWS else f" to test by {' or '.join(self.views)}"
-            raise InputError(f"the window {experiment.window} of {params.name} has no {missing}{views}")
+            raise InputError(f"{where} of {params.name} has no {missing}{views}")
         if self.bits:
-            example = Values(params, [Schedule(experiment)[0]])
+            example = Values(params, [first])
             for split in {(split.value.name, split.view): split for split in splits}.values():
                 if self.bits.stop > (width := 8 * example.of(split.value, split.view).shape[1]):
                     raise InputError(f"{split.value.name} has the bits 0:{width}, and no bit {self.bits[-1]}")
         return splits + [
-            split
-            for split in every
-            if split.value.name in PUBLIC and split.value.cycles.stop < timeline.n_cycles
+            split for split in every if split.value.name in PUBLIC and split.value.cycles.stop < n_cycles
         ]
 
 

@@ -1,7 +1,9 @@
 """Learns a target's templates, from a stored profile set or on the simulator."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +13,34 @@ from numpy.typing import NDArray
 from slhlab._progress import progress
 from slhlab._settings import differences
 from slhlab.analysis.recovery import Calls, Template, fit_template
-from slhlab.analysis.recovery.profiling import FEWEST_TRACES, PASSES
-from slhlab.capture import Source
+from slhlab.analysis.recovery.profiling import FEWEST_TRACES, PASSES, locate
+from slhlab.capture import Prepared, Source
 from slhlab.capture.backends.simulated import Simulated
 from slhlab.capture.experiment_file import recorded_experiment
-from slhlab.capture.recorded import Sources
+from slhlab.capture.recording import capture
 from slhlab.errors import InputError
 from slhlab.evaluate.recovery.sets import (
+    FIRST,
     KINDS,
+    MOST_SAMPLES,
     WOTS,
     CapturedSet,
     Conditions,
     Cut,
     Site,
     cut_calls,
+    first_calls,
     quietest_deviation,
 )
 from slhlab.slhdsa import Params
-from slhlab.slhdsa.hashes import Address, AddressType
 from slhlab.targets.inputs import MESSAGE_BYTES
-from slhlab.targets.target import Setup
+from slhlab.targets.target import Setup, Target
 from slhlab.targets.window import Window
-from slhlab.traces import open_traces
+
+UNPROFILED = "none"
 
 _CLEAN_TRACES = 400
 _MOST_CALLS = 4000
-_MOST_SAMPLES = 1 << 27
 _CALLS_A_TRACE = 8
 _SPARE_CYCLES = 50_000  # the most that is simulated to reach a further call
 _BATCH = 20
@@ -49,8 +53,10 @@ class Profile:
     Attributes:
         sites: The PRF calls of the window.
         templates: For each kind of call in the window, its template, or None if no sample shows the key.
-        source: "simulator", or the path of the profile set.
+        source: "simulator", the path of the profile set, or "none" if the templates are the attack's own.
         noise: The noise that the profile showed, where a set's settings cannot state it.
+        prefix: What goes before the sets' messages to give M'.
+        prepared: How the profile's traces were prepared, and so how any others must be.
     """
 
     conditions: Conditions
@@ -60,13 +66,23 @@ class Profile:
     n_traces: int
     noise: float | None
     warnings: Sequence[str] = ()
+    prefix: bytes = b""
+    prepared: Prepared | None = field(default=None, repr=False)
 
 
-def make_profile(victim: CapturedSet, stored: str | Path | None, sources: Sources) -> Profile:
-    if stored is None:
-        return _simulate(victim)
-    with open_traces(stored) as traces:
-        return _from_set(victim, CapturedSet(traces, "profile", sources))
+def _target(of: CapturedSet) -> Target:
+    assert of.target
+    return of.target
+
+
+@contextmanager
+def simulated_set(victim: CapturedSet) -> Iterator[Path]:
+    """A profile set like `victim`, for traces that must both be prepared in the same way."""
+    _check_simulator(victim)
+    settings = victim.settings | {"schedule": "profile"}
+    with tempfile.TemporaryDirectory() as folder:
+        experiment = recorded_experiment(settings, _target(victim), _MOST_CALLS // 4)
+        yield capture(experiment, Path(folder) / "simulator").path
 
 
 def _other_build(victim: CapturedSet) -> str | None:
@@ -76,7 +92,7 @@ def _other_build(victim: CapturedSet) -> str | None:
         "firmware_sha256": "other firmware (name it with --firmware)",
         "riscv_gcc": "firmware from another compiler",
     }
-    changed = [each.split()[0] for each in differences(victim.conditions.build, victim.target.identity())]
+    changed = [each.split()[0] for each in differences(victim.conditions.build, _target(victim).identity())]
     if not any(victim.conditions.build.values()):
         return "sources that it does not name"
     return " and ".join(remedies.get(name, "other sources") for name in changed) or None
@@ -90,13 +106,14 @@ def _sites(victim: CapturedSet, params: Params, window: Window) -> list[Site]:
     )
     return [
         Site(scale * call.start, scale * call.stop, call.address, call.follows)
-        for call in victim.target.inspector(setup).timeline.calls
+        for call in _target(victim).inspector(setup).timeline.calls
         if call.function == "PRF" and call.address
     ]
 
 
 def _window_sites(victim: CapturedSet) -> list[Site]:
     conditions = victim.conditions
+    assert conditions.window
     if not (sites := _sites(victim, conditions.params, conditions.window)):
         raise InputError(
             f"the window {conditions.window} of {victim.path} holds no PRF call: capture first-prf instead"
@@ -123,38 +140,60 @@ def _fit(kind: str, calls: Calls, keys: NDArray[np.uint8], cut: Cut, noise: floa
     return template and replace(template, points=cut.offsets[template.points])
 
 
-def _from_set(victim: CapturedSet, known: CapturedSet) -> Profile:
+def _located(known: CapturedSet) -> tuple[list[Site], bytes]:
+    """The first PRF call, wherever it lies in the traces, and what the messages lack."""
+    found = []
+    for guess, calls in first_calls(known):
+        if located := locate(calls, known.fields["sk_seed"][: len(calls)], 0):
+            found.append((located.strength, guess.site(located.region), guess.prefix))
+    if not found:
+        return [], b""
+    _, site, prefix = max(found, key=lambda each: each[0])
+    return [site], prefix
+
+
+def from_set(victim: CapturedSet, known: CapturedSet) -> Profile:
     conditions, total = known.conditions, known.traces.n_traces
     if difference := conditions.difference(victim.conditions):
         raise InputError(f"the profile {known.path} and {victim.path} differ in {difference}")
-    if not conditions.counts_toggles and known.noise != victim.noise:
+    if not (placed := victim.target and known.target):
+        conditions = replace(conditions, window=None)
+    elif not conditions.counts_toggles and known.noise != victim.noise:
         raise InputError(f"under a leakage model, {known.path} and {victim.path} must have the same noise")
-    if total < FEWEST_TRACES:
-        raise InputError(f"the profile {known.path} has {total} traces, and needs at least {FEWEST_TRACES}")
-    if other := _other_build(victim):
-        # Profiling finds a call wherever it lies. Only the first one's address is known without a schedule.
-        sites = [Site(0, conditions.n_samples, Address(type=AddressType.FORS_PRF))]
-        if conditions.window.name != "first-prf":
-            raise InputError(f"{known.path} was captured with {other}, so its PRF calls cannot be placed")
-    else:
-        sites = _window_sites(victim)
+    if (n_keys := len(np.unique(known.fields["sk_seed"], axis=0))) < FEWEST_TRACES:
+        raise InputError(
+            f"the profile {known.path} has {n_keys} keys in {total} traces, and needs at least "
+            f"{FEWEST_TRACES}"
+        )
+    sites, prefix = (_window_sites(victim), b"") if placed and not _other_build(victim) else _located(known)
+    if not sites:
+        return Profile(conditions, [], {FIRST: None}, str(known.path), total, None, known.warnings)
     spans = dict(_spans(conditions, sites))
     rows = min(
-        _MOST_CALLS, max(FEWEST_TRACES, _MOST_SAMPLES // sum(len(cut.offsets) for cut in spans.values()))
+        _MOST_CALLS, max(FEWEST_TRACES, MOST_SAMPLES // sum(len(cut.offsets) for cut in spans.values()))
     )
     used = min(total, rows)
     if used < total:
         known.warnings.append(f"only the first {used:,} of the {total:,} traces of {known.path} were used")
     cuts = [_spread(cut, min(_CALLS_A_TRACE, rows // used)) for cut in spans.values()]
-    found = cut_calls(conditions.params, known.fields, known.batches(used), cuts)
+    found = cut_calls(conditions.params, known.observed(prefix), known.batches(used), cuts)
     shown = None
     if not conditions.counts_toggles:
-        shown = quietest_deviation(known.traces.read(0, used, slice(0, min(conditions.n_samples, 4096))))
+        shown = quietest_deviation(
+            np.vstack(
+                [
+                    rows
+                    for _, rows in known.traces.batches(
+                        0, min(used, 1000), slice(0, min(conditions.n_samples, 4096))
+                    )
+                ]
+            )
+        )
     templates = {
         kind: _fit(kind, calls, known.fields["sk_seed"], cut, known.noise if shown is None else shown)
         for kind, calls, cut in zip(spans, found, cuts, strict=True)
     }
-    return Profile(conditions, sites, templates, str(known.path), used, shown, known.warnings)
+    return Profile(conditions, sites, templates, str(known.path), used, shown, known.warnings, prefix)
 
 
 def _spread(cut: Cut, count: int) -> Cut:
@@ -162,29 +201,33 @@ def _spread(cut: Cut, count: int) -> Cut:
     return Cut([cut.sites[i] for i in chosen], cut.offsets)
 
 
-def _simulate(victim: CapturedSet) -> Profile:
+def _check_simulator(victim: CapturedSet) -> None:
     conditions = victim.conditions
-    remedy = "pass --profile with a set from `slhlab capture --schedule profile`"
+    remedy = "pass --profile with a set from `slhlab capture --schedule profile`, or --no-profile"
     if not conditions.simulated:
         raise InputError(f"{victim.path} is not simulated, so the simulator cannot stand in for it: {remedy}")
     if other := _other_build(victim):
         raise InputError(f"{victim.path} was captured with {other}; or else {remedy}")
     if conditions.message_bytes != MESSAGE_BYTES:
         raise InputError(f"{victim.path} has messages of {conditions.message_bytes} bytes: {remedy}")
-    sites = _window_sites(victim)
+
+
+def simulate(victim: CapturedSet) -> Profile:
+    _check_simulator(victim)
+    conditions, sites = victim.conditions, _window_sites(victim)
     # Added noise is best left out here, and allowed for in the search. A filter or an ADC mixes it in.
     noise = 0.0 if conditions.counts_toggles else victim.noise
     count = _MOST_CALLS // 2 if noise else _CLEAN_TRACES
     templates, shown = {}, None
     for kind, span in _spans(conditions, sites):
         params, window, cut = conditions.params, str(conditions.window), Cut(span.sites[:1], span.offsets)
-        if victim.target.has_a_schedule:
+        if _target(victim).has_a_schedule:
             # The earliest calls of a kind stand for all. With next to no FORS, WOTS+ comes early too.
             params = replace(params, a=1, k=1) if kind == WOTS else params
             cut = Cut(_earliest(victim, params, kind)[: _MOST_CALLS // count], span.offsets)
             window = f"0:{(cut.sites[-1].start + int(cut.offsets[-1])) // conditions.samples_per_cycle + 1}"
         settings = victim.settings | {"window": window, "noise": noise, "schedule": "profile"}
-        experiment = replace(recorded_experiment(settings, victim.target, count), params=params)
+        experiment = replace(recorded_experiment(settings, _target(victim), count), params=params)
         source = Source(experiment, Simulated(experiment, quietly=True))
         stored = source.schedule.fields([source.schedule[i] for i in range(count)])
         known = {name: np.array([list(row) for row in rows], np.uint8) for name, rows in stored.items()}

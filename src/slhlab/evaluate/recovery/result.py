@@ -10,7 +10,7 @@ import numpy as np
 from slhlab._guard import Inputs, claim_folder
 from slhlab.analysis.recovery import Grade
 from slhlab.errors import InputError
-from slhlab.evaluate.recovery.profile import Profile
+from slhlab.evaluate.recovery.profile import UNPROFILED, Profile
 from slhlab.report.page import Block, Section, Table, Text
 from slhlab.report.result import FILES, FORMAT_VERSION, SIMULATION_LIMITS, Rendered, Result, Verdict
 from slhlab.runner.checkpoint import refuse_other_results
@@ -62,6 +62,10 @@ class RecoveryResult(Rendered):
         return self.sk_seed is not None
 
     @property
+    def profiled(self) -> bool:
+        return self.profile.source != UNPROFILED
+
+    @property
     def calls_a_trace(self) -> int:
         return self.n_calls // self.n_traces
 
@@ -73,8 +77,15 @@ class RecoveryResult(Rendered):
         kind = "simulated trace" if self.profile.conditions.simulated else "trace"
         used = f"{_counted(self.n_calls, 'PRF call')} in {_counted(self.n_traces, kind)}"
         if self.confirmed:
-            return f"SK.seed recovered from {used}, and confirmed against PK.root."
-        if self.n_calls:
+            how = "" if self.profiled else ", without a profile"
+            return f"SK.seed recovered from {used}{how}, and confirmed against PK.root."
+        if not self.profiled:
+            cause = "without a profile, " + (
+                f"{used} gave no candidate that matches PK.root ({self.guesses:,} tried)"
+                if self.n_calls
+                else "no PRF call was found, since no sample follows its address"
+            )
+        elif self.n_calls:
             cause = (
                 f"{self.n_points:,} of the profile's samples show the key, but {used} gave no candidate that "
                 f"matches PK.root ({self.guesses:,} tried)"
@@ -98,6 +109,7 @@ class RecoveryResult(Rendered):
                 "source": self.profile.source,
                 "n_traces": self.profile.n_traces,
                 "n_points": self.n_points,
+                "circuit": next((each.circuit for each in self.profile.templates.values() if each), None),
             },
         }
 
@@ -108,9 +120,10 @@ class RecoveryResult(Rendered):
 
     def as_result(self) -> Result:
         conditions = self.profile.conditions
+        window = f", {conditions.window}" if conditions.window else ""
         masks = "" if conditions.masks else " with masks off"
         return Result(
-            f"Key recovery on {conditions.target}{masks}, {conditions.params.label}, {conditions.window}",
+            f"Key recovery on {conditions.target}{masks}, {conditions.params.label}{window}",
             _RECOVERED if self.confirmed else _NOT_RECOVERED,
             self.summary(),
             Provenance.read(self.provenance),
@@ -137,8 +150,10 @@ class RecoveryResult(Rendered):
             unknown = self.n_calls and self.entropy is None
             return [Section(title, [Text("These need the true key: pass it with --key.")])] if unknown else []
         shorter = "Trials search a twentieth as long as the attack on the whole set, which is the last point."
-        parts = f"Each trial attacks its own part of the set, so all have one key. {shorter}"
+        parts = f"Each trial attacks its own part of the set, so all have one key. {shorter * self.profiled}"
         sections = [Section(title, self._curve(self.by_traces, "Traces", parts))] if self.n_traces > 1 else []
+        if not self.by_calls:
+            return sections
         single = "Each trial attacks the first PRF calls of one trace."
         return [*sections, Section("A single signature", self._curve(self.by_calls, "PRF calls", single))]
 
@@ -164,13 +179,18 @@ class RecoveryResult(Rendered):
         rows, plots = [], []
         for kind, template in profile.templates.items():
             calls = sum(site.kind == kind for site in profile.sites)
-            rows.append([kind, calls, len(template.points) if template else 0])
+            rows.append([kind, calls, *([len(template.points), template.circuit] if template else [0, None])])
             if template:
                 plot = plot_points(template.points, np.sqrt(template.signal), self.noise)
                 plots.append(embed(plot, f'The samples that show SK.seed, in calls of the kind "{kind}".'))
         source = "the simulator" if profile.source == "simulator" else profile.source
-        text = Text(f"Profiled on {profile.n_traces:,} traces with random keys, from {source}.")
-        table = Table(["Kind of PRF call", "Calls in a trace", "Points of interest"], rows)
+        text = Text(
+            f"Profiled on {profile.n_traces:,} traces with random keys, from {source}."
+            if self.profiled
+            else "There was no profile. Each word of the key was guessed from the samples that "
+            "correlate with it, and the points below are those that the best guess explains."
+        )
+        table = Table(["Kind of PRF call", "Calls in a trace", "Points of interest", "Model"], rows)
         return Section("Profile", [text, table, *plots])
 
 
@@ -180,7 +200,7 @@ _METHOD = Section(
         Text(
             "The attack reads the traces, the public key, the messages and the randomizers. These give the "
             "address of every PRF call. Profiling explains each sample as a sum of Hamming distances between "
-            "words or states of Keccak's first rounds, and simulated annealing looks for the SK.seed that "
+            "words or states of the PRF's first rounds, and a search looks for the SK.seed that "
             "fits all calls best. A candidate counts only if it gives PK.root."
         ),
         Text(

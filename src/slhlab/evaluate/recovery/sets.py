@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,20 +10,24 @@ from numpy.typing import NDArray
 
 from slhlab._progress import progress
 from slhlab._settings import differences
-from slhlab.analysis.recovery.calls import Calls, shake_states
-from slhlab.capture.recorded import Sources
+from slhlab.analysis.recovery.calls import Calls
+from slhlab.analysis.recovery.keccak import shake_states
+from slhlab.analysis.recovery.profiling import FEWEST_TRACES
+from slhlab.capture.field_inputs import OBSERVED, params_of, read_fields
+from slhlab.capture.preparing import Preparation, Prepared
+from slhlab.capture.recorded import Sources, recorded
 from slhlab.errors import InputError
-from slhlab.slhdsa import Family, Params, PublicKey, get_params
+from slhlab.slhdsa import Family, Params, PublicKey
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 from slhlab.slhdsa.reference import fors_indices, split_digest
 from slhlab.targets.window import Window
 from slhlab.traces import QualityCheck, TraceSet
 
-OBSERVED = ("pk_seed", "pk_root", "message", "randomizer")
-"""The only fields that are read from the attacked set."""
-
 FIRST, FORS, WOTS = KINDS = ("first", "FORS", "WOTS+")
 """Calls that share a template, in the order of time. The first is apart since a public state precedes it."""
+
+MOST_SAMPLES = 1 << 27
+_ENOUGH_TO_LOCATE = 2000
 
 Fields = Mapping[str, NDArray[np.uint8]]
 
@@ -34,26 +38,31 @@ class Conditions:
 
     target: str
     params: Params
-    window: Window
-    masks: bool
-    leakage: str | None
-    samples_per_cycle: int
     simulated: bool
-    n_samples: int
-    message_bytes: int
-    build: Mapping[str, Any]
+    masks: bool
+    window: Window | None = None
+    """None for a set from elsewhere, or a prepared one. Of what follows, only `n_samples` is known then."""
+    leakage: str | None = None
+    samples_per_cycle: int = 1
+    n_samples: int = 0
+    message_bytes: int = 0
+    build: Mapping[str, Any] = field(default_factory=dict)
     """The hashes of the target's sources, and its compiler."""
 
     @property
     def counts_toggles(self) -> bool:
         """Whether samples are plain toggle counts, to which only the stated noise was added."""
-        return self.simulated and not self.leakage
+        return self.simulated and self.window is not None and not self.leakage
 
     def difference(self, other: "Conditions") -> str | None:
-        for field in fields(self):
-            own, theirs = getattr(self, field.name), getattr(other, field.name)
-            if field.name != "build" and own != theirs:
-                return f"{field.name} ({own} against {theirs})"
+        placed = self.window and other.window
+        for name in [*vars(self)][:-1] if placed else ("params", "n_samples"):
+            if (own := getattr(self, name)) != (theirs := getattr(other, name)):
+                return f"{name} ({own} against {theirs})" + ": cut both with --samples" * (
+                    name == "n_samples"
+                )
+        if not placed:
+            return None
         return next((f"their sources ({each})" for each in differences(self.build, other.build)), None)
 
 
@@ -76,46 +85,56 @@ class Site(NamedTuple):
 
 
 class CapturedSet:
-    """An open set that `capture` made with the given schedule."""
+    """An open set with the inputs as fields. One that `capture` made must have the given schedule.
 
-    def __init__(self, traces: TraceSet, schedule: str, sources: Sources) -> None:
-        self.traces, self.path = traces, traces.path
-        remedy = f"make it with `slhlab capture --schedule {schedule}`"
-        settings, provenance = traces.attributes.get("settings"), traces.attributes.get("provenance")
-        if not isinstance(settings, dict) or "schedule" not in settings:
-            raise InputError(f"{self.path} does not say how it was captured: {remedy}")
-        if settings["schedule"] != schedule:
-            raise InputError(f"{self.path} has the schedule {settings['schedule']!r}: {remedy}")
+    Attributes:
+        target: What was measured, if the set says so and its samples are still where that put them.
+    """
+
+    def __init__(
+        self, traces: TraceSet, schedule: str, sources: Sources, params: Params | str | None = None
+    ) -> None:
+        self.traces = traces if isinstance(traces, Prepared) else Prepared(traces, Preparation())
+        self.path, self.warnings = traces.path, list(traces.warnings)
+        self.settings, self.provenance = recorded(traces, "settings"), recorded(traces, "provenance")
+        if self.settings.get("schedule", schedule) != schedule:
+            raise InputError(
+                f"{self.path} has the schedule {self.settings['schedule']!r}: "
+                f"make it with `slhlab capture --schedule {schedule}`"
+            )
         if not traces.n_traces:
             raise InputError(f"{self.path} holds no traces")
-        self.settings: dict[str, Any] = settings
-        self.provenance: dict[str, Any] = provenance if isinstance(provenance, dict) else {}
-        params = get_params(self._setting("params", str))
-        if params.family not in (Family.SHAKE, Family.SHA2_KECCAK_PRF):
-            raise InputError(
-                f"{self.path} is of {params.label}, whose PRF is SHA-256: recovery models Keccak only"
-            )
+        found = params_of(traces, params)
         names = (*OBSERVED, "sk_seed") if schedule == "profile" else OBSERVED
-        self.fields: Fields = {name: self._field(name, params.n) for name in names}
+        self.fields: Fields = read_fields(traces, names, found.n)
+        self._quality = QualityCheck(self.traces.source, strict=True)
+        self.traces.check = self._quality.update
+        self.target, self.noise = None, 0.0
+        simulated, name = bool(self.provenance.get("simulated")), self._setting("target", str, "a signer")
+        self.conditions = Conditions(
+            name, found, simulated, self.settings.get("masks") != "off", n_samples=traces.n_samples
+        )
+        if "schedule" not in self.settings or "prepared" in self.provenance:
+            return
         self.noise = float(self._setting("noise", int | float, 0.0))
         if not (target := sources.target_of(traces)) or not 0 <= self.noise < 1e10:
             raise InputError(
                 f"{self.path} has an impossible noise, or an unknown target: name its file with --target"
             )
         self.target = target
-        self.conditions = Conditions(
-            self._setting("target", str),
-            params,
-            target.window(self._setting("window", str)),
-            settings.get("masks") != "off",
-            self._setting("leakage", str | None),
-            self._setting("samples_per_cycle", int, 1),
-            bool(self.provenance.get("simulated")),
-            traces.n_samples,
-            self.fields["message"].shape[1],
-            {name: self._setting(name, str | None) for name in target.identity()},
+        self.conditions = replace(
+            self.conditions,
+            window=target.window(self._setting("window", str)),
+            leakage=self._setting("leakage", str | None),
+            samples_per_cycle=self._setting("samples_per_cycle", int, 1),
+            message_bytes=self.fields["message"].shape[1],
+            build={name: self._setting(name, str | None) for name in target.identity()},
         )
-        self.warnings = list(traces.warnings)
+
+    def observed(self, prefix: bytes) -> Fields:
+        """The fields, with `prefix` before each message."""
+        start = np.tile(np.frombuffer(prefix, np.uint8), (self.traces.n_traces, 1))
+        return {**self.fields, "message": np.hstack([start, self.fields["message"]])}
 
     def public_key(self) -> PublicKey:
         seeds, roots = self.fields["pk_seed"], self.fields["pk_root"]
@@ -127,26 +146,17 @@ class CapturedSet:
 
     def batches(self, count: int) -> Iterator[NDArray[Any]]:
         """The first `count` traces. What is wrong with them joins `warnings`."""
-        quality = QualityCheck(self.traces, strict=True)
         with progress(f"Reading {self.path.name}, traces", count) as advance:
             for _, batch in self.traces.batches(0, count):
-                quality.update(batch)
                 yield batch
                 advance(len(batch))
-        self.warnings += [line for line in quality.result().warnings if line not in self.warnings]
+        self.warnings += [line for line in self._quality.result().warnings if line not in self.warnings]
 
     def _setting(self, name: str, kind: Any, default: Any = None) -> Any:
         value = self.settings.get(name, default)
         if not isinstance(value, kind) or (kind is int and value < 1):
             raise InputError(f"{self.path} has no usable setting {name!r}")
         return value
-
-    def _field(self, name: str, n: int) -> NDArray[np.uint8]:
-        rows = self.traces.field(name)
-        if rows.dtype != np.uint8 or rows.ndim != 2 or (name != "message" and rows.shape[1] != n):
-            size = "" if name == "message" else f"{n} "
-            raise InputError(f"{self.path}: the field {name} must hold {size}bytes for each trace")
-        return rows
 
 
 class Cut(NamedTuple):
@@ -172,7 +182,7 @@ def cut_calls(
         split_digest(params, Hashes(params, bytes(seed)).h_msg(bytes(r), bytes(root), bytes(message)))
         for seed, root, message, r in zip(seeds, roots, messages, randomizers, strict=True)
     ]
-    result = []
+    result, is_sha2 = [], params.family not in (Family.SHAKE, Family.SHA2_KECCAK_PRF)
     for cut, piece in zip(cuts, pieces, strict=True):
         trace = np.repeat(np.arange(count), len(cut.sites))
         addresses = b"".join(_placed(params, site, *place) for place in places for site in cut.sites)
@@ -180,7 +190,7 @@ def cut_calls(
         earlier = None
         if cut.sites[0].kind == FIRST and params.family is Family.SHAKE:
             earlier = shake_states(np.hstack([randomizers, seeds, roots, messages]))[trace]  # H_msg's
-        result.append(Calls(inputs, np.concatenate(piece), trace, earlier))
+        result.append(Calls(inputs, np.concatenate(piece), trace, earlier, is_sha2))
     return result
 
 
@@ -201,3 +211,35 @@ def _placed(params: Params, site: Site, md: bytes, tree: int, leaf: int) -> byte
 def quietest_deviation(samples: NDArray[Any]) -> float:
     """The noise, judged by the samples that vary least: some cycles move no data."""
     return math.sqrt(np.quantile(samples[:1000].var(axis=0, dtype=np.float64), 0.02))
+
+
+class FirstCall(NamedTuple):
+    """How a signer's first PRF call may follow from a set's fields, where no timeline says so."""
+
+    prefix: bytes
+    follows: int
+
+    @staticmethod
+    def each(params: Params) -> list["FirstCall"]:
+        """The message may lack the header of a pure signature. FORS starts at leaf 0 or the selected one."""
+        return [
+            FirstCall(prefix, follows) for prefix in (b"", bytes(2)) for follows in (0, (1 << params.a) - 1)
+        ]
+
+    def site(self, samples: range) -> Site:
+        return Site(samples.start, samples.stop, Address(type=AddressType.FORS_PRF), self.follows)
+
+    def cut(self, of: CapturedSet, samples: range, batches: Iterable[NDArray[Any]]) -> Calls:
+        whole = Cut([self.site(samples)], np.arange(len(samples)))
+        return cut_calls(of.conditions.params, of.observed(self.prefix), batches, [whole])[0]
+
+
+def first_calls(of: CapturedSet) -> Iterator[tuple[FirstCall, Calls]]:
+    """Whole traces, as many as it takes to find the call, under each reading of the fields."""
+    length = of.conditions.n_samples
+    count = min(of.traces.n_traces, _ENOUGH_TO_LOCATE, max(FEWEST_TRACES, MOST_SAMPLES // length))
+    samples, filled = np.empty((count, length), of.traces.dtype), 0
+    for batch in of.batches(count):
+        samples[filled : (filled := filled + len(batch))] = batch
+    for guess in FirstCall.each(of.conditions.params):
+        yield guess, replace(guess.cut(of, range(1), [samples]), samples=samples)
