@@ -27,10 +27,10 @@ setup-test: .venv/installed-test
 	$(BIN)/slhlab doctor --build
 
 test: lint
-	$(BIN)/pytest -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 test-long: setup-test
-	$(BIN)/pytest -n auto --dist worksteal -m long
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal -m long
 
 lint: setup-test
 	$(BIN)/ruff check

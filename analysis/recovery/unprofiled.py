@@ -125,7 +125,7 @@ def locate_public(calls: Calls) -> range:
     found = np.flatnonzero(np.concatenate(energies) > _LOCATING_Z)
     if not found.size:
         return range(0)
-    region = densest(found, calls.samples.shape[1], _WIDEST_REGION // 4)
+    region = densest(found, calls.samples.shape[1], _WIDEST_REGION)
     # The later words of a sum come in later rounds.
     stop = region.stop + (4 + len(region)) * len(model.circuit.parts) // 2 * model.circuit.adds
     return range(region.start, min(stop, calls.samples.shape[1], region.start + _WIDEST_REGION))

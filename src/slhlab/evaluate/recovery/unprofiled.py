@@ -43,7 +43,9 @@ def correlate(
     for guess, region in regions.items():
         if (used := min(total, MOST_SAMPLES // 4 // len(region))) < total:
             victim.warnings.append(f"only the first {used:,} of the {total:,} traces fit the search's memory")
-        found = guess.cut(victim, region, victim.batches(used))
+        if not guess.follows:  # the next guess has the same samples
+            samples = guess.cut(victim, region, victim.batches(used)).samples
+        found = replace(guess.cut(victim, range(1), [samples]), samples=samples)
         correlator = Correlator(found)
         with progress("Correlating, words of the key", correlator.n_steps) as advance:
             latest, template = correlator.attack(confirm, effort, most_guesses, advance)
