@@ -40,7 +40,7 @@ class Experiment:
         backend: What makes the traces.
         leakage: A model other than the default, as `LeakageModel.parse` reads it.
         rtl, firmware: Folders that replace the built-in sources.
-        bench: How the board and the scope of the cw305 backend are set up.
+        bench: How the board and the scope of the cw305 backend, or of a [board], are set up.
     """
 
     target: str | Path | Target
@@ -88,14 +88,20 @@ class Experiment:
             raise InputError(
                 f"the key is for {self.key.params}, but the parameter set is {self.parameter_set}"
             )
-        if self.bench and self.backend != "cw305":
-            raise InputError(f"--bench and a [bench] table apply to --backend cw305, not to {self.backend}")
+        if self.bench and not self.on_the_bench:
+            raise InputError(
+                f"--bench and a [bench] table apply to --backend cw305 or a board, not to {self.backend}"
+            )
         self.given_fixed_key()
 
     @cached_property
     def subject(self) -> Target:
         """The target, with its sources."""
         return find_target(self.target, self.rtl, self.firmware)
+
+    @property
+    def on_the_bench(self) -> bool:
+        return self.backend == "cw305" or self.subject.is_physical
 
     @property
     def setup(self) -> Setup:
@@ -160,6 +166,6 @@ class Experiment:
             "schedule": self.schedule,
             "noise": float(self.noise),
             **masks,
-            **((self.bench or Bench()).conditions() if self.backend == "cw305" else {}),
+            **((self.bench or Bench()).conditions() if self.on_the_bench else {}),
             **({} if model.is_default else leakage),
         }

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from slhlab._settings import choose
+from slhlab.capture.backends.board import OwnBench
 from slhlab.capture.backends.cw305 import Cw305
 from slhlab.capture.backends.simulated import Simulated
 from slhlab.capture.device import Backend, Batch, Device
@@ -15,7 +16,7 @@ from slhlab.errors import ToolError
 from slhlab.sim.gates.engine import LANES
 from slhlab.targets.provenance import Provenance
 
-_BOARDS: dict[str, Callable[[Experiment], Backend]] = {"cw305": Cw305}
+_BOARDS: dict[str, Callable[[Experiment], Backend]] = {"cw305": Cw305, "board": OwnBench}
 
 
 class Source:
@@ -23,7 +24,8 @@ class Source:
 
     def __init__(self, experiment: Experiment, backend: Backend | None = None) -> None:
         if backend is None:
-            name = choose("backend", experiment.backend, ["auto", *experiment.subject.engines, *_BOARDS])
+            name = choose("backend", experiment.backend, ["auto", *experiment.subject.engines, "cw305"])
+            name = "board" if name == "auto" and experiment.subject.is_physical else name
             backend = _BOARDS.get(name, Simulated)(experiment)
         self.experiment = experiment
         self.backend = backend

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -10,20 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._progress import note
 from slhlab.capture.device import CLIPPED_AND_KEPT
 from slhlab.capture.experiment import Experiment
 from slhlab.capture.instruments import sources
 from slhlab.capture.instruments.board import Board
-from slhlab.capture.instruments.chipwhisperer_scope import ChipWhispererScope
+from slhlab.capture.instruments.chipwhisperer_scope import ChipWhispererScope, check_clock
 from slhlab.capture.instruments.failures import BenchFailure, Mishap
 from slhlab.capture.instruments.picoscope import PicoScope
-from slhlab.capture.instruments.plan import Piece, Plan
+from slhlab.capture.instruments.plan import LEAST_REST, Piece, Plan
 from slhlab.capture.instruments.retrying import Retrying
-from slhlab.capture.instruments.scope import Scope
+from slhlab.capture.instruments.scope import Captured, Scope
 from slhlab.capture.instruments.script import Script
 from slhlab.capture.instruments.settings import Bench
 from slhlab.capture.schedule import Schedule
-from slhlab.errors import InputError, Unavailable
+from slhlab.errors import InputError, ToolError, Unavailable
 from slhlab.sim.tools import RISCV_GCC
 from slhlab.slhdsa import Params, SecretKey, sign_internal
 from slhlab.slhdsa.sizes import signing_hash_calls
@@ -35,6 +37,7 @@ from slhlab.targets.target import MAX_SAMPLES
 from slhlab.targets.window import Window
 
 _ARMING_SECONDS, _SAMPLES_A_SECOND = 0.01, 5e6  # guesses at the USB link, for the estimate of a run's time
+_ECHO_CYCLES, _ECHO_TRACES, _ECHO_T, _MOST_REST = 64, 16, 5, 1 << 20
 _MOST_SOFTWARE_CALLS = 2_000  # hash calls of a check on `cpu`: a few seconds
 
 
@@ -61,16 +64,25 @@ class BenchDevice:
         scope = self._link.instruments().scope
         self.dtype: np.dtype[Any] = scope.dtype
         self._pieces = self._plan.pieces(min(scope.most_cycles, bench.piece_cycles or scope.most_cycles))
-        scripts, sample = [Script() for _ in self._pieces], Schedule(experiment)[0]
-        for script, piece in zip(scripts, self._pieces, strict=True):
-            self._plan.add_trace(script, piece, sample)
+        # Inputs for traces that are never kept. They say nothing of the classes of those that are.
+        self._spare = Schedule(replace(experiment, seed=experiment.seed ^ 1))
         longest = max(piece.cycles for piece in self._pieces)
-        self.batch_size = min(bench.segments, scripts[0].copies_that_fit(), scope.most_segments(longest))
+        room = (
+            min(self._scripts()[0].copies_that_fit(), scope.most_segments(longest))
+            - scope.shifts_first_segment
+        )
+        self.batch_size = max(1, min(bench.segments, room))
         if self._plan.leaves_a_signature(self._pieces[-1]):  # the next trace would overwrite it
             self.batch_size = 1
+        self._leads = scope.shifts_first_segment and self.batch_size > 1
+        try:
+            self._plan.rest = bench.rest_cycles or self._rest()
+        except BaseException:
+            self.close()
+            raise
         self.seconds_a_trace = self.n_samples / _SAMPLES_A_SECOND + sum(
             script.likely_cycles / (bench.clock_mhz * 1e6) + _ARMING_SECONDS / self.batch_size
-            for script in scripts
+            for script in self._scripts()
         )
 
     def acquire(self, inputs: Sequence[TraceInput], advance: Callable[[int], None]) -> NDArray[Any]:
@@ -111,15 +123,42 @@ class BenchDevice:
         stack.callback(scope.close)
         return _Instruments(board, scope)
 
-    def _capture(
-        self, piece: Piece, pending: dict[TraceInput, NDArray[Any]], kept_clipped: set[int], on: _Instruments
-    ) -> None:
-        """Fill the rows of `pending`, and take out the good ones. A repeat has the same input and class."""
-        plan, script, inputs = self._plan, Script(), list(pending)
-        places = [plan.add_trace(script, piece, each) for each in inputs]
-        on.scope.arm(piece.cycles, len(inputs), script.most_cycles / on.board.clock_hz)
+    def _scripts(self) -> list[Script]:
+        scripts = [Script() for _ in self._pieces]
+        for script, piece in zip(scripts, self._pieces, strict=True):
+            self._plan.add_trace(script, piece, self._spare[0])
+        return scripts
+
+    def _rest(self) -> int:
+        """Twice the rest after which a command's first cycles draw the same as after a longer one.
+
+        What the key adds to the echo is a small part of all that the work before the command does.
+        """
+        piece, count = Piece(self._pieces[-1].signing, 0, _ECHO_CYCLES), min(self.batch_size, 4)
+        rest, work = LEAST_REST, partial(self._record, piece, [self._spare[0]] * count)
+        while rest < _MOST_REST:
+            levels: dict[int, list[float]] = {rest: [], 4 * rest: []}
+            for self._plan.rest in [*levels] * -(-_ECHO_TRACES // count):
+                traces = self._link.attempt("the test for an echo", work).traces
+                levels[self._plan.rest] += traces.mean(axis=1, dtype=float).tolist()
+            short, long = np.array([*levels.values()])[:, 1:]  # the first follows other work
+            if (
+                abs(short.mean() - long.mean())
+                <= _ECHO_T * np.sqrt((short.var() + long.var()) / len(short)) + 1e-9
+            ):
+                if rest > LEAST_REST:
+                    note(f"The supply echoes, so each trace rests {2 * rest:,} cycles before its command")
+                return 2 * rest
+            rest *= 4
+        raise ToolError(f"the supply still echoes after {rest:,} cycles: set --bench rest-cycles yourself")
+
+    def _record(self, piece: Piece, inputs: list[TraceInput], on: _Instruments) -> Captured:
+        plan, script = self._plan, Script()
+        played = [self._spare[inputs[0].number]] * self._leads + inputs
+        places = [plan.add_trace(script, piece, each) for each in played]
+        on.scope.arm(piece.cycles, len(played), script.most_cycles / on.board.clock_hz)
         answers = on.board.run(script)
-        for each, place in zip(inputs, places, strict=True):
+        for each, place in zip(played, places, strict=True):
             if problem := plan.problem(piece, each, place, answers):
                 raise BenchFailure(Mishap.WRONG_ANSWER, problem)
         traces, clipped = on.scope.read()
@@ -128,6 +167,13 @@ class BenchDevice:
                 on.board.read(MAP.MAILBOX_SIGNATURE, plan.params.sig_bytes),
                 plan.expected_signature(inputs[0]),
             )
+        return Captured(traces[-len(inputs) :], clipped[-len(inputs) :])
+
+    def _capture(
+        self, piece: Piece, pending: dict[TraceInput, NDArray[Any]], kept_clipped: set[int], on: _Instruments
+    ) -> None:
+        """Fill the rows of `pending`, and take out the good ones. A repeat has the same input and class."""
+        traces, clipped = self._record(piece, inputs := list(pending), on)
         for each, trace, is_clipped in zip(inputs, traces, clipped, strict=True):
             if not is_clipped or self._bench.clipping == "keep":
                 pending.pop(each)[:] = trace
@@ -172,20 +218,25 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
+def check_measurable(experiment: Experiment) -> None:
+    if experiment.noise:
+        raise InputError("--noise applies to simulation: a board brings its own")
+    if not experiment.leakage_model.is_default:
+        raise InputError("--leakage applies to simulated traces, and a scope measures real ones")
+
+
 class Cw305:
     name = "cw305"
     simulated = False
 
     def __init__(self, experiment: Experiment) -> None:
-        if experiment.noise:
-            raise InputError("--noise applies to simulation: a board brings its own")
-        if not experiment.leakage_model.is_default:
-            raise InputError(f"--leakage applies to simulated traces, and {self.name} measures real ones")
+        check_measurable(experiment)
         if not isinstance(experiment.subject, SocTarget):
             raise Unavailable(f"the CW305 runs the built-in targets, and not {experiment.subject.name}")
         self.experiment, self.design = experiment, experiment.subject.design
         self.design.check_supports(experiment.parameter_set)
         self.bench = experiment.bench or Bench()
+        check_clock(self.bench)
 
     def identity(self) -> dict[str, Any]:
         return {"backend": self.name, **build_identity(self.design)}

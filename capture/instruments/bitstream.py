@@ -40,7 +40,7 @@ class BitstreamResult:
 def build_bitstream(design: Design | str, out: str | Path, project_only: bool = False) -> BitstreamResult:
     """Write a self-contained Vivado project into `out`, and run it."""
     design, out = Design.of(design), Path(out)
-    bitstream = out / f"cw305_{design.target}.bit"
+    bitstream = out / f"cw305_{design.target}{'_dual' * (design.countermeasure == 'dual')}.bit"
     script = _write_project(design, out, bitstream.name)
     identity = sources.identity(design).hex()
     if project_only:
@@ -67,7 +67,7 @@ def _write_project(design: Design, out: Path, bitstream: str) -> Path:
         settings = {
             "part": PART,
             "bitstream": bitstream,
-            "generics": " ".join(f"{name}={value}" for name, value in design.parameters.items()),
+            "generics": " ".join(f"{name}={value}" for name, value in sources.parameters(design).items()),
             "sources": "".join(f"\n    {_tcl_word(name)}" for name in names) + "\n",
         }
         (out / "sources").mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ from slhlab.capture.instruments.failures import BenchFailure, Mishap, makers_lib
 from slhlab.capture.instruments.script import Report, Script
 from slhlab.capture.instruments.settings import Bench
 from slhlab.capture.instruments.sources import BOARD
-from slhlab.errors import ToolError
+from slhlab.errors import InputError, ToolError
 from slhlab.slhdsa import Params, SecretKey
 from slhlab.slhdsa.sizes import signing_hash_calls
 from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
@@ -24,6 +24,10 @@ from slhlab.targets.soc.regmap import MAP
 _NAME = "the CW305"
 _CORE_PLL = 1
 _TRANSFER_BYTES = 1 << 14
+_CONTROL_BYTES = 44  # the most that goes by the control endpoint
+_BULK_BYTES = (8188, 1020)  # for today's firmware, and for that of 2021, which wraps at 1,024
+_PACKET_BYTES = 64
+_DUAL_IMAGE = 0x4000  # its RAM repeats after 128 KiB, which puts the stack below 0x8000
 _SETTLE_SECONDS = 0.05  # for the PLL and the supply
 _GRACE_SECONDS = 0.1
 _POLL_SECONDS = (0.0002, 0.05)  # the first wait, and the longest
@@ -34,15 +38,23 @@ class Board:
 
     Call `start` once the clock runs. With `from_scope` that clock is the scope's, on HS2. Otherwise it is the
     board's PLL, which HS1 passes to the scope. The DIP switches are overridden either way.
+
+    Attributes:
+        write_bytes: The longest write that the board's firmware was seen to take, once it has started.
     """
 
     def __init__(self, design: Design | str, bench: Bench, from_scope: bool = False) -> None:
         self.design = Design.of(design)
         self.clock_hz = bench.clock_mhz * 1e6
         self._firmware = build_firmware(self.design)
+        if (
+            self.design.countermeasure == "dual"
+            and max(at + len(data) for at, data in self._firmware.pieces) > _DUAL_IMAGE
+        ):
+            raise InputError(f"on the board, dual has room for {_DUAL_IMAGE:,} bytes of firmware")
         clock_bit = BOARD.CONTROL_FROM_HS2 if from_scope else BOARD.CONTROL_CLOCK_OUT
         self._control = 1 << BOARD.CONTROL_OVERRIDE | 1 << clock_bit
-        self._parity = 0
+        self._parity, self.write_bytes = 0, 0
         if bench.bitstream:
             check_bit_file(bench.bitstream)
         if bench.clock_mhz > TIMED_MHZ:
@@ -61,7 +73,7 @@ class Board:
         try:
             with talking_to(_NAME):
                 self._check_identity(bench)
-                self._set_supply(bench.core_volts)
+                self._target.vccint_set(bench.core_volts)  # nothing on the board measures it
                 self._set_pll(enabled=not from_scope)
                 self._target.fpga_write(BOARD.BUS_CONTROL, bytes([self._control]))
             time.sleep(_SETTLE_SECONDS)
@@ -91,6 +103,8 @@ class Board:
     def start(self) -> None:
         """Reset, load the firmware, and read it back."""
         self.reset()
+        if not self.write_bytes:
+            self.write_bytes = next(filter(self._takes_writes_of, _BULK_BYTES), _CONTROL_BYTES)
         for address, data in self._firmware.pieces:
             self.write(address, data)
             if self.read(address, len(data)) != data:
@@ -98,17 +112,11 @@ class Board:
                     Mishap.WRONG_ANSWER, "the firmware reads back differently from the CW305's RAM"
                 )
 
-    def configuration_is_intact(self) -> bool:
-        """The FPGA checks its configuration's CRC all the time, and reports on INIT_B."""
-        with talking_to(_NAME):
-            return bool(self._target.fpga.isFPGAProgrammed() and self._target.fpga.INITBState())
-
     def run(self, script: Script) -> bytes:
         """Play a script, and return its answers. The USB clock is off for the script's likely cycles."""
         target, code = self._target, bytes(script)
         with talking_to(_NAME):
-            for at in range(0, len(code), _TRANSFER_BYTES):
-                target.fpga_write(BOARD.BUS_SCRIPT + at, code[at : at + _TRANSFER_BYTES])
+            self._write_script(code, self.write_bytes or _CONTROL_BYTES)
             # The library's go() cannot be used: it writes a register after it has stopped the clock.
             target.usb_clk_setenabled(False)
             try:
@@ -206,6 +214,7 @@ class Board:
 
     def _check_identity(self, bench: Bench) -> None:
         target = self.design.target
+        target += " --countermeasure dual" * (self.design.countermeasure == "dual")
         remedy = f"run `slhlab bitstream --target {target}`, and name its file with --bench bitstream=FILE"
         if not self._target.fpga.isFPGAProgrammed():
             if bench.bitstream:
@@ -225,11 +234,32 @@ class Board:
                 f"stale bitstream: {bench.bitstream or 'the design in the FPGA'} was built from {build} "
                 f"(identity {found.hex()[:8]}, wanted {wanted.hex()[:8]}): {remedy}"
             )
+        if found != wanted:
+            note(
+                "warning: this bitstream of 0.1.0 scans its configuration, which adds noise. A new one does "
+                "not"
+            )
 
-    def _set_supply(self, volts: float) -> None:
-        self._target.vccint_set(volts)
-        if abs((found := self._target.vccint_get()) - volts) > 0.02:
-            raise ToolError(f"the CW305's core supply is at {found} V, not {volts}")
+    def _write_script(self, code: bytes, most: int) -> None:
+        """A bulk write of whole packets never ends, and would swallow the next."""
+        at = 0
+        while size := min(most, len(code) - at):
+            size -= 4 * (size % _PACKET_BYTES == 0)
+            self._target.fpga_write(BOARD.BUS_SCRIPT + at, code[at : at + size])
+            at += size
+
+    def _takes_writes_of(self, count: int) -> bool:
+        """NewAE's builds lose or wrap bulk writes, and all report one version. So each size is tried."""
+        # Played as instructions, as they would be if they landed in the wrong place, these words all end.
+        pattern = bytes(byte & 0x0F for byte in secrets.token_bytes(2 * count + 64))
+        script = Script()
+        script.write(MAP.MAILBOX_SIGNATURE, pattern)
+        self.write_bytes = _CONTROL_BYTES
+        self.run(Script())  # what a lost write would leave in place
+        self.write_bytes = count
+        self.run(script)
+        self.write_bytes = _CONTROL_BYTES
+        return self.read(MAP.MAILBOX_SIGNATURE, len(pattern)) == pattern
 
     def _set_pll(self, enabled: bool) -> None:
         pll = self._target.pll

@@ -1,6 +1,7 @@
 """What can go wrong with one capture, and the makers' exceptions turned into that."""
 
 import importlib
+import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from enum import StrEnum
 from types import ModuleType
 
 from slhlab.errors import SlhlabError, ToolError
+
+TOO_NEW = "it needs NumPy 1.26, so install slhlab with its [bench] extra under Python 3.11 or 3.12"
 
 
 class Mishap(StrEnum):
@@ -49,6 +52,8 @@ def makers_library(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
+        if name == "chipwhisperer" and sys.version_info >= (3, 13):
+            raise ToolError(f"chipwhisperer cannot be imported: {TOO_NEW}") from error
         raise ToolError(f"{name} cannot be imported ({error}): run `pip install 'slhlab[bench]'`") from error
     except OSError as error:  # both packages load a native driver as they are imported
         raise ToolError(

@@ -1,11 +1,13 @@
 """Clock and voltage glitches from a ChipWhisperer, and one signature on the board under them."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from slhlab._progress import note
 from slhlab.capture.instruments.board import Board
-from slhlab.capture.instruments.chipwhisperer_scope import connect, lock_adc_clock
+from slhlab.capture.instruments.chipwhisperer_scope import connect, supply_clock
 from slhlab.capture.instruments.failures import BenchFailure, Mishap, talking_to
 from slhlab.capture.instruments.script import Report, Script
 from slhlab.capture.instruments.settings import Bench
@@ -17,6 +19,8 @@ from slhlab.targets.soc.regmap import MAP
 
 KINDS = {"clock": None, "voltage": "lp", "voltage-hp": "hp", "voltage-both": "both"}
 """Each kind of glitch, with the crowbar transistors that it uses."""
+
+Answer = TypeVar("Answer")
 
 _ENDINGS: dict[int, Ending] = {MAP.STATUS_OK: "released", MAP.STATUS_FAULT: "detected"}
 _NAME = "the glitcher"
@@ -37,7 +41,6 @@ class Aftermath(NamedTuple):
 
     ending: Ending
     output: bytes | None
-    needs_programming: bool = False
 
 
 class Glitcher:
@@ -46,22 +49,15 @@ class Glitcher:
     def __init__(self, bench: Bench, kind: str, repeat: int) -> None:
         self._husky, self._crowbar = bench.is_husky, KINDS[kind]
         self._aimed: tuple[float, float] | None = None
-        self._scope: Any = connect(bench)
-        scope = self._scope
+        self.library = self._scope = scope = connect(bench)
         try:
             with talking_to(_NAME):
-                scope.clock.clkgen_src = "system"
-                if self._husky:
-                    scope.clock.adc_mul = 1
-                else:
-                    scope.clock.adc_src = "clkgen_x1"
-                scope.clock.clkgen_freq = bench.clock_mhz * 1e6
-                lock_adc_clock(scope, bench.clock_mhz * 1e6)
+                self._check_alarm()
+                supply_clock(scope, bench, 1)
                 if self._crowbar:
                     scope.vglitch_setup("disabled", default_setup=False)
                 else:
                     scope.cglitch_setup(default_setup=False)
-                scope.glitch.ext_offset = 0  # the board's trigger opens at the wanted cycle
                 scope.glitch.repeat = repeat
         except BaseException:
             self.close()
@@ -89,28 +85,60 @@ class Glitcher:
                 glitch.offset, glitch.width = offset, width
         self._aimed = offset, width
 
-    def fire_during(self, board: Board, script: Script) -> bytes | None:
-        """Play the script with one glitch at its trigger. Returns its answers, or None if it never ended."""
+    def cycles_of(self, work: Callable[[], object]) -> int:
+        """How long the trigger is high during `work`, with no glitch."""
+        scope = self._scope
+        with talking_to(_NAME):
+            output, scope.io.hs2 = scope.io.hs2, "clkgen"
+            scope.arm()
+            work()
+            if scope.capture():
+                raise BenchFailure(Mishap.MISSED_TRIGGER, "the scope saw no trigger on TIO4")
+            cycles = int(scope.adc.trig_count)
+            scope.io.hs2 = output
+        return cycles
+
+    def fire_during(self, work: Callable[[], Answer], delay: int = 0) -> Answer | None:
+        """One glitch, `delay` cycles after the trigger. Returns None if `work` got no answer."""
         scope = self._scope
         with talking_to(_NAME):
             try:
                 if self._crowbar:  # only for this long, since a crowbar that stays on burns out
                     scope.io.vcc_glitcht = self._crowbar
+                scope.glitch.ext_offset = delay
+                if self._husky:  # it can lose a single shot. The work has one trigger, so this fires once too
+                    scope.glitch.trigger_src = "ext_continuous"
                 scope.arm()
-                answers = _unless_silent(board, script)
+                self._check_clocks()
+                answers = _unless_silent(work)
                 missed = scope.capture()
+                self._check_clocks()
             finally:
                 scope.io.vglitch_disable()
+                scope.glitch.trigger_src = "ext_single"
         if missed:
             raise BenchFailure(
                 Mishap.MISSED_TRIGGER, "the scope saw no trigger on TIO4, and so fired no glitch"
             )
         return answers
 
+    def _check_alarm(self) -> None:
+        if self._husky and (alarm := self._scope.XADC.status) != "good":
+            raise BenchFailure(Mishap.SCOPE_ERROR, f"the Husky has stopped glitching: {alarm.strip(', ')}")
 
-def _unless_silent(board: Board, script: Script) -> bytes | None:
+    def _check_clocks(self) -> None:
+        """The ADC triggers whether or not the glitch's own clocks run."""
+        self._check_alarm()
+        scope = self._scope
+        if not (scope.glitch.mmcm_locked if self._husky else all(scope.glitch.readStatus()[2:])):
+            raise BenchFailure(
+                Mishap.SCOPE_ERROR, "the glitch's clocks are not locked, so none may have fired"
+            )
+
+
+def _unless_silent(work: Callable[[], Answer]) -> Answer | None:
     try:
-        return board.run(script)
+        return work()
     except BenchFailure as failure:
         if failure.mishap is not Mishap.NO_ANSWER:
             raise
@@ -139,21 +167,22 @@ def sign_under_glitch(
     script.start(glitch.cycle)
     script.finish(_PATIENCE * cycles, likely=cycles)
     report, status = script.report(), script.read(MAP.MAILBOX_STATUS, 4)
-    script.halt()
+    if not (is_dual := board.design.countermeasure == "dual"):  # a reset would clear its alarm
+        script.halt()
 
-    answers = glitcher.fire_during(board, script)
-    intact = board.configuration_is_intact()
+    answers = glitcher.fire_during(partial(board.run, script))  # whose trigger opens at the wanted cycle
     try:
         if answers is None:  # the sequencer shares the clock and the supply
             board.reset()
         output = board.read(MAP.MAILBOX_SIGNATURE, params.sig_bytes)
+        late = board.read(MAP.MAILBOX_STATUS, 4) if is_dual else None  # it compares as the signature is read
     except BenchFailure as failure:
         if failure.mishap is not Mishap.NO_ANSWER:
             raise
-        return Aftermath("crash", None, needs_programming=True)
+        return Aftermath("crash", None)
     if answers is None:
-        return Aftermath("hang" if intact else "crash", output, not intact)
+        return Aftermath("hang", output)
     state = Report.parse(answers[report])
     if state.halt or state.busy:
-        return Aftermath("crash" if state.halt else "hang", output, not intact)
-    return Aftermath(_ENDINGS.get(int.from_bytes(answers[status], "little"), "crash"), output, not intact)
+        return Aftermath("crash" if state.halt else "hang", output)
+    return Aftermath(_ENDINGS.get(int.from_bytes(late or answers[status], "little"), "crash"), output)

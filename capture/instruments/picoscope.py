@@ -14,6 +14,7 @@ from slhlab.capture.instruments.settings import Bench
 from slhlab.errors import InputError
 
 _POWER, _TRIGGER = 0, 1  # channels A and B
+_OTHERS = (2, 3)
 _TRIGGER_RANGE_MV, _TRIGGER_LEVEL_MV = 5000, 1650
 _BEFORE = 32  # samples ahead of the trigger, which show its edge
 _AFTER_CYCLES = 4
@@ -27,6 +28,7 @@ class PicoScope:
     """Samples are millivolts, resampled onto the board's clock. Several triggers use the rapid block mode."""
 
     dtype: np.dtype[Any] = np.dtype(np.float32)
+    shifts_first_segment = False
 
     def __init__(self, bench: Bench, clock_hz: float) -> None:
         self._driver: Any = makers_library("picosdk.ps2000a").ps2000a
@@ -34,7 +36,11 @@ class PicoScope:
         self._shape = (0, 0)
         self._handle = c_int16()
         serial = bench.scope_serial.encode() if bench.scope_serial else None
-        self._check("OpenUnit", self._driver.ps2000aOpenUnit(byref(self._handle), serial))
+        status = self._driver.ps2000aOpenUnit(byref(self._handle), serial)
+        if status == self._driver.PICO_STATUS["PICO_NOT_FOUND"]:
+            cause = "no PicoScope 2000A was found (the 2204A and 2205A need another driver, and will not do)"
+            raise BenchFailure(Mishap.CONNECTION, cause)
+        self._check("OpenUnit", status)
         try:
             self._set_channels()
             self._timebase, self._period, self._memory = self._choose_timebase(clock_hz)
@@ -50,7 +56,13 @@ class PicoScope:
         # Each segment costs the scope some memory of its own, so half is left for that.
         return max(1, min(self._most_segments, self._memory // (2 * self._samples(cycles))))
 
-    def arm(self, cycles: int, segments: int, seconds: float) -> None:
+    def arm(self, cycles: int, segments: int, seconds: float, skipped: int = 0) -> None:
+        # Clock recovery starts at the trigger's edge, so the cycles before the window are recorded too.
+        self._skipped, cycles = skipped, skipped + cycles
+        if cycles > self.most_cycles:
+            raise InputError(
+                f"this PicoScope holds {self.most_cycles:,} cycles from the trigger, not {cycles:,}"
+            )
         if self._shape != (segments, cycles):
             self._call("MemorySegments", segments, byref(c_int32()))
             self._call("SetNoOfCaptures", segments)
@@ -87,7 +99,7 @@ class PicoScope:
         at_limit = (raw[_POWER].max(axis=1) >= self._full_scale) | (
             raw[_POWER].min(axis=1) <= -self._full_scale
         )
-        return Captured(traces, at_limit | (overflow & 1 << _POWER != 0))
+        return Captured(traces[:, self._skipped * per_cycle :], at_limit | (overflow & 1 << _POWER != 0))
 
     def close(self) -> None:
         for function in ("Stop", "CloseUnit"):
@@ -102,6 +114,10 @@ class PicoScope:
         ranges = {round(1000 * volts): code for code, volts in driver.PICO_VOLTAGE_RANGE.items()}
         self._call("SetChannel", _POWER, 1, driver.PICO_COUPLING["AC"], ranges[self._bench.range_mv], 0.0)
         self._call("SetChannel", _TRIGGER, 1, driver.PICO_COUPLING["DC"], ranges[_TRIGGER_RANGE_MV], 0.0)
+        for channel in _OTHERS:  # they start on, and take their share of the rate and the memory
+            status = driver.ps2000aSetChannel(self._handle, channel, 0, 1, ranges[_TRIGGER_RANGE_MV], 0.0)
+            if status != driver.PICO_STATUS["PICO_INVALID_CHANNEL"]:
+                self._check("SetChannel", status)
         full_scale = c_int16()
         self._call("MaximumValue", byref(full_scale))
         self._full_scale = full_scale.value
@@ -119,7 +135,7 @@ class PicoScope:
             status = self._driver.ps2000aGetTimebase2(
                 self._handle, timebase, 1, byref(interval), 0, byref(memory), 0
             )
-            if status == self._driver.PICO_STATUS["PICO_INVALID_TIMEBASE"]:  # too fast for two channels
+            if status and timebase != _TIMEBASES[-1]:  # models refuse a rate that is too fast in several ways
                 continue
             self._check("GetTimebase2", status)
             period = 1e9 / (interval.value * clock_hz)

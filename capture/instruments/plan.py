@@ -18,7 +18,7 @@ from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.window import Window
 
-_SETTLE_CYCLES = 256  # before each command, so that the echo of moving the key dies away in the supply
+LEAST_REST = 256
 _MARGIN_CYCLES = 16  # past the window, so that the abort is not in it
 
 
@@ -59,13 +59,16 @@ class Plan:
 
     The script's length and timing are the same for all inputs, so both classes take one path. The named
     windows' lengths come from the simulator, which sees the hash calls.
+
+    Attributes:
+        rest: The cycles before a recorded command, in which the echo of moving the key dies away.
     """
 
     def __init__(self, design: Design, params: Params, window: Window) -> None:
         def cycles_of(name: str) -> int:
             return Recorder(design, params, name, MESSAGE_BYTES).n_samples
 
-        self.params, self.window = params, window
+        self.params, self.window, self.rest = params, window, LEAST_REST
         self._boot_cycles = _boot_cycles(design)
         self._load_cycles, self._first_prf = cycles_of("key-load"), cycles_of("first-prf")
         self._whole = cycles_of("sign") if window.name in ("sign", "all") else None
@@ -91,7 +94,7 @@ class Plan:
         script.boot(self._boot_cycles)
         script.post(mailbox.load_key(self.params, each.key_load))
         key = script.read(MAP.MAILBOX_SK_SEED, len(_key_echo(each.key_load)))
-        script.pause(_SETTLE_CYCLES)
+        script.pause(LEAST_REST if piece.signing else self.rest)
         script.start(NEVER if piece.signing else piece.start)
         script.finish(self._load_cycles + _MARGIN_CYCLES)
         script.pause(_MARGIN_CYCLES)
@@ -99,7 +102,7 @@ class Plan:
 
         script.post(mailbox.sign(self.params, each.message, each.opt_rand))
         script.write(MAP.MAILBOX_SIGNATURE, bytes(self.params.n))  # or an earlier run's R would pass
-        script.pause(_SETTLE_CYCLES)
+        script.pause(self.rest if piece.signing else LEAST_REST)
         script.start(piece.start if piece.signing else NEVER)
         script.finish(self._signing_cycles(piece) + _MARGIN_CYCLES)
         sign_report = script.report()

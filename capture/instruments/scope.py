@@ -18,12 +18,14 @@ class Scope(Protocol):
 
     dtype: np.dtype[Any]
     most_cycles: int
+    shifts_first_segment: bool
+    """Whether the first capture of an arming may lie a sample off the others."""
 
     def most_segments(self, cycles: int) -> int:
         """How many captures of this length one arming takes."""
 
-    def arm(self, cycles: int, segments: int, seconds: float) -> None:
-        """Record `cycles` from each of the next `segments` triggers, which come within `seconds`."""
+    def arm(self, cycles: int, segments: int, seconds: float, skipped: int = 0) -> None:
+        """Record `cycles`, after `skipped`, from each of `segments` triggers within `seconds`."""
 
     def read(self) -> Captured: ...
     def close(self) -> None: ...

@@ -14,6 +14,7 @@ _RANGES = {
     "samples_per_cycle": (1, 32),
     "segments": (1, 1024),
     "piece_cycles": (16, 1 << 32),
+    "rest_cycles": (16, 1 << 24),
     "retries": (0, 1000),
     "check_every": (1, 1 << 32),
 }
@@ -39,6 +40,7 @@ class Bench:
         clipping: "retry" counts a clipped capture as failed; "keep" stores it, and reports it.
         retries: How often a failed capture is repeated before the run stops.
         check_every: The traces between two whole signatures that are compared with the host signer's.
+        rest_cycles: The pause before a recorded command. By default, as long as the supply is seen to echo.
     """
 
     bitstream: Path | None = None
@@ -55,6 +57,7 @@ class Bench:
     clipping: str = "retry"
     retries: int = 3
     check_every: int = 1000
+    rest_cycles: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (

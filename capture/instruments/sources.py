@@ -1,6 +1,7 @@
 """The sources of the CW305 top, its address map, and the identity that its bitstream carries."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -37,4 +38,12 @@ def top_files(design: Design, out: Path) -> list[Path]:
     }
     package = out / "cw305_map.sv"
     package.write_text(regmap.sv_package(regmap.read(folder(design)) | words).replace("soc_map", "cw305_map"))
-    return [package, *sorted(folder(design).glob("*.sv"))]
+    return [
+        package,
+        *replace(design, countermeasure="dual").dual_files(),
+        *sorted(folder(design).glob("*.sv")),
+    ]
+
+
+def parameters(design: Design) -> dict[str, int]:
+    return design.parameters | ({"Dual": 1} if design.countermeasure == "dual" else {})

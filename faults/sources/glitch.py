@@ -2,29 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from copy import copy
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
+from slhlab._files import write_bytes
 from slhlab._settings import choose
 from slhlab.capture.backends.cw305 import build_identity
-from slhlab.capture.instruments.board import Board
-from slhlab.capture.instruments.failures import BenchFailure, Mishap
-from slhlab.capture.instruments.glitcher import KINDS, Aftermath, Glitch, Glitcher, sign_under_glitch
+from slhlab.capture.instruments.failures import BenchFailure
+from slhlab.capture.instruments.glitcher import KINDS, Aftermath, Glitch, Glitcher
 from slhlab.capture.instruments.retrying import Retrying
 from slhlab.capture.instruments.settings import Bench
 from slhlab.errors import InputError
 from slhlab.faults.grading import Grader, fault_free_signer
 from slhlab.faults.source import Cost, Draws, Injection, Request, Survey
-from slhlab.slhdsa import Params, sign_internal
-from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
-from slhlab.targets.soc import mailbox
+from slhlab.faults.sources.glitch_rigs import Cw305Rig, OwnRig, Rig
+from slhlab.slhdsa import Params, encode_message, sign_internal
+from slhlab.slhdsa.keyfiles import encode_key
+from slhlab.targets.board.target import BoardTarget
 from slhlab.targets.soc.design import Design
 
 OFFSETS = (-40, -30, -20, -10, 10, 20, 30, 40)
 WIDTHS = (5, 10, 15, 20, 25, 30, 35, 40, 45)
-IN_FIRMWARE = ("none", "verify", "recompute", "shuffled")
-_MOST_PERCENT = 49.8
+_LEAST_PERCENT, _MOST_PERCENT = 0.39, 49.8
 _MOST_REPEATS = 8192
 
 
@@ -38,9 +39,10 @@ class GlitchSource:
         cycles: Where in the signature a glitch may fall. By default anywhere.
         repeat: The consecutive cycles that one glitch hits.
         exhaustive: Try each offset and width at each cycle once. Otherwise the cycle is drawn at random.
+        keep: A folder for the faulty signatures, as `faults analyse` reads them.
     """
 
-    design: Design
+    design: Design | BoardTarget
     params: Params
     bench: Bench = field(default_factory=Bench)
     kind: str = "clock"
@@ -50,37 +52,50 @@ class GlitchSource:
     repeat: int = 1
     seed: int = 0
     exhaustive: bool = False
+    keep: Path | None = None
 
     simulated = False
 
     @property
     def countermeasure(self) -> str:
-        return self.design.countermeasure
+        return self.design.countermeasure if isinstance(self.design, Design) else "none"
 
     def __post_init__(self) -> None:
         choose("glitch", self.kind, tuple(KINDS))
-        choose("countermeasure for the board", self.countermeasure, IN_FIRMWARE)
-        self.design.check_supports(self.params)
+        if isinstance(self.design, Design):
+            self.design.check_supports(self.params)
+        elif self.design.params != self.params:
+            raise InputError(f"{self.design.name} is built for {self.design.params}, not for {self.params}")
         for name, values in (("offsets", self.offsets), ("widths", self.widths)):
             if not values or len(set(values)) != len(values):
                 raise InputError(f"the glitch's {name} must be one or more different numbers")
             if not all(abs(value) <= _MOST_PERCENT for value in values):
                 raise InputError(f"the glitch's {name} are percent of the period, from -49.8 to 49.8")
+            if self.bench.scope in ("lite", "pro") and min(map(abs, values)) < _LEAST_PERCENT:
+                raise InputError(
+                    f"the {self.bench.scope} may not fire at an offset or width of 0: leave it out"
+                )
         if not 1 <= self.repeat <= _MOST_REPEATS:
             raise InputError(f"a glitch repeats from 1 to {_MOST_REPEATS:,} times, not {self.repeat}")
         if self.cycles is not None and (not self.cycles or self.cycles.start < 0 or self.cycles.step < 0):
             raise InputError(f"the glitch's cycles must rise from 0 or later: {self.cycles}")
         if self.bench.scope == "picoscope":
             raise InputError("a PicoScope cannot glitch: use --bench scope=husky, lite or pro")
-        if not self.bench.bitstream:
+        if isinstance(self.design, Design) and not self.bench.bitstream:
             raise InputError("a glitch can erase the FPGA, so name its file with --bench bitstream=FILE")
 
     def settings(self) -> dict[str, Any]:
         conditions = self.bench.conditions()
+        design = self.design
+        level, name, identity = (
+            ("cw305", design.target, build_identity(design))
+            if isinstance(design, Design)
+            else ("board", design.name, design.identity())
+        )
         return {
-            "level": "cw305",
+            "level": level,
             "params": self.params.name,
-            "target": self.design.target,
+            "target": name,
             "seed": self.seed,
             "exhaustive": self.exhaustive,
             "glitch": self.kind,
@@ -89,20 +104,13 @@ class GlitchSource:
             "cycles": f"{self.cycles.start}:{self.cycles.stop}:{self.cycles.step}" if self.cycles else "any",
             "repeat": self.repeat,
             **{name: conditions[name] for name in ("scope", "clock_mhz", "core_volts")},
-            **build_identity(self.design),
+            **identity,
         }
 
     @contextmanager
     def open(self) -> Iterator["GlitchInjector"]:
         with closing(GlitchInjector(self)) as injector:
             yield injector
-
-
-class _Instruments(NamedTuple):
-    board: Board
-    glitcher: Glitcher
-    cycles: int
-    """Of the fault-free signature."""
 
 
 class GlitchInjector:
@@ -112,6 +120,10 @@ class GlitchInjector:
         fault_free = sign_internal(request.key, request.message, request.opt_rand)
         other_randomizer = fault_free_signer(request.key, request.message)
         self._grader = Grader(request.key.public_key, request.message, fault_free, other_randomizer)
+        if (folder := source.keep) and folder.exists():
+            own = folder / "fault-free.sig"
+            if not own.is_file() or own.read_bytes() != fault_free:
+                raise InputError(f"{folder} exists, and is not this sweep's: choose another --out")
         self._link = Retrying(self._connect, source.bench.retries)
         self._signature_cycles = self._link.instruments().cycles
         self._cycles = source.cycles or range(self._signature_cycles - 1)  # the last one lowers the trigger
@@ -124,7 +136,7 @@ class GlitchInjector:
             cost,
             cost if source.countermeasure == "none" else Cost(),
             [
-                f"Each injection is one {source.kind} glitch on a CW305. Its offset and width are in "
+                f"Each injection is one {source.kind} glitch on a board. Its offset and width are in "
                 "percent of the clock's period. Its cycle is that of the trigger, which the glitch follows "
                 "by the scope's delay."
             ],
@@ -136,19 +148,14 @@ class GlitchInjector:
         lap, row = divmod(rest, len(source.widths))
         cycle = self._cycles[lap] if source.exhaustive else draws.choice(self._cycles)
         glitch = Glitch(cycle, source.offsets[column], source.widths[row])
-        key = self._request.key
-        shares = KeyLoad.split(
-            source.design.target,
-            key.sk_seed,
-            key.sk_prf,
-            key.pk_seed,
-            key.pk_root,
-            draws.take(SPLIT_BYTES),
-        )
-        order = draws.take(mailbox.ORDER_SEED_BYTES)
-        aftermath = self._link.attempt(f"injection {number:,}", partial(self._sign, glitch, shares, order))
-        if aftermath.needs_programming:
-            self._link.close()
+        # Each attempt draws the same masks, since `draws` is copied.
+        aftermath = self._link.attempt(f"injection {number:,}", lambda rig: rig.sign(glitch, copy(draws)))
+        if aftermath != ("released", self._grader.fault_free):
+            self._keep(number, aftermath)
+            try:  # a glitch may damage an FPGA's configuration, and later glitches would get the blame
+                self._link.instruments().check()
+            except BenchFailure:
+                self._link.close()
         return Injection(
             f"{source.kind}:cycle={glitch.cycle},offset={glitch.offset:g},width={glitch.width:g}",
             _place(glitch.offset),
@@ -159,27 +166,29 @@ class GlitchInjector:
     def close(self) -> None:
         self._link.close()
 
-    def _connect(self, stack: ExitStack) -> _Instruments:
-        """A board that signs wrongly without a glitch would make every glitch look like a success."""
-        source, request = self._source, self._request
-        glitcher = stack.enter_context(closing(Glitcher(source.bench, source.kind, source.repeat)))
-        board = stack.enter_context(Board(source.design, source.bench, from_scope=True))
-        board.start()
-        signature, cycles = board.sign(request.key, request.message, request.opt_rand)
-        if signature != self._grader.fault_free:
-            raise BenchFailure(Mishap.WRONG_ANSWER, "the board's signature is wrong without any glitch")
-        if source.cycles and source.cycles[-1] >= cycles - 1:
-            raise InputError(
-                f"the glitch at cycle {source.cycles[-1]:,} lies past the signature's {cycles:,} cycles"
-            )
-        return _Instruments(board, glitcher, cycles)
+    def _keep(self, number: int, aftermath: Aftermath) -> None:
+        if not ((folder := self._source.keep) and aftermath.ending == "released" and aftermath.output):
+            return
+        public = self._request.key.public_key
+        message = self._request.message[len(encode_message(b"", params=public.params)) :]
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, signature in (("fault-free", self._grader.fault_free), (f"{number:08}", aftermath.output)):
+            write_bytes(folder / f"{name}.sig", signature)
+            write_bytes(folder / f"{name}.msg", message)
+        write_bytes(folder / "pk.pem", encode_key(public))
 
-    def _sign(self, glitch: Glitch, key: KeyLoad, order: bytes, on: _Instruments) -> Aftermath:
-        params = self._source.params
-        command = mailbox.sign(
-            params, self._request.message, self._request.opt_rand, on.board.order_seed(order)
+    def _connect(self, stack: ExitStack) -> Rig:
+        source, design = self._source, self._source.design
+        glitcher = stack.enter_context(closing(Glitcher(source.bench, source.kind, source.repeat)))
+        rig: Rig = (
+            Cw305Rig(stack, design, source.bench, glitcher, self._request)
+            if isinstance(design, Design)
+            else OwnRig(stack, design, glitcher, self._request)
         )
-        return sign_under_glitch(on.board, on.glitcher, glitch, params, key, command, on.cycles)
+        if rig.cycles < 2 or (source.cycles and source.cycles[-1] >= rig.cycles - 1):
+            last = source.cycles[-1] if source.cycles else 0
+            raise InputError(f"the glitch at cycle {last:,} lies past the signature's {rig.cycles:,} cycles")
+        return rig
 
 
 def _place(offset: float) -> str:

@@ -7,9 +7,11 @@ from pathlib import Path
 from slhlab._settings import parse_span
 from slhlab.capture.experiment_file import load_bench
 from slhlab.errors import InputError
-from slhlab.faults.sources.glitch import IN_FIRMWARE, OFFSETS, WIDTHS, GlitchSource
+from slhlab.faults.sources.glitch import OFFSETS, WIDTHS, GlitchSource
 from slhlab.slhdsa import get_params
-from slhlab.targets.soc.design import Design
+from slhlab.targets.board.target import BoardTarget
+from slhlab.targets.lookup import find_target, is_file
+from slhlab.targets.soc.design import COUNTERMEASURES, Design
 
 _MOST_STEPS = 256  # Lite and Pro have no more settings in a period
 _NUMBER = r"\s*([-+]?\d{1,18}(?:\.\d{1,9})?)\s*"
@@ -33,7 +35,7 @@ def glitch_source(
     countermeasures: Sequence[str],
     *,
     target: str = "accel",
-    params: str = "shake-128f",
+    params: str | None = None,
     seed: int = 0,
     exhaustive: bool = False,
     rtl: Path | None = None,
@@ -44,13 +46,21 @@ def glitch_source(
     glitch_widths: str | None = None,
     glitch_cycles: str | None = None,
     glitch_repeat: int = 1,
+    keep: Path | None = None,
 ) -> GlitchSource:
     """A source from the options of `slhlab faults sweep`, as the user typed them."""
-    if len(countermeasures) != 1 or countermeasures[0] not in IN_FIRMWARE:
-        raise InputError(f"a sweep on the board takes one --countermeasure of {', '.join(IN_FIRMWARE)}")
+    if len(countermeasures) != 1 or countermeasures[0] not in COUNTERMEASURES:
+        raise InputError(f"a sweep on the board takes one --countermeasure of {', '.join(COUNTERMEASURES)}")
+    own = find_target(target, rtl, firmware) if is_file(target) else None
+    if own and not isinstance(own, BoardTarget):
+        raise InputError(f"the CW305 runs the built-in targets, and not {own.name}")
+    if own and countermeasures[0] != "none":
+        raise InputError(f"{own.name} brings its own countermeasures: leave out --countermeasure")
     return GlitchSource(
-        Design(target.strip().lower(), rtl, firmware, countermeasures[0]),
-        get_params(params),
+        own
+        if isinstance(own, BoardTarget)
+        else Design(target.strip().lower(), rtl, firmware, countermeasures[0]),
+        get_params(params or (own and own.params) or "shake-128f"),
         load_bench(bench),
         glitch.strip().lower(),
         OFFSETS if glitch_offsets is None else parse_percents("--glitch-offsets", glitch_offsets),
@@ -59,4 +69,5 @@ def glitch_source(
         glitch_repeat,
         seed,
         exhaustive,
+        keep,
     )

@@ -63,8 +63,6 @@ set_multicycle_path -hold 1 -to [get_ports {usb_data_io[*]}]
 set_false_path -from [get_ports {usb_trigger_i switch_j16_i switch_k16_i button_ni}]
 set_false_path -to [get_ports {hs1_clk_o trigger_o led_o[*]}]
 
-# The FPGA keeps checking its configuration, and lowers INIT_B if a voltage glitch has damaged it.
-set_property POST_CRC ENABLE [current_design]
-set_property POST_CRC_ACTION CONTINUE [current_design]
-set_property POST_CRC_INIT_FLAG ENABLE [current_design]
+# The configuration's CRC stays off: its scans would show in the power traces.
+set_property POST_CRC DISABLE [current_design]
 set_property BITSTREAM.GENERAL.COMPRESS TRUE [current_design]

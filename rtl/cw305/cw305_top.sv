@@ -7,7 +7,8 @@
 module cw305_top #(
     parameter int KeccakShares = 3,
     parameter bit Sha256 = 1,
-    parameter bit Sha512 = 1
+    parameter bit Sha512 = 1,
+    parameter bit Dual = 0  // two SoCs, with half the RAM each so that they fit
 ) (
     input logic        usb_clk_i,      // the SAM3U's bus, as in cw305_usb
     input logic [20:0] usb_addr_i,
@@ -143,30 +144,58 @@ module cw305_top #(
   logic [31:0] unused_value, unused_pc;
   logic unused_begin, unused_end;
 
-  soc_top #(
-      .KeccakShares(KeccakShares),
-      .Sha256      (Sha256),
-      .Sha512      (Sha512)
-  ) u_soc (
-      .clk_i          (clk),
-      .rst_ni         (soc_rst_n),
-      .host_req_i     (host_req),
-      .host_we_i      (host_we),
-      .host_addr_i    (host_addr),
-      .host_wdata_i   (word),
-      .host_rdata_o   (host_rdata),
-      .start_i        (start),
-      .trigger_delay_i(trigger_delay),
-      .busy_o         (busy),
-      .trigger_o,
-      .cycles_o       (cycles),
-      .halt_o         (halt),
-      .probe_begin_o  (unused_begin),
-      .probe_end_o    (unused_end),
-      .probe_value_o  (unused_value),
-      .probe_adrs_o   (unused_adrs),
-      .probe_pc_o     (unused_pc)
-  );
+  if (Dual) begin : g_dual
+    dual_top #(
+        .KeccakShares(KeccakShares),
+        .Sha256      (Sha256),
+        .Sha512      (Sha512),
+        .RamAddrBits (17)
+    ) u_soc (
+        .clk_i          (clk),
+        .rst_ni         (soc_rst_n),
+        .host_req_i     (host_req),
+        .host_we_i      (host_we),
+        .host_addr_i    (host_addr),
+        .host_wdata_i   (word),
+        .host_rdata_o   (host_rdata),
+        .start_i        (start),
+        .trigger_delay_i(trigger_delay),
+        .busy_o         (busy),
+        .trigger_o,
+        .cycles_o       (cycles),
+        .halt_o         (halt),
+        .probe_begin_o  (unused_begin),
+        .probe_end_o    (unused_end),
+        .probe_value_o  (unused_value),
+        .probe_adrs_o   (unused_adrs),
+        .probe_pc_o     (unused_pc)
+    );
+  end else begin : g_single
+    soc_top #(
+        .KeccakShares(KeccakShares),
+        .Sha256      (Sha256),
+        .Sha512      (Sha512)
+    ) u_soc (
+        .clk_i          (clk),
+        .rst_ni         (soc_rst_n),
+        .host_req_i     (host_req),
+        .host_we_i      (host_we),
+        .host_addr_i    (host_addr),
+        .host_wdata_i   (word),
+        .host_rdata_o   (host_rdata),
+        .start_i        (start),
+        .trigger_delay_i(trigger_delay),
+        .busy_o         (busy),
+        .trigger_o,
+        .cycles_o       (cycles),
+        .halt_o         (halt),
+        .probe_begin_o  (unused_begin),
+        .probe_end_o    (unused_end),
+        .probe_value_o  (unused_value),
+        .probe_adrs_o   (unused_adrs),
+        .probe_pc_o     (unused_pc)
+    );
+  end
 
   assign led_o = {halt != 0, active, rst_n};
 endmodule

@@ -7,7 +7,8 @@
 module dual_top #(
     parameter int KeccakShares = 3,
     parameter bit Sha256 = 1,
-    parameter bit Sha512 = 1
+    parameter bit Sha512 = 1,
+    parameter int RamAddrBits = 18  // with fewer, RAM repeats within its 256 KiB
 ) (
     input logic clk_i,
     input logic rst_ni,
@@ -51,7 +52,8 @@ module dual_top #(
   soc_top #(
       .KeccakShares(KeccakShares),
       .Sha256      (Sha256),
-      .Sha512      (Sha512)
+      .Sha512      (Sha512),
+      .RamAddrBits (RamAddrBits)
   ) u_first (
       .clk_i,
       .rst_ni,
@@ -78,7 +80,8 @@ module dual_top #(
   soc_top #(
       .KeccakShares(KeccakShares),
       .Sha256      (Sha256),
-      .Sha512      (Sha512)
+      .Sha512      (Sha512),
+      .RamAddrBits (RamAddrBits)
   ) u_second (
       .clk_i,
       .rst_ni,

@@ -15,8 +15,8 @@ module soc_ram #(
     input  logic [        31:0] wdata_i,
     output logic [        31:0] rdata_o
 );
-  logic [15:0] even_bank[1 << (AddrBits - 2)];
-  logic [15:0] odd_bank [1 << (AddrBits - 2)];
+  (* ram_style = "block" *) logic [15:0] even_bank[1 << (AddrBits - 2)];
+  (* ram_style = "block" *) logic [15:0] odd_bank[1 << (AddrBits - 2)];
   logic [15:0] fetch_even_q, fetch_odd_q, read_even_q, read_odd_q;
   logic swapped_q;
 
@@ -30,17 +30,27 @@ module soc_ram #(
       swapped_q <= fetch_addr_i[1];
     end
 
+  // Each bank's port follows Vivado's template for a no-change RAM with byte enables: one enable, and a read
+  // exactly when none of its own bytes is written. Otherwise the read could become a third port, and a copy.
+  logic even_enable, odd_enable;
+  assign even_enable = req_i && (we_i[1:0] != 0 || we_i[3:2] == 0);
+  assign odd_enable  = req_i && (we_i[3:2] != 0 || we_i[1:0] == 0);
+
   always_ff @(posedge clk_i)
-    if (req_i) begin
+    if (even_enable) begin
       if (we_i[0]) even_bank[addr_i][7:0] <= wdata_i[7:0];
       if (we_i[1]) even_bank[addr_i][15:8] <= wdata_i[15:8];
+    end
+
+  always_ff @(posedge clk_i) if (even_enable) if (we_i[1:0] == 0) read_even_q <= even_bank[addr_i];
+
+  always_ff @(posedge clk_i)
+    if (odd_enable) begin
       if (we_i[2]) odd_bank[addr_i][7:0] <= wdata_i[23:16];
       if (we_i[3]) odd_bank[addr_i][15:8] <= wdata_i[31:24];
-      if (we_i == 0) begin
-        read_even_q <= even_bank[addr_i];
-        read_odd_q  <= odd_bank[addr_i];
-      end
     end
+
+  always_ff @(posedge clk_i) if (odd_enable) if (we_i[3:2] == 0) read_odd_q <= odd_bank[addr_i];
 
   assign fetch_data_o = swapped_q ? {fetch_even_q, fetch_odd_q} : {fetch_odd_q, fetch_even_q};
   assign rdata_o = {read_odd_q, read_even_q};

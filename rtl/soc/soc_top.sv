@@ -7,7 +7,8 @@
 module soc_top #(
     parameter int KeccakShares = 3,
     parameter bit Sha256 = 1,
-    parameter bit Sha512 = 1
+    parameter bit Sha512 = 1,
+    parameter int RamAddrBits = 18  // with fewer, RAM repeats within its 256 KiB
 ) (
     input logic clk_i,
     input logic rst_ni,
@@ -73,18 +74,23 @@ module soc_top #(
   assign is_ram = addr[31:18] == 0;
   assign is_io  = addr[31:10] == 22'(soc_map::IO_BASE >> 10);
 
-  soc_ram u_ram (
+  soc_ram #(
+      .AddrBits(RamAddrBits)
+  ) u_ram (
       .clk_i,
       .fetch_i     (fetch),
-      .fetch_addr_i(fetch_addr[17:1]),
+      .fetch_addr_i(fetch_addr[RamAddrBits-1:1]),
       .fetch_data_o(fetch_data),
       .req_i       (host_req_q || (req && is_ram)),
       .we_i        (host_req_q ? {4{host_we_q}} : we),
-      .addr_i      (host_req_q ? host_addr_q : addr[17:2]),
+      .addr_i      (host_req_q ? host_addr_q[RamAddrBits-1:2] : addr[RamAddrBits-1:2]),
       .wdata_i     (host_req_q ? host_wdata_q : wdata),
       .rdata_o     (ram_rdata)
   );
   assign host_rdata_o = ram_rdata;
+
+  logic unused_address;
+  assign unused_address = fetch_addr[17] ^ host_addr_q[17];
 
   logic [7:0] register;
   logic io_req, write, to_hash, hash_ready, hash_begin, hash_end, probe;

@@ -35,9 +35,13 @@ RENAMED_SOURCES: dict[str, str] = {
     "ae3cbeeb9d7bb247d4f980c394c04ef7b271cbfb9b018f576d0bfa1c150fa544": (
         "4b158854f86ee7b16c549b861e62ec666fc0fef0a0498f41cab5715bad62f5ce"
     ),
+    # Likewise for the stored results of masked, whose RAM was worded differently
+    "6323aa7890886e9bc160ba69a2df99967251e7eba3a9b2bb1ae9733dcbf0c099": (
+        "92044761c15955bd9777c372a2e9e5b996b652714fcdcf56f3b077ee11cebde9"
+    ),
     # The identities of the bitstreams of cpu and accel
-    "fa9967e95d8c82d13b0cd1bfcab90ef4": "76fa69fe8c0e7428bbd27c0616bfa280",
-    "0b1731517f503ee16468f2f8acb13aa7": "3b9eeeedac27a2181f203fe955e8f8b0",
+    "fa9967e95d8c82d13b0cd1bfcab90ef4": "1faff08ab565238eeb5765a6cd319b4f",
+    "0b1731517f503ee16468f2f8acb13aa7": "c4ecf7e553403fafda94bf0035deff5f",
 }
 """The hashes of released sources, and those of today's sources, which make exactly the same traces."""
 

@@ -2,10 +2,12 @@
 
 import importlib.util
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from slhlab.capture.instruments.failures import TOO_NEW
 from slhlab.errors import SlhlabError, ToolError
 from slhlab.sim import tools
 from slhlab.sim.cache import cache_folder
@@ -48,6 +50,8 @@ def _cache() -> str:
 def _package(module: str) -> str:
     extra, purpose = _EXTRAS[module]
     if importlib.util.find_spec(module) is None:
+        if module == "chipwhisperer" and sys.version_info >= (3, 13):
+            raise ToolError(f"needed for {purpose}: {TOO_NEW}")
         raise ToolError(f"needed for {purpose}: install slhlab with its [{extra}] extra")
     return "installed"
 

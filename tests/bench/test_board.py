@@ -161,4 +161,5 @@ def test_a_transfer_that_changes_the_firmware_is_caught(lab):
         data[:500] + bytes([data[500] ^ 4]) + data[501:] if data[500:] else data
     )
     with Board("accel", table.bench()) as board, pytest.raises(ToolError, match="firmware reads back"):
+        table.board.build, board.write_bytes = "mended", 8188
         board.start()

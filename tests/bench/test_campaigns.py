@@ -49,11 +49,19 @@ def pull_after(table, device, captures):
 @pytest.mark.parametrize(("scope", "cable"), [("lite", "board"), ("husky", "scope"), ("picoscope", "scope")])
 def test_a_pulled_cable_keeps_every_good_trace_and_the_run_resumes(lab, cli, tmp_path, scope, cable):
     table, out = lab(scope), tmp_path / "set.zarr"
-    command = ("capture", *ACCEL, "--traces", 14, "--out", out, *table.options("segments=3"))
+    command = (
+        "capture",
+        *ACCEL,
+        "--traces",
+        14,
+        "--out",
+        out,
+        *table.options("segments=3", "rest-cycles=256"),
+    )
     pull_after(table, getattr(table, cable), 3)
     cli(*command).assert_error(3, "no connection")
     with open_traces(out) as traces:
-        assert traces.n_traces == sum(table.scope.captures[:3]) == (3 if scope == "lite" else 9)
+        assert traces.n_traces == (3 if scope == "lite" else 9)
         kept = traces.read()
 
     getattr(table, cable).plug_in()
@@ -75,7 +83,7 @@ def test_tvla_resumes_after_a_pulled_cable(lab, cli, tmp_path):
         30,
         "--out",
         tmp_path / "out",
-        *table.options("segments=5"),
+        *table.options("segments=5", "rest-cycles=256"),
         "--json",
     )
     pull_after(table, table.board, 4)
@@ -84,7 +92,7 @@ def test_tvla_resumes_after_a_pulled_cable(lab, cli, tmp_path):
     resumed = cli(*command)
     assert "Resuming after 20 of 30" in resumed.err
     assert (resumed.json["n_traces"], resumed.json["incidents"]) == (30, {"no connection": 4})
-    assert sum(table.scope.captures) == 30 + 5  # one batch was under way
+    assert sum(table.scope.captures) == 7 * (5 + 1)  # one batch was under way
 
 
 def test_kept_clipping_is_reported_when_the_set_is_tested(lab, cli, tmp_path):

@@ -42,7 +42,7 @@ def wire_up(table):
             case 35:
                 afterwards.append(lambda: fpga.flip_ram(0, 0xFF))  # which only a later boot would meet
             case 40:
-                table.board.init_b = False
+                afterwards.append(lambda: setattr(table.board, "damaged", True))
             case 45:
                 afterwards.append(table.board.lose_configuration)
 
@@ -86,11 +86,11 @@ def test_outcomes_and_recovery(lab, cli, tmp_path, in_a_chain, scope, kind):
     assert result.status == 0, result.err
     assert [row["outcome"] for row in rows(out)] == [
         *("exploitable-valid", "crash", "harmless", "hang", "hang"),
-        *("harmless", "harmless", "harmless", "crash", "harmless"),
+        *("harmless", "harmless", "invalid", "crash", "harmless"),
     ]
     assert (result.json["injections"], result.json["exploitable"], result.json["simulated"]) == (10, 1, False)
     assert fired == [(kind, pytest.approx(-20, abs=0.4), pytest.approx(width, abs=0.4)) for width in widths]
-    assert table.board.programmings == 3  # at the start, after the CRC error, and after the erasure
+    assert table.board.programmings == 3  # at the start, after the damage, and after the erasure
     assert_switched_off(table.scope)
 
 
@@ -103,6 +103,21 @@ def test_a_countermeasure_withholds_what_the_glitch_changed(lab, cli, tmp_path, 
     outcomes = [row["outcome"] for row in rows(out)]
     assert set(outcomes[::2]) == {"harmless"}
     assert "detected" in outcomes[1::2] and set(outcomes) == {"harmless", "detected"}
+
+
+def test_dual_withholds_what_a_glitch_changed_in_one_of_its_halves(lab, cli, tmp_path, in_a_chain):
+    table, out = lab("lite", "accel-dual"), tmp_path / "out"
+    table.scope.on_glitch = lambda _, cycles, offset, width: (
+        width > 10
+        and table.board.fpga.plant_fault(
+            cycles, "u_first.g_hash.u_hash.g_keccak.u_keccak.u_state.g_share[0].g_lane[1].lane_q", 3
+        )
+    )
+    grid = ("--glitch-offsets", 10, "--glitch-widths", "5,15", "--glitch-cycles", in_a_chain)
+    command = (*SWEEP, *table.options(), *grid, "--injections", 4, "--out", out)
+    cli(*command).assert_error(3, "stale bitstream")
+    assert cli(*command, "--countermeasure", "dual").status == 0
+    assert [row["outcome"] for row in rows(out)] == ["harmless", "detected"] * 2
 
 
 def test_a_random_sweep_covers_the_grid_and_repeats_a_glitch_that_did_not_fire(lab, cli, tmp_path):
@@ -146,14 +161,33 @@ def test_the_glitch_output_is_off_however_a_sweep_ends(lab, cli, tmp_path, kind,
     assert (len(rows(out)), len(fired)) == (4, 5)
 
 
+def test_only_glitches_that_fired_are_counted(lab, cli, tmp_path):
+    table = lab("husky")
+    fired, table.scope.loses_single_shots = wire_up(table), True
+    command = (
+        *SWEEP,
+        *table.options(),
+        "--glitch-offsets",
+        10,
+        "--glitch-widths",
+        5,
+        "--out",
+        tmp_path / "o",
+    )
+    assert cli(*command, "--injections", 3, "--json").json["injections"] == len(fired) == 3
+    table.scope.alarm = True
+    cli(*command, "--injections", 5).assert_error(3, "temperature")
+    assert len(rows(tmp_path / "o")) == len(fired) == 3
+
+
 def test_bad_options(lab, cli, tmp_path):
     table = lab("lite")
     for options, cause in [
         (("--glitch", "laser"), "unknown glitch 'laser'"),
         (("--glitch-widths", "60"), "percent of the period"),
+        (("--glitch-offsets", "-10:10:10"), "offset or width of 0"),
         (("--glitch-repeat", "0"), "from 1 to 8,192"),
         (("--glitch-cycles", "1000000"), "past the signature"),
-        (("--countermeasure", "dual"), "one --countermeasure of"),
         (("--countermeasure", "none,verify"), "one --countermeasure of"),
         (("--model", "skip"), "does not apply"),
         (("--bench", "scope=picoscope"), "cannot glitch"),

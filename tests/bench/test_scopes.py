@@ -30,7 +30,9 @@ def test_traces_belong_to_their_inputs(lab, scope, capfd):
     assert_belong_to(traces, inputs)
     assert traces.shape[1] == 4 * Recorder("accel", TINY, "first-prf").n_samples
     assert incidents == {}
-    assert table.scope.captures == ([1] * 11 if scope in ("lite", "pro") else [4, 4, 3])
+    assert table.scope.captures == {"lite": [1] * 11, "pro": [1] * 11, "picoscope": [4, 4, 3]}.get(
+        scope, [5, 5, 4]
+    )
     assert table.board.fpga.wiring.noisy_cycles == table.board.fpga.wiring.contentions == 0
     logged = [line for line in capfd.readouterr().err.splitlines() if "it is cached" not in line]
     assert logged == []  # the library only logs a setting that it does not know
@@ -163,7 +165,7 @@ def test_only_the_clipped_trace_of_a_batch_is_repeated(lab):
     table = lab("husky")
     table.scope.mishaps = ["spike"]
     traces, _, _ = capture(table, 5)
-    assert table.scope.captures == [5, 1]
+    assert table.scope.captures == [6, 2]  # each with a first segment that is not kept
     assert traces.max() < 4095
 
 
@@ -187,7 +189,7 @@ def test_an_input_that_arrives_changed_is_never_kept(lab, field, cause, capsys):
             table.board.tamper = lambda _, data: data
         return data.replace(victim, bytes(len(victim)))
 
-    table.board.tamper = tamper_once
+    table.board.build, table.board.tamper = "mended", tamper_once
     traces, incidents, inputs = capture(table, 6)
     assert incidents == {"wrong answer": 1}
     assert cause in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """The CW305 top under the tools that are here: Verilator's lint, and Yosys."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -14,9 +15,10 @@ from slhlab.targets.soc.synthesis import summarize
 LUTS, FLIP_FLOPS, BLOCK_RAMS = 63_400, 126_800, 135
 
 
-def netlist_of(target, folder, flow=ARTIX7):
-    design = Design(target)
-    return run_yosys(hdl(design, sources.TOP, sources.top_files(design, folder)), flow, "soc_ram")
+def netlist_of(target, folder, flow=ARTIX7, countermeasure="none"):
+    design = Design(target, countermeasure=countermeasure)
+    top = hdl(design, sources.TOP, sources.top_files(design, folder))
+    return run_yosys(replace(top, parameters=sources.parameters(design)), flow, "soc_ram")
 
 
 def test_yosys_reads_the_top_and_every_port_has_a_pin(tmp_path):
@@ -36,9 +38,10 @@ def test_yosys_reads_the_top_and_every_port_has_a_pin(tmp_path):
 
 
 @pytest.mark.long
-def test_the_masked_top_fits_an_xc7a100t(tmp_path):
-    netlist = netlist_of("masked", tmp_path)
-    used = summarize("masked", netlist, masked=False)
+@pytest.mark.parametrize(("target", "countermeasure"), [("masked", "none"), ("accel", "dual")])
+def test_the_largest_tops_fit_an_xc7a100t(tmp_path, target, countermeasure):
+    netlist = netlist_of(target, tmp_path, countermeasure=countermeasure)
+    used = summarize(target, netlist, masked=False)
     print(
         f"{used.luts + used.ram_luts:,} LUTs, {used.flip_flops:,} flip-flops, {used.block_rams:g} block RAMs"
     )

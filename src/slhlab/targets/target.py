@@ -104,6 +104,8 @@ class Target(ABC):
     """Its simulators, as `--backend` spells them. The first is the reference."""
     has_a_schedule: ClassVar[bool] = True
     """Whether each hash call starts on the same cycle in every trace. If not, only windows line them up."""
+    is_physical: ClassVar[bool] = False
+    """Whether it is a device on the bench, and nothing else."""
     signs: ClassVar[bool] = True
     """Whether it is an SLH-DSA signer. Any other design has no parameter set. It takes its secrets from an
     input's `sk_seed`, what is public from `message`, and its masks from `key_load.mask_seed`."""

@@ -1,7 +1,7 @@
 """ChipWhisperer Lite, Pro and Husky at the USB layer: their FPGA's registers, FIFO, stream and glitch module.
 
-The register numbers are read from the library's own files. What the registers do is inferred from its
-code, and the sizes are those of NewAE's documentation.
+The register numbers are read from the library's own files. What the registers do follows its
+code and newaetech/chipwhisperer-husky-fpga, and the sizes are those of NewAE's documentation.
 """
 
 import re
@@ -21,7 +21,7 @@ MODELS = {
     "husky": ("cwhusky", 0xACE5, "ChipWhisperer Husky", 10, (1, 5, 0), 131_124, 98_304),
     "husky-plus": ("cwhuskyplus", 0xACE6, "ChipWhisperer Husky Plus", 11, (1, 9, 0), 327_828, 295_056),
 }
-STREAM, HUSKY_PLL = 0x14, 0x29
+STREAM, SERIAL_DATA, SERIAL_CONFIG, HUSKY_PLL = 0x14, 0x1A, 0x1B, 0x29
 RESET, ARM, STREAMING, TRIGGER_NOW = 0x01, 0x08, 0x10, 0x40
 SYSTEM_HZ = 96_000_000
 FULL_SCALE_TOGGLES = 2000  # at 25 dB
@@ -82,7 +82,10 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         self._transfers, self._stream_open = deque(), False
         self._gaps, self._errors = [], 0
         self._glitch_armed, self._phase_steps = False, {"offset": 0, "width": 0}
+        self._baud, self._serial, self._trigger_samples = 0, b"", 0
         self.latency, self.streamed = 0, 0
+        self.first_segment_late, self.loses_single_shots, self.alarm = False, False, False
+        self._segments_held, self._expects_trigger = 0, False
         self.on_glitch = lambda kind, cycle, offset, width: None
 
     def number(self, name, size=4):
@@ -140,9 +143,12 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
     def sample(self, toggles, trigger):
         edges, segments = rising_edges(trigger), self.number("NUM_SEGMENTS", 2)
         per_cycle = round(self.adc_hz / (self.board.pll_hz or self.hs2_hz))
+        self._trigger_samples = int(trigger.sum()) * per_cycle
         self._gaps = [0, *(np.diff(edges) * per_cycle - 2)]
-        if len(edges) >= segments:
-            self._fill(toggles, edges[:segments], per_cycle)
+        if len(edges) + self._segments_held >= segments:
+            self._fill(toggles, edges[: segments - self._segments_held], per_cycle)
+        else:  # only a reset leaves SEGMENT_DONE
+            self._segments_held += len(edges)
 
     def _fill(self, toggles, edges, per_cycle):
         samples, top = self.number("SAMPLES_ADDR"), 4095 if self.husky else 1023
@@ -154,8 +160,15 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
                 "no room"
             )
         assert self.adc_hz <= (250.1e6 if self.husky else 105.1e6)
-        times = np.arange(samples) - self.latency
-        cycles = np.add.outer(edges, times // per_cycle)
+        times = np.tile(
+            np.arange(samples, dtype=float) + self.number("OFFSET_ADDR") - self.latency, (len(edges), 1)
+        )
+        times[0] -= self.first_segment_late
+        if self.husky and self.board.pll_hz and not self._pll[1] & 0x100:  # on its own crystal
+            times = (
+                (times + self.random.random((len(edges), 1))) * per_cycle * self.board.pll_hz / self.adc_hz
+            )
+        cycles = np.array(edges)[:, None] + (times // per_cycle).astype(int)
         current = np.append(toggles, 0)[np.minimum(cycles, len(toggles))] + CLOCK_TREE
         current = current * pulse((times % per_cycle / per_cycle + 0.25) % 1)
         current += self.random.normal(0, self.noise, current.shape)
@@ -168,7 +181,7 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         self._fifo = self._pack(codes)
         if self.mishap == "short read":
             self._fifo = self._fifo[: len(self._fifo) // 24 * 12 + (not self.husky)]
-        self.armed = False
+        self.armed, self._segments_held = False, 0
         self.captures.append(len(edges))
         self._filled.set()
 
@@ -215,13 +228,18 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
 
     @property
     def glitch_module_runs(self):
-        return not (self.husky and self.registers["CLOCKGLITCH_POWERDOWN"][0])
+        return not (self.husky and (self.registers["CLOCKGLITCH_POWERDOWN"][0] or self.alarm))
 
     def before_script(self):
         settings = self.registers["CLOCKGLITCH_SETTINGS"]
-        output, single_shot = settings[5] >> 4 & 7, settings[5] >> 2 & 3 == 3
-        fires, self._glitch_armed = self._glitch_armed and single_shot and self.glitch_module_runs, False
-        if not fires or self.mishaps[:1] == ["missed trigger"]:
+        output, source = settings[5] >> 4 & 7, settings[5] >> 2 & 3
+        single_shot = source == 3 and self._glitch_armed and not self.loses_single_shots
+        continuous = source == 1 and self._expects_trigger  # unarmed too, but no other script triggers
+        self._glitch_armed = self._expects_trigger = False
+        if (
+            not ((single_shot or continuous) and self.glitch_module_runs)
+            or "missed trigger" in self.mishaps[:1]
+        ):
             return
         if self.husky:
             steps = 56 * np.ceil(600e6 / self._clkgen_hz - 1e-6)
@@ -240,6 +258,10 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         self.registers[name][: len(data)] = data
         if name == "SETTINGS_ADDR":
             self._apply_settings(data[0], data[0] & ~before[0])
+        elif name == "CW_IOROUTE_ADDR" and data[6:] and data[6] & 3 == 1:  # nRST is driven low
+            self.board.reset()
+        elif name == "RESET" and self.husky:
+            self._segments_held = 0
         elif name == "FIFO_STAT":
             self._errors = 0
         elif name == "NUM_TRIGGERS_DATA":
@@ -257,9 +279,10 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         if risen & ARM:
             self.armed, self._fifo, self._gaps, self.mishap = True, b"", [], None
             self._filled.clear()
+            self._expects_trigger = True
         elif not bits & ARM:
-            self.armed = False
-        if risen & TRIGGER_NOW and self.armed:
+            self.armed = self._expects_trigger = False
+        if risen & TRIGGER_NOW and self.armed and not self._segments_held:
             self._fill(np.zeros(1), [0] * self.number("NUM_SEGMENTS", 2), 4)
             self.captures.pop()
 
@@ -274,7 +297,8 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
             stored[0] = stored[0] & 0x1F | 0xA0 | (0x40 if self.husky or self.adc_hz else 0)
             stored[3] |= 2
         elif name == "CLOCKGLITCH_SETTINGS":
-            stored[4], stored[5] = stored[4] | 0xE0, stored[5] | 1  # locked, and done shifting
+            locked = self.glitch_module_runs
+            stored[4], stored[5] = stored[4] & 0x7F | 0x60 | locked << 7, stored[5] & 0xFE | locked
         counts_per_hz = 2**23 / SYSTEM_HZ
         live = {
             "VERSION_ADDR": lambda: self._type << 11 | 1,
@@ -287,6 +311,8 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
             "MAX_SEGMENT_SAMPLES_ADDR": lambda: self.segment_buffer,
             "FIFO_STAT": lambda: self._errors,
             "NUM_TRIGGERS_STAT": lambda: not self._gaps,
+            "TRIGGER_DUR_ADDR": lambda: self._trigger_samples,
+            "XADC_STAT": lambda: self.alarm,
             "RECONFIG_REG": lambda: 0,
             "SAD_REF_SAMPLES": lambda: 192,
         }
@@ -297,12 +323,24 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
     def command(self, request, value, data):
         if request == STREAM:
             self._stream_open = any(data)
+        elif (request, value) == (SERIAL_CONFIG, 0x10):
+            self._baud = int.from_bytes(data[:4], "little")
+        elif request == SERIAL_DATA:
+            self._serial = (self._serial + self.board.receive(data, self._baud))[:200]
         elif request == HUSKY_PLL:
             write, register, _, low, high = data
             if write:
                 self._pll[register] = low | high << 8
             self._pll_answer = self._pll[register] if register != 7 else 0x800 * bool(self.adc_hz)
 
+    def controlRead(self, request_type, request, value, index, length, timeout=0):
+        if request != SERIAL_DATA:
+            return super().controlRead(request_type, request, value, index, length, timeout)
+        data, self._serial = self._serial[:length], self._serial[length:]
+        return bytearray(data)
+
     def query(self, request, value):
+        if (request, value) == (SERIAL_CONFIG, 0x14):
+            return (len(self._serial),)
         answers = {usb.FPGA_STATUS: (1, 1), HUSKY_PLL: (2, *self._pll_answer.to_bytes(2, "little"))}
         return answers.get(request, ())

@@ -19,10 +19,15 @@ def bit_file(payload, part="7a100tftg256"):
 
 
 class Cw305(usb.NewAeDevice):
-    """`before_script(number)` is a test's chance to break something."""
+    """`before_script(number)` is a test's chance to break something.
+
+    `build` is the firmware, from newaetech/naeusb: "shipped" with chipwhisperer 6.0.0 (70afc3d), "mended"
+    (19e20db), or that of "2021". All report one version. A `damaged` FPGA answers wrongly, with INIT_B high.
+    """
 
     def __init__(self):
         super().__init__(0xC305, "ChipWhisperer CW305", (0, 53, 0))
+        self.build, self.bulk_bytes, self.damaged, self._open_job = "shipped", 0, False, None
         self.fpga = None
         self.scope = None
         self.done, self.init_b = False, True
@@ -58,8 +63,22 @@ class Cw305(usb.NewAeDevice):
         if self._wired():
             self.fpga.write(address, self.tamper(address, data))
 
+    def write_bulk(self, address, data):
+        if self.build == "shipped" and self.programmings:
+            return  # the bitstream's callback still has the endpoint
+        if self.build == "2021":  # each buffer of 1,024 bytes is copied to the same address
+            for at in range(0, len(data), 1024):
+                self.write_memory(address, data[at : at + 1024])
+        else:
+            if self.build == "shipped" and self._open_job is not None:
+                address = self._open_job
+            self.write_memory(address, data)
+            self._open_job = None if len(data) % 512 else address + len(data)  # only a short packet ends it
+        self.bulk_bytes += len(data)
+
     def read_memory(self, address, length):
-        return self.fpga.read(address, length) if self._wired() else b"\xff" * length
+        data = self.fpga.read(address, length) if self._wired() else b"\xff" * length
+        return bytes(length) if self.damaged and length > 1000 else data
 
     def command(self, request, value, data):
         if request == SYSCFG and value in (4, 5):
@@ -84,7 +103,7 @@ class Cw305(usb.NewAeDevice):
             assert request == usb.FPGA_PROGRAM
             self._bitstream = b"" if value == 0xA1 else None
             if value == 0xA0:
-                self.fpga, self.done, self.init_b = None, False, True
+                self.fpga, self.done, self.init_b, self.damaged = None, False, True, False
 
     def query(self, request, value):
         return {
@@ -98,7 +117,7 @@ class Cw305(usb.NewAeDevice):
         payload = self._bitstream.partition(SYNC_WORD)[2]
         target = payload.partition(b"\n")[0]
         self.done = bool(payload) and target != b"damaged"
-        if target in (b"cpu", b"accel", b"masked") and not self.fpga:
+        if target in (b"cpu", b"accel", b"masked", b"accel-dual") and not self.fpga:
             self.fpga = Pcb(target.decode())
             self.programmings += 1
 

@@ -18,13 +18,13 @@ from slhlab.capture.instruments.settings import Bench
 class Lab:
     """Three things are replaced: usb1's context, picosdk's driver, and the passing of time."""
 
-    def __init__(self, monkeypatch, folder, scope, target="accel"):
+    def __init__(self, monkeypatch, folder, scope, target="accel", board=None):
         self.now = 0.0
-        self.board = Cw305()
+        self.board = board or Cw305()
         self.model = scope
         self.bitstream = folder / f"{target}.bit"
         self.bitstream.write_bytes(bit_file(target))
-        devices = [self.board]
+        devices = [] if board else [self.board]
         if scope == "picoscope":
             self.scope = pico.Pico2208B(self.board)
             monkeypatch.setattr(pico.Library, "scope", self.scope)
@@ -34,9 +34,10 @@ class Lab:
             devices.append(self.scope)
         monkeypatch.setattr(usb1, "USBContext", lambda: usb.Context(devices))
 
-        clock = SimpleNamespace(sleep=self.sleep, time=lambda: self.now, monotonic=lambda: self.now)
+        clocks = dict.fromkeys(["time", "monotonic", "perf_counter"], lambda: self.now)
+        self.clock = clock = SimpleNamespace(sleep=self.sleep, **clocks)
         for name, module in list(sys.modules.items()):
-            if name.startswith(("chipwhisperer.", "slhlab.capture.instruments.")) and hasattr(module, "time"):
+            if name.startswith(("chipwhisperer.", "slhlab.capture.")) and hasattr(module, "time"):
                 monkeypatch.setattr(module, "time", clock)
         calendar = SimpleNamespace(now=lambda: datetime.datetime.min + datetime.timedelta(seconds=self.now))
         interface = sys.modules["chipwhisperer.capture.scopes._OpenADCInterface"]
@@ -49,7 +50,7 @@ class Lab:
             self.scope.finish_streaming()
 
     def bench(self, **settings):
-        return Bench(**{"bitstream": self.bitstream, "scope": self.model} | settings)
+        return Bench(**{"bitstream": self.bitstream, "scope": self.model, "rest_cycles": 256} | settings)
 
     def options(self, *settings):
         """The same on the command line."""

@@ -4,6 +4,7 @@ import ctypes
 import tempfile
 import weakref
 from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
+from dataclasses import replace
 from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
@@ -29,12 +30,12 @@ class Wiring(ctypes.Structure):
 
 @cache
 def _library(target):
-    design = Design(target)
+    target, _, countermeasure = target.partition("-")
+    design = Design(target, countermeasure=countermeasure or "none")
     with tempfile.TemporaryDirectory() as folder:
         rtl = [*sources.top_files(design, Path(folder)), HERE / "pcb.sv"]
-        library = ctypes.PyDLL(
-            str(verilate(hdl(design, "pcb", rtl), HERE / "pcb.cpp", "board", includes=[HARNESS]))
-        )
+        board = replace(hdl(design, "pcb", rtl), parameters=sources.parameters(design))
+        library = ctypes.PyDLL(str(verilate(board, HERE / "pcb.cpp", "board", includes=[HARNESS])))
     library.pcb_new.restype = c_void_p
     for name, (result, *arguments) in {
         "free": (None,),

@@ -2,7 +2,8 @@
 module pcb #(
     parameter int KeccakShares = 3,
     parameter bit Sha256 = 1,
-    parameter bit Sha512 = 1
+    parameter bit Sha512 = 1,
+    parameter bit Dual = 0
 ) (
     input  logic        clk_i,  // PLL1
     input  logic        hs2_i,
@@ -31,7 +32,8 @@ module pcb #(
   cw305_top #(
       .KeccakShares(KeccakShares),
       .Sha256      (Sha256),
-      .Sha512      (Sha512)
+      .Sha512      (Sha512),
+      .Dual        (Dual)
   ) u_fpga (
       .usb_clk_i,
       .usb_addr_i  (addr_i),

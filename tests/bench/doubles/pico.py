@@ -1,4 +1,4 @@
-"""Pico's native ps2000a driver, with a two-channel 2208B behind it.
+"""Pico's native ps2000a driver, with a 2208B behind it, or its four-channel sibling.
 
 picosdk binds these functions as it would the real library's, so every call passes through ctypes with the
 maker's own argument types. The scope's figures are not checked against a data sheet.
@@ -57,7 +57,7 @@ class Pico2208B(Probe):
         super().__init__(board)
         self.memory = 128 << 20
         self.is_open, self.plugged_in = False, True
-        self.channels = {}
+        self.channels, self.n_channels, self.too_fast = {}, 2, "INVALID_TIMEBASE"
 
     def unplug(self):
         self.plugged_in = False
@@ -77,6 +77,7 @@ class Pico2208B(Probe):
         if self.is_open:
             return "NOT_FOUND"
         self.is_open, self._segments, self._captures, self._data, self._buffers = True, 1, 1, None, {}
+        self.channels = dict.fromkeys(range(self.n_channels), 20000)  # all are on at first
         return _put(c_int16, handle, HANDLE)
 
     def CloseUnit(self, handle):
@@ -86,8 +87,11 @@ class Pico2208B(Probe):
         self.armed = False
 
     def SetChannel(self, handle, channel, enabled, coupling, input_range, offset):
-        if channel > 1:
+        if channel >= self.n_channels:
             return "INVALID_CHANNEL"
+        if not enabled:
+            del self.channels[channel]
+            return None
         if not 1 <= input_range < len(RANGES_MV):
             return "INVALID_VOLTAGE_RANGE"
         self.channels[channel] = RANGES_MV[input_range]
@@ -117,8 +121,8 @@ class Pico2208B(Probe):
         return self.memory // self._segments // len(self.channels)
 
     def _refusal(self, timebase, samples):
-        if timebase == 0 and len(self.channels) > 1:
-            return "INVALID_TIMEBASE"
+        if 2**timebase < len(self.channels):
+            return self.too_fast
         return "TOO_MANY_SAMPLES" if samples > self._room else None
 
     @staticmethod
@@ -155,7 +159,7 @@ class Pico2208B(Probe):
         count = min(c_uint32.from_address(samples).value, self._data.shape[2])
         count //= 2 if self.mishap == "short read" else 1
         for segment in range(first, last + 1):
-            for channel in self.channels:
+            for channel in range(2):
                 self._buffers[channel, segment][:count] = self._data[channel, segment, :count]
             over = np.abs(self._data[:, segment].astype(int)).max(axis=1) == FULL_SCALE
             _put(c_int16, overflow + 2 * (segment - first), int(over @ [1, 2]))

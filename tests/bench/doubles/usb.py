@@ -96,7 +96,7 @@ class NewAeDevice:
         self._transfer()
         assert endpoint == self.endpoints[1]
         if self._pending:
-            self.write_memory(self._take_header(WRITE_BULK, len(data)), bytes(data))
+            self.write_bulk(self._take_header(WRITE_BULK, len(data)), bytes(data))
         else:
             self.receive_bitstream(bytes(data))
         return len(data)
@@ -107,6 +107,9 @@ class NewAeDevice:
         if not self._pending or self._pending[0] != READ_BULK:
             raise usb1.USBErrorTimeout
         return bytearray(self.read_memory(self._take_header(READ_BULK, length), length))
+
+    def write_bulk(self, address, data):
+        self.write_memory(address, data)
 
     def handle_events(self):
         pass

@@ -19,6 +19,9 @@ def bitstream(
     project_only: Annotated[
         bool, typer.Option("--project-only", help="Write the project, to run Vivado on another machine.")
     ] = False,
+    countermeasure: Annotated[
+        str, typer.Option("--countermeasure", metavar="dual", help="Two SoCs. The others are firmware.")
+    ] = "none",
     rtl: RtlOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -33,7 +36,9 @@ def bitstream(
     from slhlab.capture.instruments.bitstream import build_bitstream
     from slhlab.targets.soc.design import Design
 
-    result = build_bitstream(Design(target.strip().lower(), rtl), out, project_only)
+    result = build_bitstream(
+        Design(target.strip().lower(), rtl, None, countermeasure.strip().lower()), out, project_only
+    )
     made = result.bitstream or f"{result.script} (run it with `vivado -mode batch -source`)"
     emit(
         asdict(result), f"{made}: {result.target} for the {result.part}, identity {result.identity}", as_json

@@ -114,7 +114,11 @@ class CapturedSet:
         self.conditions = Conditions(
             name, found, simulated, self.settings.get("masks") != "off", n_samples=traces.n_samples
         )
-        if "schedule" not in self.settings or "prepared" in self.provenance:
+        if (
+            "schedule" not in self.settings
+            or "prepared" in self.provenance
+            or self.settings.get("backend") == "board"
+        ):
             return
         self.noise = float(self._setting("noise", int | float, 0.0))
         if not (target := sources.target_of(traces)) or not 0 <= self.noise < 1e10:

@@ -47,10 +47,12 @@ class _Group:
 
 
 def _parse(text: str) -> _Group:
-    stack, words = [_Group("", "")], list[str]()
+    stack, words, kind = [_Group("", "")], list[str](), ""
     for token in filter(None, _TOKEN.findall(text)):
-        if token == "{":
-            stack.append(_Group(words[-2 if len(words) > 1 else 0], words[-1]))
+        if token == "(":
+            kind = words[-1]
+        elif token == "{":
+            stack.append(_Group(kind, words[-1]))
             stack[-2].groups.append(stack[-1])
         elif token in ";}" and words:
             stack[-1].values[words[0]] = words[1:]
@@ -86,16 +88,21 @@ def _truth_table(function: str, inputs: list[str]) -> int:
     return term(0) & 255
 
 
-class _Cell:
-    """Its pins count alike, and so do rising and falling edges. The input slope is the table's steepest."""
+class LibraryCell:
+    """Its pins count alike, and so do rising and falling edges. The input slope is the table's steepest.
 
-    def __init__(self, group: _Group, templates: dict[str, _Group]) -> None:
+    Attributes:
+        ns: The unit of its delays.
+        table: The number of inputs and the truth table, of a plain gate.
+    """
+
+    def __init__(self, group: _Group, templates: dict[str, _Group], ns: float) -> None:
         pins = [*group.each("pin")]
         inputs, outputs = ([p for p in pins if p.text("direction") == side] for side in ("input", "output"))
         self.area = sum(group.numbers("area"))
         self.pin_load = fmean([sum(pin.numbers("capacitance")) for pin in inputs] or [0])
-        self.is_storage = any(group.each("ff"))
-        self.kind = -1
+        self.is_storage = any(group.each("ff", "latch"))
+        self.kind, self.ns, self.table = -1, ns, (0, 0)
         if (
             len(outputs) == 1
             and 0 < len(inputs) <= 3
@@ -103,6 +110,7 @@ class _Cell:
             and not outputs[0].text("three_state")
         ):
             table = _truth_table(outputs[0].text("function"), [pin.name for pin in inputs])
+            self.table = len(inputs), table
             fitting = [kind for kind, tables in enumerate(_FUNCTIONS) if table in tables]
             self.kind = next(
                 (k for k in fitting if len(inputs) == (1 if k == NOT else 3 if k == MUX else 2)), -1
@@ -126,13 +134,15 @@ class _Cell:
         )
 
 
-def _cells(path: Path) -> dict[str, _Cell]:
+def read_cells(path: Path) -> dict[str, LibraryCell]:
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is larger than the limit of 512 MiB for a Liberty file")
     try:
         library = _parse(decode(path.read_bytes()))
         templates = {group.name: group for group in library.each("lu_table_template")}
-        return {group.name: _Cell(group, templates) for group in library.each("cell")}
+        unit = library.text("time_unit") or "1ns"
+        ns = float(unit[:-2]) / (1000 if unit.endswith("ps") else 1)
+        return {group.name: LibraryCell(group, templates, ns) for group in library.each("cell")}
     except (ValueError, IndexError, RecursionError):
         raise InputError(f"{path} cannot be read as a Liberty file") from None
 
@@ -160,7 +170,7 @@ def loads_and_delays(netlist: Netlist, path: Path) -> tuple[NDArray[np.uint8], N
 
     A gate that is no cell of the library stands for the smallest cell with its function.
     """
-    by_name = _cells(path)
+    by_name = read_cells(path)
     cells = sorted(by_name.values(), key=lambda cell: cell.area)
     if missing := [name for name in netlist.cell_types if name not in by_name]:
         raise InputError(f"{path} has no cell {missing[0]}")

@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,16 +99,25 @@ def _with_slang(hdl: Hdl, commands: str, work: Path) -> str:
     return f"Yosys {version} (YoWASP)"
 
 
-def through_yosys(hdl: Hdl, folders: Sequence[Path], flow: str, announce: str | None = None) -> Product:
+def through_yosys(
+    hdl: Hdl,
+    folders: Sequence[Path],
+    flow: str,
+    announce: str | None = None,
+    beside: Mapping[str, Path] | None = None,
+) -> Product:
     """Read the design, and run the commands `flow`. `$readmemh` looks in `folders`. The result is cached.
 
     Yosys's own reader comes first. What that refuses goes to slang, which knows all of SystemVerilog.
+    `flow` can read the files `beside`, under those names.
     """
     top, commands = hdl.top, f"{flow}; write_json netlist.json"
 
     def build(out: Path) -> None:
         (work := out / "work").mkdir()
         lines, version = _one_file(hdl, folders, work), YOSYS.version()
+        for name, path in (beside or {}).items():
+            shutil.copy(path, work / name)
         settings = "".join(f" -chparam {name} {value}" for name, value in hdl.parameters.items())
         rest = f"{_FILE}; hierarchy -check -top {top}{settings}; rename -top {top}; {commands}"
         # The old reader takes what it does not know, such as a member of a struct, for a new wire.
@@ -129,7 +138,7 @@ def through_yosys(hdl: Hdl, folders: Sequence[Path], flow: str, announce: str | 
         (out / "about.json").write_text(json.dumps([lines.starts, lines.origins, version]))
         shutil.rmtree(work)
 
-    memories = [hash_files(p.parent, [p]) for p in _named_files(hdl, folders)]
+    memories = [hash_files(p.parent, [p]) for p in [*_named_files(hdl, folders), *(beside or {}).values()]]
     code = hash_files(Path(__file__).parent, [Path(__file__)])
     names = [path.name for path in (*hdl.files, *hdl.found)]
     folder = cached(

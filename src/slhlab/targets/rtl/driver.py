@@ -3,27 +3,20 @@
 import difflib
 import operator
 import sys
-import threading
-import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab._text import decode
-from slhlab.errors import InputError, SlhlabError, ToolError
+from slhlab.errors import InputError, ToolError
 from slhlab.sim.engine import Engine, Port, Step, Until
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.rtl.values import Bits, Inputs, Value, whole
 from slhlab.targets.target import MAX_SAMPLES
-
-_importing = threading.Lock()
+from slhlab.targets.user_code import UserCode
 
 
 class Line(NamedTuple):
@@ -250,31 +243,11 @@ class Outcome:
     uses_masks: bool
 
 
-class Driver:
-    """Loading it runs the user's file. `files` are that one, and those beside it that it imports."""
-
+class Driver(UserCode):
     def __init__(self, path: Path, secret: Mapping[str, int], public: Mapping[str, int]) -> None:
-        self._path, self._secret, self._public = path, secret, public
-        self.files, folder, text = [path], path.parent, decode(path.read_bytes())
-        module = ModuleType("slhlab_driver")
-        # Standard output belongs to the command's result.
-        vars(module).update(__file__=str(path), print=partial(print, file=sys.stderr))
-        with _importing, self._blamed():
-            before = set(sys.modules)
-            sys.modules[module.__name__] = module
-            sys.path.insert(0, str(folder))
-            try:
-                exec(compile(text, path, "exec", dont_inherit=True), vars(module))
-            finally:
-                sys.path.remove(str(folder))
-                sys.path += {str(folder)} - {*sys.path}
-                # Another driver may have a module of the same name beside it.
-                for name in sorted(set(sys.modules) - before - {module.__name__}):
-                    file = Path(getattr(sys.modules[name], "__file__", None) or "/")
-                    if file.is_relative_to(own := folder / name.split(".")[0]) or file == Path(f"{own}.py"):
-                        self.files.append(file)
-                        del sys.modules[name]
-        self._drive: Any = getattr(module, "drive", None)
+        super().__init__(path)
+        self._secret, self._public = secret, public
+        self._drive: Any = getattr(self.module, "drive", None)
         if not callable(self._drive):
             raise InputError(f"{path} has no function drive(dut, x)")
 
@@ -289,7 +262,7 @@ class Driver:
         """One batch. If there is a `plan` and traces must be `aligned`, a wait has to fit its samples."""
         x = Inputs(inputs, self._secret, self._public)
         dut = Dut(engine, inputs, x, plan, aligned, wrong)
-        with self._blamed():
+        with self.blamed():
             if (returned := self._drive(dut, x)) is not None and hasattr(returned, "send"):
                 returned.close()
                 raise InputError("drive must be a plain function, with no async or yield")
@@ -297,23 +270,3 @@ class Driver:
                 raise InputError(_OUT_OF_STEP)
         triggers = dut._sample is not None
         return Outcome(dut._stretches, dut._waits, dut._driven, triggers, dut._expects, x.uses_masks)
-
-    @contextmanager
-    def _blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except MemoryError:
-            raise
-        except (Exception, SystemExit) as error:
-            folder = self._path.parent
-            frames = [
-                (Path(each.filename), each.lineno) for each in traceback.extract_tb(error.__traceback__)
-            ]
-            cause = str(error) if isinstance(error, SlhlabError) else f"{type(error).__name__}: {error}"
-            if isinstance(error, SyntaxError) and error.filename:
-                frames.append((Path(error.filename), error.lineno))
-                cause = f"SyntaxError: {error.msg}"
-            own = [f"{file}:{line}" for file, line in frames if file in self.files or file.parent == folder]
-            outer = f" (called from {Path(own[0]).name})" if len(set(own)) > 1 else ""
-            kind = ToolError if isinstance(error, ToolError | AssertionError) else InputError
-            raise kind(f"{own[-1] if own else self._path}: {cause.removesuffix(': ')}{outer}") from None

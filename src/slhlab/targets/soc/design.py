@@ -25,10 +25,10 @@ SOC_FOLDERS = ("cpu", "keccak", "sha2", "soc")
 
 # Today's sources, without and with dual, and earlier ones that differ only in the masked Keccak.
 _ALIKE_UNMASKED = {
-    "6323aa7890886e9bc160ba69a2df99967251e7eba3a9b2bb1ae9733dcbf0c099": (
+    "92044761c15955bd9777c372a2e9e5b996b652714fcdcf56f3b077ee11cebde9": (
         "2a32e4a5b7d0d312b2e354ddeac516bfb46383b018b7daa72113755b2d2f7329"
     ),
-    "c336ee2358568ae08005adef3b74dd455e9f8d4c80293f2feb2f7ec085bed811": (
+    "85287f1abfd750b7748313f1dc00790a3ad0296a1333c76f638a68dbbf9ab35f": (
         "4b158854f86ee7b16c549b861e62ec666fc0fef0a0498f41cab5715bad62f5ce"
     ),
 }

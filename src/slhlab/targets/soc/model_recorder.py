@@ -25,7 +25,7 @@ from slhlab.targets.soc.recorder import Recorder
 Inputs = tuple[KeyLoad, bytes, bytes]
 """A key, a message and opt_rand."""
 
-CHECKED_RTL = "557e1c05a6d473f70664940b2066d360c2c77184ea6aabb6a0390e52a56fa11b"
+CHECKED_RTL = "8b595e801f48822aa14746f9f1ef0566eefeeec6710200e90e790d8b205464b8"
 """`circuit_hash` of the RTL that the model was checked against. See docs/guide/contributing.md."""
 
 # Earlier code for the same circuit: that of 0.1.0, which had constants where there are now enums.

@@ -1,13 +1,17 @@
 """The figures of one synthesized configuration."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from slhlab._settings import choose
+from slhlab.sim.hdl import Hdl
 from slhlab.sim.synth.depth import LogicPath, longest_paths
 from slhlab.sim.synth.netlist import ARTIX7, Netlist, run_yosys
+from slhlab.sim.synth.placement import Placement, place
 from slhlab.sim.synth.sources import through_yosys
+from slhlab.sim.synth.standard_cells import CellFigures, map_to_cells
 from slhlab.sim.tools import YOSYS
 from slhlab.targets.lookup import find_target, is_file
 from slhlab.targets.soc.design import TARGETS, Design, hdl
@@ -27,6 +31,8 @@ CONFIGURATIONS = {
     "masked-keccak": _units(3, 0, 0),
 }
 """The targets, and the core with only some of the units."""
+
+_NO_PROBES = "delete -output soc_top/w:probe_*_o; "
 
 # The LUTs that a cell occupies, for those that are not named LUT1 to LUT6.
 _LUTS_IN = {"INV": 1, "SRL16E": 1, "SRLC32E": 1, "RAM32M": 4, "RAM64M": 4, "RAM32X1D": 2, "RAM64X1D": 2}
@@ -69,6 +75,25 @@ def summarize(name: str, netlist: Netlist, masked: bool, apart: str | None = "u_
     )
 
 
+def _circuit(configuration: str, rtl: Path | None) -> tuple[Hdl, Sequence[Path]]:
+    if is_file(configuration):
+        return find_target(configuration, rtl).circuit()
+    parameters = CONFIGURATIONS[choose("configuration", configuration, CONFIGURATIONS)]
+    return replace(hdl(Design("cpu", rtl)), parameters=parameters), ()
+
+
+def in_cells(configuration: str, liberty: Path, rtl: Path | None = None) -> CellFigures:
+    """The SoC's RAM is left out."""
+    design, folders = _circuit(configuration, rtl)
+    return map_to_cells(
+        design, liberty, folders, f"{_NO_PROBES}blackbox *soc_ram*; " * (not is_file(configuration))
+    )
+
+
+def on_ecp5(configuration: str, rtl: Path | None = None) -> Placement:
+    return place(*_circuit(configuration, rtl), _NO_PROBES * (not is_file(configuration)))
+
+
 def synthesize(configuration: str, rtl: Path | None = None) -> Synthesis:
     """Synthesize one of `CONFIGURATIONS`, or an [rtl] target file. The result is cached."""
     if is_file(configuration):
@@ -77,7 +102,7 @@ def synthesize(configuration: str, rtl: Path | None = None) -> Synthesis:
         made = through_yosys(design, folders, f"{ARTIX7} -top {design.top}", f"Synthesizing {target.name}")
         found = summarize(target.name, Netlist.read(made.netlist, design.top), False, None)
         return replace(found, yosys=made.yosys)
-    parameters = CONFIGURATIONS[choose("configuration", configuration, CONFIGURATIONS)]
+    design, _ = _circuit(configuration, rtl)
     announce = f"Synthesizing {configuration}, which takes some minutes"
-    netlist = run_yosys(replace(hdl(Design("cpu", rtl)), parameters=parameters), ARTIX7, "soc_ram", announce)
-    return summarize(configuration, netlist, parameters["KeccakShares"] == 3)
+    netlist = run_yosys(design, ARTIX7, "soc_ram", announce)
+    return summarize(configuration, netlist, design.parameters["KeccakShares"] == 3)

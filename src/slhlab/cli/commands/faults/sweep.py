@@ -111,6 +111,7 @@ def sweep(
     from slhlab.faults import FaultSource, make_sources
     from slhlab.faults.sweep import run as campaigns
     from slhlab.runner.workers import Execution
+    from slhlab.targets.lookup import find_target, is_file
 
     exhaustive = injections.strip().lower() == "all"
     try:
@@ -120,6 +121,7 @@ def sweep(
     on_board = {"auto": False, "cw305": True}.get(backend.strip().lower())
     if on_board is None:
         raise InputError(f"unknown backend {backend!r}: choose auto or cw305")
+    on_board = on_board or bool(target and is_file(target) and find_target(target).is_physical)
     board = given(
         bench=bench,
         glitch=glitch,
@@ -157,14 +159,16 @@ def sweep(
             after=after,
             cache_size=cache_size,
         )
-        sources = [glitch_source(countermeasures, **board, **options)]
+        sources = [glitch_source(countermeasures, **board, **options, keep=out / "signatures")]
     else:
-        refuse("only with --backend cw305", **board)
+        refuse("only with --backend cw305, or a [board]", **board)
         sources = make_sources(level or "hash", countermeasures, **options)
     result = campaigns.sweep(sources, out, count, Execution(workers, scheduler))
     lines = [
         table(*result.table()),
         *result.as_result().remarks(),
+        *[f"Faulty signatures, for `slhlab faults analyse`: {out / 'signatures'}"]
+        * (on_board and (out / "signatures").is_dir()),
         f"Report{' (simulated)' if result.simulated else ''}: {out / 'report.html'}",
     ]
     emit(result.to_dict(), "\n".join(lines), as_json)

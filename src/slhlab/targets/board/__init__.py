@@ -1,0 +1,1 @@
+"""A device of the user's own, behind a link of their own."""

@@ -1,0 +1,72 @@
+"""A board that a target file names. It has no simulator: only the bench can measure it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from slhlab._settings import typed
+from slhlab.errors import InputError, Unavailable
+from slhlab.sim.cache import hash_files
+from slhlab.slhdsa import Params, get_params
+from slhlab.targets.target import Setup, Simulator, Target
+from slhlab.targets.user_code import UserCode
+from slhlab.targets.window import Window
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The keys of the table. `image` is the file that was flashed, and is only hashed."""
+
+    driver: Path
+    params: str
+    window: str = "0:6000"
+    image: Path | None = None
+
+
+@dataclass(frozen=True)
+class BoardTarget(Target):
+    spec: Spec
+
+    table = "board"
+    engines = ("board",)
+    has_a_schedule = False
+    is_physical = True
+
+    @classmethod
+    def from_file(cls, path: Path, name: str, table: dict[str, Any]) -> Target:
+        given = typed(table, Spec, where := f"{path} [board]", path.parent)
+        if missing := [key for key in ("driver", "params") if not given.get(key)]:
+            raise InputError(f"{where} needs `{missing[0]}`")
+        for key in ("driver", "image"):
+            if key in given and not given[key].is_file():
+                raise InputError(f"{where}: the {key} {given[key]} is not a file")
+        if ":" not in given.get("window", ":"):
+            raise InputError(f"{where}: the window must be A:B, in cycles from the trigger")
+        return cls(name, Spec(**given))
+
+    @property
+    def params(self) -> Params:
+        return get_params(self.spec.params)
+
+    def code(self) -> UserCode:
+        code = UserCode(self.spec.driver)
+        driver = getattr(code.module, "Driver", None)
+        if missing := [name for name in ("load_key", "sign", "reset") if not hasattr(driver, name)]:
+            raise InputError(f"{self.spec.driver} has no class Driver with the method {missing[0]}")
+        return code
+
+    def identity(self) -> dict[str, str]:
+        files = {"driver": self.spec.driver, "firmware": self.spec.image}
+        return {f"{name}_sha256": hash_files(path.parent, [path]) for name, path in files.items() if path}
+
+    def cautions(self, setup: Setup) -> list[str]:
+        return [f"the lab cannot see whether the window {setup.window} of {self.name} holds work on SK.seed"]
+
+    def window(self, text: str) -> Window:
+        """The lab's default, first-prf, stands for the target file's window."""
+        if ":" not in text and text.strip().lower() != "first-prf":
+            raise InputError(f"unknown window {text!r}: {self.name} takes A:B, in cycles from its trigger")
+        return Window.parse(text if ":" in text else self.spec.window)
+
+    def simulator(self, setup: Setup, engine: str) -> Simulator:
+        raise Unavailable(f"{self.name} is a board, which cannot be simulated: give its code as [firmware]")
