@@ -9,7 +9,7 @@ C_FILES := $(shell find analysis capture examples faults firmware src tests -typ
 
 # chipwhisperer needs numpy 1.26, which has no build for Python 3.13 or later.
 BENCH = $(shell $(BIN)/python -c "import sys; print('bench,' * (sys.version_info < (3, 13)))")
-EXTRAS = $(BENCH)formats,cluster,systemverilog
+EXTRAS = $(BENCH)formats,cluster,systemverilog,place
 
 .PHONY: demo setup setup-test test test-long lint notebooks clean system system-test
 

@@ -50,7 +50,7 @@ class Session:
         estimate.check(out)
         if remaining > 0:
             sharing = 1 if execution.scheduler else min(threads, Execution().threads)
-            estimate = replace(estimate, seconds=remaining * self._seconds_a_trace() / sharing)
+            estimate = replace(estimate, seconds=remaining * self.seconds_a_trace() / sharing)
             workers = "1 worker" if execution.scheduler or threads == 1 else f"{threads} workers"
             note(
                 f"{remaining:,} traces of {self.device.n_samples:,} samples, with {workers}: about {estimate}"
@@ -71,7 +71,7 @@ class Session:
         now = self.device.incidents() if isinstance(self.device, Instrument) else {}
         return dict(Counter(earlier) + Counter(now))
 
-    def _seconds_a_trace(self) -> float:
+    def seconds_a_trace(self) -> float:
         if isinstance(self.device, Instrument):
             return self.device.seconds_a_trace
         # Past the campaign's end lies no trace that the model would repeat under Verilator.

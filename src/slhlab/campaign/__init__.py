@@ -5,6 +5,8 @@ from slhlab.capture.experiment_file import load_experiment
 from slhlab.capture.recording import CaptureResult, capture
 from slhlab.capture.waveform import dump_waveform
 from slhlab.evaluate.demo import demo
+from slhlab.evaluate.evaluation.plan import Claims, Plan
+from slhlab.evaluate.evaluation.run import evaluate
 from slhlab.evaluate.leakage.check import tvla, tvla_on_set
 from slhlab.evaluate.leakage.flip_flops import FlipFlopTest
 from slhlab.evaluate.leakage.pairs import BivariateTest
@@ -20,8 +22,10 @@ __all__ = [
     "AlignResult",
     "BivariateTest",
     "CaptureResult",
+    "Claims",
     "Execution",
     "FlipFlopTest",
+    "Plan",
     "ProbingCheck",
     "RecoveryResult",
     "SpecificTest",
@@ -31,6 +35,7 @@ __all__ = [
     "capture",
     "demo",
     "dump_waveform",
+    "evaluate",
     "load_experiment",
     "recover",
     "tvla",

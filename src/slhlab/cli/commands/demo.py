@@ -34,7 +34,8 @@ def demo(
     report = out / "report.html"
     text = table(["simulated target", "verdict", "traces", "max |t|", "critical value"], rows)
     runs = {name: result.to_dict() for name, result in results.items()}
-    emit({"report": report, "runs": runs}, f"{text}\nReport: {report}", as_json)
+    own = "To test a design of your own, start from `slhlab init mine --template firmware`, or rtl, or board."
+    emit({"report": report, "runs": runs}, f"{text}\nReport: {report}\n{own}", as_json)
 
 
 def register(app: typer.Typer) -> None:

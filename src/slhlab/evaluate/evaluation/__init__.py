@@ -1,0 +1,1 @@
+"""A whole evaluation: every check that applies, judged against what the design claims."""

@@ -1,0 +1,103 @@
+"""What is evaluated, how deeply, and what it claims."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from slhlab._settings import choose, read_toml, typed
+from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha
+from slhlab.errors import InputError
+from slhlab.targets.lookup import is_file
+
+LEVELS = ("quick", "3", "4")
+KINDS = ("timing", "leakage", "recovery", "faults")
+
+_OF_A_TARGET = ("window", "noise", "leakage", "backend", "bench", "rtl", "firmware", "traces")
+
+
+@dataclass(frozen=True)
+class Claims:
+    """A finding fails the design only where it contradicts one of these.
+
+    Args:
+        order: No leak up to this order, 0 to 2. From 1 on, SK.seed must not be recovered either.
+        timing: No timing follows a secret. By default that is claimed wherever it can be tested.
+        faults: The countermeasures that let no fault through. A design of your own has the one "own".
+    """
+
+    order: int = 1
+    timing: bool | None = None
+    faults: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        choose("claimed order", self.order, (0, 1, 2))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One of `target` and `set` is evaluated. Options that are not explained here are those of `tvla`.
+
+    Args:
+        set: A stored trace set.
+        level: "quick", or "3" or "4" for the traces that ISO/IEC 17825 asks for at that level.
+        device, evaluator: Names for the report.
+        traces: For each t-test, in place of the quick level's number.
+        skip: Kinds of test to leave out. They are listed as not run.
+    """
+
+    target: str | None = None
+    set: Path | None = None
+    level: str = "quick"
+    seed: int = 0
+    device: str | None = None
+    evaluator: str | None = None
+    claims: Claims = field(default_factory=Claims)
+    alpha: float = ALPHA
+    fixed_keys: int = 3
+    traces: int | None = None
+    skip: list[str] = field(default_factory=list)
+    params: str | None = None
+    window: str | None = None
+    noise: float | None = None
+    leakage: str | None = None
+    backend: str | None = None
+    bench: list[str] | None = None
+    rtl: Path | None = None
+    firmware: Path | None = None
+    labels: Path | None = None
+    label_field: str | None = None
+    channel: str | None = None
+    align: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.target) == bool(self.set):
+            raise InputError("name one thing to evaluate: a --target, or a stored set")
+        choose("level", self.level, LEVELS)
+        check_alpha(self.alpha)
+        for kind in self.skip:
+            choose("kind of test", kind, KINDS)
+        if not 1 <= self.fixed_keys <= 100:
+            raise InputError(f"fixed-keys must be from 1 to 100, not {self.fixed_keys}")
+        if self.traces is not None and self.level != "quick":
+            raise InputError(f"level {self.level} sets the number of traces itself: leave out traces")
+        for name in _OF_A_TARGET if self.set else ("labels", "label_field", "channel", "align"):
+            if getattr(self, name) is not None:
+                raise InputError(
+                    f"{name.replace('_', '-')} applies only to a {'target' if self.set else 'set'}"
+                )
+
+    @classmethod
+    def read(cls, path: Path | None, **given: Any) -> "Plan":
+        """`path` is a plan, a target file or a stored set. What is `given` replaces what a plan says."""
+        if not (path and is_file(str(path))):
+            return cls(set=path, **given)
+        table = {key.strip().lower(): value for key, value in read_toml(path).items()}
+        if any(isinstance(table.get(kind), dict) for kind in ("rtl", "firmware", "board")):
+            return cls(**(given if "target" in given else given | {"target": str(path)}))
+        if not isinstance(claims := table.pop("claims", {}), dict):
+            raise InputError(f"{path}: claims must be a table, [claims]")
+        table |= {"level": str(table["level"]).strip().lower()} if "level" in table else {}
+        found = typed(table, cls, path, path.parent)
+        if is_file(found.get("target")):
+            found["target"] = str(path.parent / found["target"])
+        return replace(cls(**found | given), claims=Claims(**typed(claims, Claims, f"{path} [claims]")))

@@ -1,0 +1,116 @@
+"""The one page of an evaluation, and its keys in JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from slhlab.evaluate.evaluation.outcome import Outcome
+from slhlab.evaluate.evaluation.plan import Plan
+from slhlab.evaluate.leakage import leak_text
+from slhlab.evaluate.leakage.result import TvlaResult
+from slhlab.report.page import Block, Facts, Figure, Section, Table, Text
+from slhlab.report.result import Finding, Result
+
+_TO_TRY = {
+    "timing": "Replace the branch or the wait by code that takes the same time for every secret.",
+    "leakage": "Keep the secret in shares in the named registers or lines, and never let two shares meet in "
+    "one.",
+    "recovery": "Mend the first-order leaks. Noise only raises the number of traces that the attack takes.",
+    "faults": "Compute each signature twice and compare, since a faulty signature may still verify.",
+}
+_IN_THE_STANDARD = {"timing": "timing analysis", "leakage": "differential analysis by t-tests"}
+_STANDARD = (
+    "Of the non-invasive tests in ISO/IEC 17825, this covers {}. It does not cover simple power analysis, "
+    "nor any channel but that of the traces. Fault injection is no part of that standard. This report is no "
+    "certificate."
+)
+_SIMULATED = (
+    "Everything here is simulated. A leak is a flaw of the design, but a pass is no evidence about silicon."
+)
+_LIMITS = "A pass holds for the tested windows, orders and numbers of traces. A smaller leak may remain."
+
+
+def shown(kind: str, result: Result) -> list[Block]:
+    """A finding's plot, its cause and what to try."""
+    blocks: list[Block] = [Text(result.summary)]
+    if tvla := next((each for each in result.findings if isinstance(each, TvlaResult)), None):
+        from slhlab.analysis.figures import embed, plot_t
+        from slhlab.evaluate.leakage.sections import bands
+
+        plot = plot_t(tvla.assessment, tvla.x_label, 2.4, bands(tvla.phases, tvla.samples_per_cycle))
+        blocks.append(embed(plot, "t at each sample. The critical value is dashed."))
+        if tvla.assessment.leaks:
+            blocks += [Text("The strongest leak:"), Facts(leak_text.columns(tvla.assessment.leaks[0]))]
+    else:
+        own = [block for section in result.report().sections for block in section.blocks]
+        blocks += [block for block in own if isinstance(block, Figure)][:1]
+        blocks += [Text(line.strip()) for finding in result.findings for line in finding.as_lines()][:4]
+    if result.doubts:
+        return [*blocks, *(Text(f"Doubt: {doubt}") for doubt in result.doubts)]
+    return [*blocks, Text(f"What to try: {_TO_TRY[kind]}")]
+
+
+@dataclass(frozen=True)
+class Evaluation(Finding):
+    """`changes` is None unless an earlier evaluation was named."""
+
+    plan: Plan
+    device: str
+    date: str
+    command: str
+    simulated: bool
+    outcomes: Sequence[Outcome]
+    changes: Sequence[dict[str, str]] | None
+
+    def as_keys(self) -> dict[str, Any]:
+        return {
+            "device": self.device,
+            "evaluator": self.plan.evaluator,
+            "date": self.date,
+            "claims": asdict(self.plan.claims),
+            "tests": [each.to_dict() for each in self.outcomes if each.ran],
+            "not_run": [each.to_dict() for each in self.outcomes if not each.ran],
+            **({} if self.changes is None else {"changes": list(self.changes)}),
+            "command": self.command,
+        }
+
+    def as_lines(self) -> list[str]:
+        lines = [f"not run: {each.name}: {each.summary}" for each in self.outcomes if not each.ran]
+        lines += ["{change}: {name}, from {before} to {now}".format(**each) for each in self.changes or ()]
+        return lines + ["No verdict has changed."] * (self.changes == [])
+
+    def as_sections(self) -> list[Section]:
+        ran = [each for each in self.outcomes if each.ran]
+        rows = [[each.name, each.verdict.badge, each.claimed, each.amount] for each in ran]
+        first: list[Block] = [Table(["Test", "Verdict", "Claimed", "Extent"], rows)]
+        first += [Text(f"Not run: {each.name}, as {each.summary}.") for each in self.outcomes if not each.ran]
+        covered = " and ".join(
+            text for kind, text in _IN_THE_STANDARD.items() if any(each.kind == kind for each in ran)
+        )
+        limits = " ".join([*[_SIMULATED] * self.simulated, _LIMITS, _STANDARD.format(covered or "none")])
+        sections = [Section("Tests", first), Section("Limits", [Text(limits)])]
+        if self.changes is not None:
+            table = Table(["Test", "Before", "Now", "Change"], [[*each.values()] for each in self.changes])
+            sections.append(Section("Changes", [table if self.changes else Text("No verdict has changed.")]))
+        sections += [Section(f"{each.name}: {each.verdict.text}", each.blocks) for each in ran if each.blocks]
+        return [*sections, self._controls(ran), Section("To repeat this", [Facts({"command": self.command})])]
+
+    def _controls(self, ran: Sequence[Outcome]) -> Section:
+        rows = []
+        for each in ran:
+            controls = each.details.get("controls", {})
+            said = [
+                f"{name.replace('_', ' ')}: {'as expected' if control['passed'] else 'FAILED'}"
+                for name, control in controls.items()
+            ]
+            if "alpha" in each.details:
+                rows.append(
+                    [each.name, said or None, each.details["alpha"], each.details.get("detectable_effect")]
+                )
+        caption = (
+            f"The tests share alpha = {self.plan.alpha:g}. Each had 95% power to find the effect, in "
+            "standard deviations at one sample. Its folder holds its full report."
+        )
+        warnings = dict.fromkeys(text for each in ran for text in each.details["warnings"])
+        table = Table(["Test", "Controls", "Alpha", "Detectable effect"], rows, caption)
+        return Section("Controls and power", [table, *(Text(f"Warning: {text}") for text in warnings)])
