@@ -13,7 +13,8 @@ LIBRARY = """library (toy) { time_unit : "1ps"; capacitive_load_unit (1, ff);
   cell (dff) { area : 20; ff (IQ, IQN) { clocked_on : "C"; next_state : "D"; }
     IN(C) IN(D) OUT("IQ", ARC(C, 100)) }
 }"""
-DESIGN = """module chain(input clk, input [7:0] a, b, output reg [7:0] late);
+DESIGN = """`define WIDTH 8 // a comment is no part of a macro
+module chain(input clk, input [`WIDTH-1:0] a, b, output reg [7:0] late);
   reg [7:0] early;
   always @(posedge clk) begin early <= a; late <= EXPRESSION; end
 endmodule"""

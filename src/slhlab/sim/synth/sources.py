@@ -61,7 +61,12 @@ def _one_file(hdl: Hdl, folders: Sequence[Path], work: Path) -> Lines:
     }
     files = [*hdl.write_generated(work), *hdl.files, *(p for p in hdl.found if p.name not in included)]
     flags = [*(f"-D{name}" for name in ("SYNTHESIS", *hdl.defines)), *(f"-I{path}" for path in hdl.includes)]
-    text = VERILATOR.run("-E", "--pp-comments", "--relative-includes", "-Wno-fatal", *flags, *files)
+    # Comments may hold pragmas. But Verilator would also paste a macro's comment wherever the macro is used.
+    plain, full = (
+        VERILATOR.run("-E", *comments, "--relative-includes", "-Wno-fatal", *flags, *files)
+        for comments in ([], ["--pp-comments"])
+    )
+    text = full if re.search(r"(//|/\*)\s*(synthesis|synopsys|pragma)\s", full) else plain
     kept, starts, origins = list[str](), [1], [(hdl.top, 1)]
     for line in text.split("\n"):
         if found := re.fullmatch(r'`line (\d+) "(.*)" \d', line.strip()):
