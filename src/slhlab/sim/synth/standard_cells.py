@@ -67,7 +67,7 @@ def _longest(netlist: Netlist, library: dict[str, LibraryCell]) -> tuple[float, 
                 loads[net] += known.pin_load
             drivers |= dict.fromkeys(outputs, (known, [] if known.is_storage else inputs))
         if not known or known.is_storage:
-            name = cell.name.partition("$_")[0] or cell.name  # Yosys has named it after its register
+            name = cell.name.partition("$")[0] or "a memory"  # Yosys has named it after its register
             names |= dict.fromkeys(outputs, name)
             ends += [(net, name) for net in inputs]
     try:
