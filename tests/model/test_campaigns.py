@@ -37,7 +37,7 @@ def small_pieces(monkeypatch):
 
 @pytest.mark.parametrize(("noise", "order"), [(0, 1), (0, 3), (7.5, 2)])
 def test_t_does_not_depend_on_backend_or_workers(tmp_path, monkeypatch, small_pieces, noise, order):
-    monkeypatch.setattr("slhlab.evaluate.leakage.accumulate.batch_size", lambda _: 8)  # as for long traces
+    monkeypatch.setattr("slhlab.evaluate.leakage.accumulate.batch_size", lambda *_: 8)  # as for long traces
     experiment = Experiment("accel", traces=290, noise=noise, backend="verilator")
     expected = tvla(experiment, tmp_path / "rtl", Execution(1), order=order)
     assert not small_pieces
