@@ -43,7 +43,13 @@ RENAMED_SOURCES: dict[str, str] = {
     "fa9967e95d8c82d13b0cd1bfcab90ef4": "1faff08ab565238eeb5765a6cd319b4f",
     "0b1731517f503ee16468f2f8acb13aa7": "c4ecf7e553403fafda94bf0035deff5f",
 }
-"""The hashes of released sources, and those of today's sources, which make exactly the same traces."""
+"""The hashes of released sources, and those of today's sources, which make exactly the same traces.
+
+Sets, checkpoints and results carry the hashes of rtl/ and firmware/, and any edit changes those. If an edit
+leaves every trace as it was, map the released hash to the new one here, so that users' runs still resume and
+their bitstreams are still accepted. If it changes only `masked`, update `_ALIKE_UNMASKED` in
+targets/soc/design.py. Otherwise remove the entries of both.
+"""
 
 
 def choose(what: str, name: Choice, choices: Iterable[Choice]) -> Choice:

@@ -20,7 +20,7 @@ def full(family, size):
 
 
 def test_the_shipped_rtl_is_the_checked_one():
-    assert circuit_hash(Design("masked")) == CHECKED_RTL, "see docs/guide/contributing.md"
+    assert circuit_hash(Design("masked")) == CHECKED_RTL, "see the docstring of CHECKED_RTL"
 
 
 @pytest.mark.parametrize("n", [16, 24, 32])

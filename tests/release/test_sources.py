@@ -19,7 +19,7 @@ def test_the_released_rtl_is_todays_circuit_but_for_the_masking(sources):
     released, today = (Design("masked", rtl) for rtl in (sources[1], None))
     assert not fits_the_model(released) and differences(released.hashes(), today.hashes())
     renamed = dict(zip(hashes(sources[1]), hashes(None), strict=True))
-    assert renamed.items() <= RENAMED_SOURCES.items(), "see 'Changing the RTL' in docs/guide/contributing.md"
+    assert renamed.items() <= RENAMED_SOURCES.items(), "see the docstring of RENAMED_SOURCES"
 
 
 @pytest.mark.usefixtures("same_compiler")
