@@ -19,6 +19,7 @@ FINDINGS = {
         r"128f sign [^.]*? Agrees computed now",
     ],
     "2-cpu-leaks": [
+        "The same t as ours: True",
         r"Simulated Leak \|t\|",
         "SHAKE verdict[^.]*? Agrees",
         "keccak_round at",
@@ -43,6 +44,7 @@ FINDINGS = {
     "5-thresholds": ["in which nothing leaks", r"7\.06", "level 4"],
     "6-faults": [
         "exploitable-valid",
+        "The same as the lab's grade: True",
         r"none [\d ]+ Forged verify [\d ]+ Forged recompute [\d ]+ Not forged",
         "True",
         r"got through under: none, verify, layer-cache, branch-cache\.",
@@ -56,6 +58,15 @@ FINDINGS = {
         "Deepest stack",
     ],
     "8-your-traces": ["Nothing is wrong", "aligned Leak", "no board was used"],
+    "9-your-firmware": [
+        r"Simulated Leak \|t\|",
+        r"keccak\.c:\d+",
+        "SK.seed recovered: True",
+        r"Leak Timing follows a secret .*? adapter\.c:\d+",
+        "No leak detected",
+    ],
+    "10-your-rtl": ["No leak detected", r"Leak .*? b0\[\d\].*? b1\[\d\]", "No leak detected"],
+    "11-faulty-signatures": ["No one-time key", "Exploitable", "The forgery verifies: True"],
 }
 every_notebook = pytest.mark.parametrize("name", FINDINGS)
 
@@ -74,7 +85,7 @@ def shown(output):
 
 
 def test_no_notebook_is_left_out():
-    assert sorted(path.stem for path in FOLDER.glob("*.ipynb")) == list(FINDINGS)
+    assert sorted(path.stem for path in FOLDER.glob("*.ipynb")) == sorted(FINDINGS)
 
 
 @every_notebook
@@ -87,13 +98,16 @@ def test_it_is_stored_clean_and_quick(name):
     for cell in cells(notebook, "markdown"):
         check_page(cell.source)
         assert all((FOLDER / link).exists() for link in re.findall(r"\]\(([^)]+)\)", cell.source))
+    assert "## Try it" in notebook.cells[-1].source
 
 
 @every_notebook
 def test_it_only_calls_the_public_library(name):
     tree = ast.parse("\n".join(cell.source for cell in cells(read(name), "code")))
     for node in ast.walk(tree):
-        assert not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Import)
+        assert not isinstance(node, ast.FunctionDef | ast.ClassDef)
+        if isinstance(node, ast.Import):
+            assert node.names[0].name in ("numpy", "matplotlib.pyplot")
         assert not (isinstance(node, ast.Attribute) and node.attr.startswith("_"))
         if isinstance(node, ast.ImportFrom) and node.module != "dataclasses":
             assert node.module.startswith("slhlab")
@@ -109,7 +123,7 @@ def test_it_runs_and_finds_what_it_says(name, tmp_path, monkeypatch):
     client = NotebookClient(read(name), timeout=1200, resources={"metadata": {"path": tmp_path}})
     executed = client.execute()
     page = " ".join(shown(output) for cell in cells(executed, "code") for output in cell.outputs)
-    assert "<img" in page
+    assert "<img" in page or "<Figure" in page
     text = " ".join(re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.S).split())
     for pattern in FINDINGS[name]:
         found = re.search(pattern, text)

@@ -3,6 +3,7 @@
 from slhlab.paper.lessons import (
     Folders,
     call_map,
+    example,
     false_alarms,
     first_traces,
     forgeries,
@@ -12,6 +13,7 @@ from slhlab.paper.lessons import (
     power,
     secret_flow,
     side_by_side,
+    signed_digits,
     stored_run,
     thresholds,
 )
@@ -19,6 +21,7 @@ from slhlab.paper.lessons import (
 __all__ = [
     "Folders",
     "call_map",
+    "example",
     "false_alarms",
     "first_traces",
     "forgeries",
@@ -28,6 +31,7 @@ __all__ = [
     "power",
     "secret_flow",
     "side_by_side",
+    "signed_digits",
     "stored_run",
     "thresholds",
 ]

@@ -83,6 +83,12 @@ class SignatureCheck(Check):
             found.as_warnings(),
         )
 
+    @staticmethod
+    def forgery(result: Result) -> bytes | None:
+        """The signature that `forge` asked for, if one was found."""
+        attempt = result.find(Signatures).attempt
+        return attempt.signature if attempt else None
+
     def _locate(self, captured: Captured) -> dict[str, Located] | None:
         if self.secret is None:
             return None

@@ -155,6 +155,12 @@ class Result:
             "Simulated" if self.provenance.simulated else "",
         )
 
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(f"{self.verdict.text}: {self.summary}")
+
     def write(self, out: Path, secret: bool = False) -> None:
         """A `secret` result.json is for its owner alone. A failure leaves the earlier files whole."""
         arrays = {name: array for finding in self.findings for name, array in finding.as_files().items()}

@@ -1,7 +1,8 @@
 """The tables and plots of the notebooks. Each shows itself in Jupyter, and fits into a report."""
 
+from slhlab.faults.grading import signed_digits
 from slhlab.paper.lessons.chance import false_alarms, noise_t, power, thresholds
-from slhlab.paper.lessons.folders import Folders
+from slhlab.paper.lessons.folders import Folders, example
 from slhlab.paper.lessons.runs import (
     first_traces,
     forgeries,
@@ -14,6 +15,7 @@ from slhlab.paper.lessons.tour import call_map, parameter_sets, secret_flow
 __all__ = [
     "Folders",
     "call_map",
+    "example",
     "false_alarms",
     "first_traces",
     "forgeries",
@@ -23,6 +25,7 @@ __all__ = [
     "power",
     "secret_flow",
     "side_by_side",
+    "signed_digits",
     "stored_run",
     "thresholds",
 ]

@@ -1,8 +1,10 @@
-"""Where a notebook's campaigns write."""
+"""Where a notebook's campaigns write, and its copy of an example."""
 
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+
+from slhlab.targets.templates import copy_template
 
 
 @dataclass(frozen=True)
@@ -21,3 +23,9 @@ class Folders:
         if self.resume:
             return Path(self.root) / name
         return next(path for n in count(1) if not (path := Path(self.root) / f"{n}-{name}").exists())
+
+
+def example(template: str, folder: str | Path) -> Path:
+    """Write the files of `slhlab init --template` into `folder`, and return it."""
+    copy_template(template, Path(folder))
+    return Path(folder)

@@ -39,7 +39,7 @@ def analyse(
     """
     from slhlab import slhdsa
     from slhlab._files import write_bytes
-    from slhlab.evaluate.signatures import SignatureCheck, Signatures
+    from slhlab.evaluate.signatures import SignatureCheck
     from slhlab.runner.workers import Execution
 
     form = shared.message_form(context, context_hex, prehash, digest, internal)
@@ -57,7 +57,7 @@ def analyse(
     check = SignatureCheck(folder, public, form, secret, wanted, seed or 0)
     result = check.run(out, Execution()) if out else check.answer()
     lines = [f"{result.verdict.text}: {result.title}", result.summary, *result.remarks()]
-    if sig and (attempt := result.find(Signatures).attempt) and attempt.signature:
-        write_bytes(sig, attempt.signature)
+    if sig and (forged := check.forgery(result)):
+        write_bytes(sig, forged)
         lines.append(f"Wrote {sig}")
     emit(result.to_dict(), "\n".join(lines + ([f"Report: {out / 'report.html'}"] if out else [])), as_json)
