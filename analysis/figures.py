@@ -20,6 +20,7 @@ INK, MUTED, GRID = "#1c2430", "#5b6675", "#e6eaf0"
 BLUE, RED, GREEN, AMBER, PURPLE = "#2563a8", "#c2362b", "#1f8a62", "#c98413", "#7a51a8"
 _TINTS = ("#dfe7f3", "#f3e9d6")
 _COLUMNS = 1500
+_DOTTED = 100  # samples. A line alone would leave a trace of one sample invisible
 _LETTERS_ACROSS = 120
 
 
@@ -88,7 +89,7 @@ def _draw_bands(axes: Axes, bands: Sequence[Band], n_samples: int) -> None:
 
 def _count_samples(axes: Axes) -> None:
     axes.margins(x=0.005)
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.xaxis.set_major_formatter("{x:,.0f}")
 
 
@@ -102,7 +103,8 @@ def plot_t(
     drawn = np.clip(t[shown], -ceiling, ceiling)
     canvas, axes = new_figure(x_label, f"t (order {assessment.order})", height)
     axes.axhspan(-critical, critical, color=GREEN, alpha=0.07, linewidth=0)
-    axes.plot(shown, drawn, color=BLUE, linewidth=0.8, label=f"{assessment.n_traces:,} traces")
+    style = ".-" if len(t) <= _DOTTED else "-"
+    axes.plot(shown, drawn, style, color=BLUE, linewidth=0.8, label=f"{assessment.n_traces:,} traces")
     axes.axhline(critical, color=RED, linewidth=1, linestyle="--", label=f"critical value ±{critical:,.2f}")
     axes.axhline(-critical, color=RED, linewidth=1, linestyle="--")
     infinite = np.isinf(t[shown])

@@ -104,7 +104,8 @@ class Assessment:
 
     def summary(self) -> str:
         """The finding, in a sentence or two."""
-        where = f"{self.n_traces:,} traces of {len(self.t):,} samples, at order {self.order}"
+        samples = f"{len(self.t):,} sample{'s' * (len(self.t) != 1)}"
+        where = f"{self.n_traces:,} traces of {samples}, at order {self.order}"
         if self.n_over:
             peak = self.leaks[0].peak if self.leaks else self.argmax
             return (

@@ -59,3 +59,12 @@ def test_numbers_are_formatted_and_aligned():
     table = Table(["name", "value"], [["a", np.int64(12345)], ["b", -np.inf], ["c", 0.001234], ["d", None]])
     page = Report("", "", "good", "", sections=[Section("", [table])]).html()
     assert re.findall(r'<td class="number">(.*?)</td>', page) == ["12,345", "-∞", "0.00123", "\N{EN DASH}"]
+
+
+def test_a_trace_of_one_sample_shows_in_its_plot():
+    test = TTest()
+    test.update(np.arange(40.0)[:, None], np.arange(40) % 2)
+    (axes,) = plot_t(assess(test)).axes
+    low, high = axes.get_xlim()
+    assert axes.lines[0].get_marker() == "."
+    assert [tick for tick in axes.get_xticks() if low <= tick <= high] == [0]

@@ -181,7 +181,8 @@ def test_tests_that_need_the_target_refuse_foreign_traces(cli, tmp_path):
     np.save(tmp_path / "traces.npy", np.random.default_rng(5).normal(size=(80, 9)))
     np.save(tmp_path / "labels.npy", np.arange(80) % 2)
     command = ["tvla", tmp_path / "traces.npy", "--out", tmp_path / "out"]
-    cli(*command, "--specific", "all").assert_error(2, "key and timing")
+    cli(*command, "--specific", "all").assert_error(2, "give --params")
+    cli(*command, "--specific", "all", "--params", "shake-128f").assert_error(2, "sk_seed")
     command += ["--labels", tmp_path / "labels.npy"]
     cli(*command, "--flip-flops", "all").assert_error(2, "stored traces will not do")
     assert cli(*command, "--bivariate", "2:9", "--json").json["n_tests"] == 28

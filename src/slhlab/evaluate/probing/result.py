@@ -23,7 +23,10 @@ _MOST_LISTED = 100
 _MOST_BITS = 64
 _SHOWN = 4
 _METHODS = {
-    "repeated": ("It sees constants, or nothing that another probe did not.", "Nothing."),
+    "repeated": (
+        "It sees constants, or nothing that another probe did not.",
+        "A bit that moves in none of 1,024 traces.",
+    ),
     "structure": (
         "Its bits stay the same when only the secret changes.",
         "A dependence that none of 512 pairs of traces shows.",
