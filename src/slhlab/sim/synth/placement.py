@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from slhlab._progress import note
 from slhlab.errors import InputError, ToolError
 from slhlab.sim.cache import cached
 from slhlab.sim.hdl import Hdl
@@ -49,7 +50,8 @@ def place(hdl: Hdl, folders: Sequence[Path] = (), before: str = "") -> Placement
         (netlist := out / "netlist.json").write_bytes(text := gzip.decompress(made.netlist.read_bytes()))
         pins = sum(len(port["bits"]) for port in json.loads(text)["modules"][hdl.top]["ports"].values())
         options = [*_OPTIONS.split(), *["--out-of-context"] * (pins > _PINS), "--report", "report.json"]
-        run([sys.executable, "-c", _NEXTPNR, "--json", netlist.name, *options], out)
+        note(f"Its progress is in {out / 'nextpnr.log'}")
+        run([sys.executable, "-c", _NEXTPNR, "--json", netlist.name, "--log", "nextpnr.log", *options], out)
         netlist.unlink()
 
     announce = "Placing and routing, which takes from minutes to hours"
