@@ -131,7 +131,7 @@ def test_a_clean_sweep_states_its_bound(run, tmp_path):
     [
         ("--countermeasure triple", "choose from none, verify"),
         ("--countermeasure none,none", "each only once"),
-        ("--level gate", "choose from hash, rtl, boot"),
+        ("--level wire", "choose from hash, rtl, boot"),
         ("--injections 0", "at least 1"),
         ("--injections many", "a number or all"),
         ("--model stuck0", "choose from flip, random"),

@@ -35,8 +35,8 @@ FAULTS = {
     "masks_cancel": ("keccak_state", "(s != 0 ? random_i", "(s != 0 && !(FAULT && s == 1) ? random_i"),
     "lane_changes_masks": (
         "keccak_state",
-        "? state[1600+64*(i+1)+:64]",
-        "? (FAULT ? state[1600+64*i+:64] : state[1600+64*(i+1)+:64])",
+        "mask = {old[31:0], old[63:32]};",
+        "mask = FAULT && s == 0 ? state[1600+64*i+:64] : {old[31:0], old[63:32]};",
     ),
     "key_survives": ("hash_key", "lane_q ^ mask", "lane_q ^ mask ^ 64'(FAULT)"),
     "result_is_kept": (

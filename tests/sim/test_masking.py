@@ -55,7 +55,7 @@ def test_the_guarded_chi_row_is_correct_and_uniform():
 
 
 def test_without_the_guards_it_is_correct_but_not_uniform(tmp_path):
-    old = "guard_b = guard_b_i[P0+:Width];\n      assign guard_c = guard_c_i[P0+:Width];"
+    old = "guard_b = guard_b_i[G+:Width];\n      assign guard_c = guard_c_i[G+:Width];"
     new = "guard_b = 0;\n      assign guard_c = 0;"
     inputs, outputs = chi_row(altered(tmp_path, "masked", "rtl", "keccak/keccak_chi.sv", old, new))
     assert is_correct(inputs, outputs)
