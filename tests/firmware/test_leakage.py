@@ -15,7 +15,10 @@ def test_one_captured_trace_gives_the_key_away(signer, cli, tmp_path):
 
 
 def test_a_specific_test_sees_the_prf_output(signer, tvla):
-    assert tvla(signer.target(), "--specific", "prf-output", "--traces", 1500).json["verdict"] == "leak"
+    """The signer's first output is the one that it reveals, so the usual window takes in the second."""
+    found = tvla(signer.target(), "--specific", "prf-output", "--traces", 1500).json
+    assert (found["verdict"], found["settings"]["window"]) == ("leak", "prf:2")
+    assert {row["n_values"] for row in found["intermediates"]} == {1}
 
 
 def test_the_model_gives_verilators_traces(signer, cli, tmp_path):

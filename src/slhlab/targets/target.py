@@ -104,6 +104,8 @@ class Target(ABC):
     """Its simulators, as `--backend` spells them. The first is the reference."""
     has_a_schedule: ClassVar[bool] = True
     """Whether each hash call starts on the same cycle in every trace. If not, only windows line them up."""
+    first_secret_output: ClassVar[str] = "first-prf"
+    """The window that ends with the first output of PRF that a signature may keep secret."""
     is_physical: ClassVar[bool] = False
     """Whether it is a device on the bench, and nothing else."""
     signs: ClassVar[bool] = True

@@ -38,6 +38,7 @@ from slhlab.slhdsa import Params
 _CLASSES, _MIDDLE = 9, 4
 _LOW, _HIGH = range(_MIDDLE), range(_MIDDLE + 1, _CLASSES)
 _FEWEST_IN_A_CLASS = 10
+_TRIED = 64  # inputs
 _WITHOUT_A_TIMELINE = (
     "This set does not say when each hash call runs. So every sample was tested, but only for the first FORS "
     "leaves: numbers 0 and 1, the one that the message selects, and its neighbour."
@@ -111,6 +112,8 @@ class SpecificTest(Method):
         return {"test": "specific", "intermediates": list(self.names), "by": list(self.views), **bits}
 
     def prepare(self, experiment: Experiment) -> Experiment:
+        if experiment.window == "first-prf":
+            experiment = replace(experiment, window=experiment.subject.first_secret_output)
         if experiment.schedule == "fixed-vs-random" and experiment.fixed_key is None:
             return replace(experiment, schedule="profile")
         return _with_random_keys(experiment)
@@ -144,13 +147,16 @@ class SpecificTest(Method):
             values = first_fors_values(params, measurement.n_samples)
         elif measurement.experiment and (timeline := measurement.timeline):
             experiment = _with_random_keys(measurement.experiment)
-            params, first, where = (
-                experiment.parameter_set,
-                Schedule(experiment)[0],
-                f"the window {experiment.window}",
-            )
+            params, schedule = experiment.parameter_set, Schedule(experiment)
+            first, where = schedule[0], f"the window {experiment.window}"
             rate, n_cycles = measurement.samples_per_cycle, timeline.n_cycles
-            values = intermediates(timeline.calls, params, n_cycles)
+            # Where the calls follow the message, some compute just what every signature reveals.
+            tried = Values(params, [schedule[i] for i in range(_TRIED)])
+            values = [
+                value
+                for value in intermediates(timeline.calls, params, n_cycles)
+                if not value.chain.follows or tried.counted(value).any()
+            ]
         else:
             raise Unavailable(
                 "a specific test needs each trace's timing: store the traces, and give --params"

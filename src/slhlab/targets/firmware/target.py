@@ -54,6 +54,7 @@ class FirmwareTarget(Target):
 
     table = "firmware"
     has_a_schedule = False
+    first_secret_output = "prf:2"  # most signers begin with the FORS secret that they reveal
     engines = ("verilator", "model")
 
     @classmethod
