@@ -24,7 +24,7 @@ FOUR = ("lite", "pro", "husky", "picoscope")
 
 
 @pytest.mark.parametrize("scope", SCOPES)
-def test_traces_belong_to_their_inputs(lab, scope, capfd):
+def test_traces_belong_to_their_inputs(lab, scope, caplog):
     table = lab(scope)
     traces, incidents, inputs = capture(table, 11, segments=4)
     assert_belong_to(traces, inputs)
@@ -34,8 +34,7 @@ def test_traces_belong_to_their_inputs(lab, scope, capfd):
         scope, [5, 5, 4]
     )
     assert table.board.fpga.wiring.noisy_cycles == table.board.fpga.wiring.contentions == 0
-    logged = [line for line in capfd.readouterr().err.splitlines() if "it is cached" not in line]
-    assert logged == []  # the library only logs a setting that it does not know
+    assert caplog.messages == []  # the library only logs a setting that it does not know
 
 
 def test_the_double_notices_a_usb_clock_that_runs_in_a_trace(lab, monkeypatch):

@@ -39,7 +39,10 @@ def test_what_a_target_file_cannot_do_is_refused(signer, sign, cli, tmp_path):
     target = signer.target(tiny=True)
     sign(target, params="shake-128f")[1].assert_error(2, "not for shake-128f")
     sign(target, "--countermeasure", "verify")[1].assert_error(2, "put yours in your sources")
-    cli("keygen", "--target", target, "--out", tmp_path / "new").assert_error(2, "a target file only signs")
+    files = ("--key", tmp_path / "new.pem", "--pub", tmp_path / "new-pub.pem")
+    cli("keygen", "--params", "shake-128f", "--target", target, *files).assert_error(
+        2, "a target file only signs"
+    )
     sweep = ("faults", "sweep", "--target", target, "--out", tmp_path / "out")
     cli(*sweep, "--level", "boot").assert_error(2, "takes no target file")
     cli(*sweep, "--level", "rtl", "--params", "shake-128f").assert_error(2, "leave --params out")

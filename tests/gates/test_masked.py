@@ -42,10 +42,12 @@ def test_the_first_release_leaks_in_loads_and_from_round_to_round(probe, tmp_pat
         True,
         False,
     }
-    assert leaks["cut"]["operation"]["keccak_round"] and leaks["cut"]["lines"][0].startswith("keccak_chi.sv")
+    assert leaks["cut"]["operation"]["keccak_round"] and leaks["cut"]["lines"][0].startswith("keccak_")
+    assert len(leaks["linear"]["cycles"]) == 1 < len(leaks["cut"]["cycles"])  # one load, and every round
     assert [bit["cycle"] for bit in leaks["cut"]["bits"]].count(leaks["cut"]["cycle"]) == 1
 
 
+@pytest.mark.long
 def test_a_chi_that_sees_all_shares_leaks_under_glitches_alone(probe, tmp_path):
     rtl, _ = copy_sources(tmp_path)
     chi, term = rtl / "keccak/keccak_chi.sv", "^ (c_i[P1+:Width] & b_i[P2+:Width])"

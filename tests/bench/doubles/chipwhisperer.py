@@ -77,7 +77,7 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         self._names = {int(n): name for name, n in numbers if not name.endswith(("_LEN", "_VERSION"))}
         self.registers = defaultdict(lambda: bytearray(16))
         self.registers["NUM_SEGMENTS"][0] = 1
-        self._pll, self._pll_answer = defaultdict(int), 0
+        self._pll, self._pll_answer, self._drp = defaultdict(int), 0, {}
         self._fifo, self._filled = b"", threading.Event()
         self._transfers, self._stream_open = deque(), False
         self._gaps, self._errors = [], 0
@@ -262,6 +262,12 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
             self.board.reset()
         elif name == "RESET" and self.husky:
             self._segments_held = 0
+        elif str(name).endswith("_DRP_ADDR"):  # an MMCM's registers: bit 7 writes, and otherwise it reads
+            word, place = self.registers[name.replace("ADDR", "DATA")], (name, data[0] & 0x7F)
+            if data[0] & 0x80:
+                self._drp[place] = bytes(word[:2])
+            else:
+                word[:2] = self._drp.get(place, bytes(2))
         elif name == "FIFO_STAT":
             self._errors = 0
         elif name == "NUM_TRIGGERS_DATA":

@@ -89,7 +89,7 @@ class LiveFeed(Feed):
             (given.experiment, given.backend) if isinstance(given, Source) else (given, None)
         )
         self._source, self._method = Source(method.prepare(experiment), backend), method
-        self.n_traces, self.identity = experiment.traces, self._source.settings()
+        self.n_traces, self.identity = self._source.experiment.traces, self._source.settings()
 
     @contextmanager
     def open(self) -> Iterator[Measurement]:
