@@ -3,6 +3,7 @@ PYTHON ?= python3
 export PYTHON
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 C_FILES := $(shell find analysis capture examples faults firmware src tests -type f \
 	\( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.inc' \))
@@ -26,11 +27,13 @@ setup-test: .venv/installed-test
 	scripts/openssl.sh
 	$(BIN)/slhlab doctor --build
 
+# Most users have the newest numpy, and those of the bench have 1.26. Both are tested.
 test: lint
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
+	PYTHONPATH=$(CURDIR)/.venv/newest $(PYTEST) --ignore tests/bench
+	$(PYTEST) tests/bench tests/analysis
 
 test-long: setup-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal -m long
+	$(PYTEST) -m long
 
 lint: setup-test
 	$(BIN)/ruff check
@@ -55,6 +58,7 @@ $(BIN)/pip: | system
 
 .venv/installed-test: pyproject.toml setup.py $(C_FILES) | $(BIN)/pip system-test
 	SLHLAB_WERROR=1 $(PIP) --editable '.[$(EXTRAS),dev]'
+	$(PIP) --upgrade --no-deps --target .venv/newest numpy
 	touch .venv/installed $@
 
 .venv/installed-notebooks: pyproject.toml | .venv/installed

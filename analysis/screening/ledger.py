@@ -73,7 +73,7 @@ class Ledger:
     def count(self, unusual: Mask) -> tuple[int, str]:
         """How many traces are of this kind, and that in words."""
         count = int(self.weights(unusual).sum())
-        return count, f"{'about ' * (count != np.count_nonzero(unusual))}{count:,}"
+        return count, f"{'about ' if count != np.count_nonzero(unusual) else ''}{count:,}"
 
     def usual_shift(self) -> int:
         shifts, counts = np.unique(self.rows["shift"][self.sampled()], return_counts=True)

@@ -47,7 +47,7 @@ class Cluster:
 
     def start(self, program, *arguments):
         settings = {
-            "PYTHONPATH": str(Path(__file__).parents[1]),
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")]),
             "DASK_TEMPORARY_DIRECTORY": str(self.folder),
             "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s",  # how long a dead worker is tried
         }
