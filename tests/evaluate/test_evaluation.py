@@ -127,3 +127,8 @@ def test_other_results_are_neither_replaced_nor_compared(cli, tmp_path, no_plots
     cli("tvla", path, "--out", other)
     cli("evaluate", path, "--out", other).assert_error(2, "another command")
     cli("evaluate", path, "--compare", other, "--out", tmp_path / "o").assert_error(2, "not the result of")
+
+
+def test_the_quick_level_gives_a_slow_target_fewer_faults():
+    amounts = [steps_of_target(Plan(target))[-1].amount.split()[0] for target in ("accel", "cpu")]
+    assert amounts == ["200", "50"]

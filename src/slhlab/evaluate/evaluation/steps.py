@@ -44,6 +44,8 @@ _ATTACKED_TRACES = 1000
 _INJECTIONS = {"quick": 200, "3": 2000, "4": 10_000}
 _MOST_QUICK_CALLS = 2000  # of a signature that the quick level simulates once for each fault
 _SECONDS = {"timing": 10, "probing": 200, "recovery": 30, "injection": 0.02}  # rough, on one core
+_SECONDS_A_CALL = {"accel": 1e-5, "masked": 2e-5, "cpu": 5e-4, "own": 2e-3}  # of a faulted signature
+_QUICK_FAULT_SECONDS = 300  # for all sweeps together
 
 
 @dataclass(frozen=True)
@@ -187,7 +189,12 @@ def _sweeps(plan: Plan, base: Experiment) -> Iterator[Step]:
     slow = target.signs and plan.level == "quick" and signing_hash_calls(params) > _MOST_QUICK_CALLS
     if target.signs and not own:
         options["params"] = params = replace(params, h=2, d=2, a=2, k=2) if slow else params
-    for name in ["own"] if own else COUNTERMEASURES:
+    names, each = ["own"] if own else COUNTERMEASURES, _SECONDS["injection"]
+    if target.signs:
+        each = signing_hash_calls(params) * _SECONDS_A_CALL["own" if own else target.name]
+    if plan.level == "quick":
+        count = min(count, round(_QUICK_FAULT_SECONDS / len(names) / each / 10) * 10)
+    for name in names:
         step = Step(f"faults-{name}", "faults", name in plan.claims.faults)
         if base.on_the_bench:
             yield replace(step, reason="glitches need settings for your board: run `slhlab faults sweep`")
@@ -196,12 +203,11 @@ def _sweeps(plan: Plan, base: Experiment) -> Iterator[Step]:
         else:
             level = "rtl" if target.signs else "gate"
             sources = make_sources(level, ["none" if own else name], seed=plan.seed, **options)
-            calls = signing_hash_calls(params) / 300 * (30 if own else 1) if target.signs else 1
             yield replace(
                 step,
                 run=_plain(FaultCheck(sources, count).run),
                 amount=f"{count:,} bit flips" + f" in {params.name}" * target.signs,
-                seconds=count * calls * _SECONDS["injection"],
+                seconds=count * each,
             )
 
 
