@@ -1,4 +1,4 @@
-"""The shipped examples that users start from: each folder of examples/ that has a target.toml."""
+"""The shipped examples that users start from: the folders of examples/."""
 
 import shutil
 from pathlib import Path
@@ -11,7 +11,7 @@ TARGET_FILE = "target.toml"
 
 
 def templates() -> list[str]:
-    return sorted(path.parent.name for path in source_folder("examples").glob(f"*/{TARGET_FILE}"))
+    return sorted(path.name for path in source_folder("examples").iterdir() if path.is_dir())
 
 
 def copy_template(name: str, folder: Path) -> list[Path]:

@@ -13,7 +13,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put the files.")] = Path(),
     template: Annotated[
         str | None,
-        typer.Option("--template", metavar="NAME", help="An example with a target file, such as firmware."),
+        typer.Option("--template", metavar="NAME", help="An example: firmware, rtl, board or waveforms."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -32,8 +32,10 @@ def init(
     if template is not None:
         files, target = copy_template(template, folder), folder / TARGET_FILE
         command = f"slhlab tvla --target {shlex.quote(str(target))} --traces 200 --out out/mine"
-        text = f"Wrote {len(files)} files to {folder}. Test the example with:\n  {command}"
-        emit({"target": target, "files": files}, text, as_json)
+        text = f"Wrote {len(files)} files to {folder}."
+        if target in files:
+            text += f" Test the example with:\n  {command}"
+        emit({"target": target if target in files else None, "files": files}, text, as_json)
         return
     rtl, firmware = copy_sources(folder)
     options = shlex.join(["--rtl", str(rtl), "--firmware", str(firmware)])
