@@ -129,8 +129,9 @@ def tvla(
       slhlab tvla --target masked --flip-flops hash --traces 2000 --out out/flip-flops
       slhlab tvla traces.trs --labels classes.npy --order 2 --out out/board
     """
-    from slhlab import campaign
+    from slhlab.capture.experiment_file import load_experiment
     from slhlab.capture.preparing import Preparation
+    from slhlab.evaluate.leakage import check, several_keys
     from slhlab.traces import load_labels, open_traces
 
     test = _choose_test(specific, by, bits, flip_flops, bivariate)
@@ -145,7 +146,7 @@ def tvla(
         with open_traces(file, **reading) as traces:
             unlabelled = specific is not None and not (labels or label_field or label_order)
             classes = None if unlabelled else load_labels(traces, labels, label_field, order=label_order)
-            result = campaign.tvla_on_set(
+            result = check.tvla_on_set(
                 traces,
                 out,
                 classes,
@@ -168,14 +169,14 @@ def tvla(
             **steps.settings(),
             exclude_outliers=exclude_outliers or None,
         )
-        experiment, execution = campaign.load_experiment(file, **options)
+        experiment, execution = load_experiment(file, **options)
         write_waveform(experiment, waveform, waveform_trace)
         if fixed_keys is None:
-            result = campaign.tvla(experiment, out, execution, order=order, alpha=alpha, test=test)
+            result = check.tvla(experiment, out, execution, order=order, alpha=alpha, test=test)
         else:
             counted = re.fullmatch(r"\s*-?[0-9]{1,9}\s*", fixed_keys)
             keys = int(fixed_keys) if counted else fixed_keys.split(",")
-            result = campaign.tvla_with_keys(
+            result = several_keys.tvla_with_keys(
                 experiment, keys, out, execution, order=order, alpha=alpha, test=test
             )
 
@@ -193,17 +194,19 @@ def tvla(
 def _choose_test(
     specific: str | None, by: str | None, bits: str | None, flip_flops: str | None, bivariate: str | None
 ) -> "Method | None":
-    from slhlab import campaign
+    from slhlab.evaluate.leakage.flip_flops import FlipFlopTest
+    from slhlab.evaluate.leakage.pairs import BivariateTest
+    from slhlab.evaluate.leakage.specific import SpecificTest
 
     if len(tests := given(specific=specific, flip_flops=flip_flops, bivariate=bivariate)) > 1:
         refuse("a run makes one kind of test", **tests)
     if specific is not None:
-        return campaign.SpecificTest(specific, "all" if by is None else by, bits)
+        return SpecificTest(specific, "all" if by is None else by, bits)
     if by is not None or bits is not None:
         raise InputError("--by and --bits apply to --specific")
     if flip_flops is not None:
-        return campaign.FlipFlopTest(flip_flops)
-    return None if bivariate is None else campaign.BivariateTest(bivariate)
+        return FlipFlopTest(flip_flops)
+    return None if bivariate is None else BivariateTest(bivariate)
 
 
 def register(app: typer.Typer) -> None:
