@@ -46,7 +46,9 @@ class SweepResult(Rendered):
             text = "Exploitable faults" if counted["exploitable"] else "Secret values released"
             verdict, summary = (
                 Verdict("exploitable", text, "bad"),
-                f"Faults got through under: {', '.join(failing)}.",
+                "Faults got through. The lab added no countermeasure."
+                if failing == ["none"]
+                else f"Faults got through under: {', '.join(failing)}.",
             )
         else:
             verdict = Verdict("none-found", "No exploitable fault found", "good")
