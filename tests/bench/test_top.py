@@ -40,7 +40,9 @@ def test_yosys_reads_the_top_and_every_port_has_a_pin(tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize(("target", "countermeasure"), [("masked", "none"), ("accel", "dual")])
 def test_the_largest_tops_fit_an_xc7a100t(tmp_path, target, countermeasure):
-    netlist = netlist_of(target, tmp_path, countermeasure=countermeasure)
+    # Cells are counted in the top module alone, so the halves of dual must be flattened too.
+    flow = f"setattr -unset keep_hierarchy; setattr -mod -unset keep_hierarchy; {ARTIX7}"
+    netlist = netlist_of(target, tmp_path, flow, countermeasure)
     used = summarize(target, netlist, masked=False)
     print(
         f"{used.luts + used.ram_luts:,} LUTs, {used.flip_flops:,} flip-flops, {used.block_rams:g} block RAMs"
