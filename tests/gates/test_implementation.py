@@ -58,4 +58,5 @@ def test_more_logic_routes_slower(cli, files):
         for expression in ("early ^ b", "early / b")
     )
     assert short["mhz"] > 3 * long["mhz"] > 0 and long["placement"]["start"].startswith("early")
+    assert 8 <= short["placement"]["lut4s"] <= 10  # eight XORs, and a LUT for each constant
     cli(*files("b"), "--place", "artix").assert_error(2, "ecp5")
