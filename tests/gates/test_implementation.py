@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from slhlab.sim.synth.placement import _spread
+
 LIBRARY = """library (toy) { time_unit : "1ps"; capacitive_load_unit (1, ff);
   lu_table_template (t) { variable_1 : input_net_transition; variable_2 : total_output_net_capacitance;
     index_1 ("1, 9"); index_2 ("0, 99"); }
@@ -49,6 +51,17 @@ def test_gate_equivalents_and_the_longest_path(cli, files, tmp_path):
     assert (path["start"].split("[")[0], path["end"].split("[")[0]) == ("early", "late")
     (tmp_path / "toy cells.lib").write_text("library (none) { }")
     cli(*command).assert_error(2, "no two-input NAND")
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "rows"), [("LUT4", 45_000, 28), ("LUT4", 45_001, 0), ("CCU2C", 22_501, 0)]
+)
+def test_a_third_of_the_85_rows_stay_empty_unless_the_design_needs_them(kind, count, rows):
+    cells = {str(i): {"type": kind} for i in range(count)}
+    gaps = _spread(cells)
+    sites = {cell["attributes"]["BEL"] for cell in list(cells.values())[count:]}
+    assert len({site.split("/")[1] for site in sites}) == rows
+    assert gaps == len(sites) == rows * 83_640 // 85
 
 
 def test_more_logic_routes_slower(cli, files):

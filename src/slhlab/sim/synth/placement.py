@@ -45,7 +45,7 @@ class Placement:
 def _spread(cells: dict[str, Any]) -> int:
     """Fills every third row of logic with unconnected LUTs, where the design leaves room, and counts them.
 
-    nextpnr has no setting for the density on an ECP5, and packs a masked Keccak too tightly for its wires.
+    The static placer has no setting for its density, and packs a masked Keccak too tightly for its wires.
     """
     if sum(_LUTS.get(cell["type"], 0) for cell in cells.values()) > _MOST_LUTS_TO_SPREAD:
         return 0
