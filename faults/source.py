@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -111,9 +112,13 @@ class Request:
     """M'."""
     opt_rand: bytes
 
+    @cached_property
+    def plain_message(self) -> bytes:
+        """As a user would pass it: not yet M'."""
+        return self.message[len(encode_message(b"", params=self.key.params)) :]
+
     def replay(self, injection: Injection, fault_free: bytes, output: bytes | None) -> "Replay":
-        prefix = encode_message(b"", params=self.key.params)
-        return Replay(injection, self.key.public_key, self.message[len(prefix) :], fault_free, output)
+        return Replay(injection, self.key.public_key, self.plain_message, fault_free, output)
 
     @classmethod
     def from_seed(cls, params: Params, seed: int) -> "Request":

@@ -18,7 +18,7 @@ from slhlab.errors import InputError
 from slhlab.faults.grading import Grader, fault_free_signer
 from slhlab.faults.source import Cost, Draws, Injection, Request, Survey
 from slhlab.faults.sources.glitch_rigs import Cw305Rig, OwnRig, Rig
-from slhlab.slhdsa import Params, encode_message, sign_internal
+from slhlab.slhdsa import Params, sign_internal
 from slhlab.slhdsa.keyfiles import encode_key
 from slhlab.targets.board.target import BoardTarget
 from slhlab.targets.soc.design import Design
@@ -170,7 +170,7 @@ class GlitchInjector:
         if not ((folder := self._source.keep) and aftermath.ending == "released" and aftermath.output):
             return
         public = self._request.key.public_key
-        message = self._request.message[len(encode_message(b"", params=public.params)) :]
+        message = self._request.plain_message
         folder.mkdir(parents=True, exist_ok=True)
         for name, signature in (("fault-free", self._grader.fault_free), (f"{number:08}", aftermath.output)):
             write_bytes(folder / f"{name}.sig", signature)
