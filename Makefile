@@ -29,8 +29,8 @@ setup-test: .venv/installed-test
 
 # Most users have the newest numpy, and those of the bench have 1.26. Both are tested.
 test: lint
-	PYTHONPATH=$(CURDIR)/.venv/newest $(PYTEST) --ignore tests/bench
-	$(PYTEST) tests/bench tests/analysis
+	PYTHONPATH=$(CURDIR)/.venv/newest $(PYTEST) --ignore tests/capture/bench
+	$(PYTEST) tests/capture/bench tests/analysis
 
 test-long: setup-test
 	$(PYTEST) -m long

@@ -2,7 +2,7 @@
 
 from slhlab.analysis.alignment import elastic_shifts, shifted, static_shifts
 from slhlab.analysis.statistics.bivariate import BivariateTTest
-from slhlab.analysis.statistics.planning import Plan, plan
+from slhlab.analysis.statistics.planning import TracePlan, plan
 from slhlab.analysis.statistics.thresholds import critical_value
 from slhlab.analysis.statistics.ttest import TTest
 from slhlab.analysis.statistics.verdict import Assessment, Leak, assess
@@ -11,8 +11,8 @@ __all__ = [
     "Assessment",
     "BivariateTTest",
     "Leak",
-    "Plan",
     "TTest",
+    "TracePlan",
     "assess",
     "critical_value",
     "elastic_shifts",

@@ -41,10 +41,10 @@ def _steps(experiment: Experiment) -> Iterator[str]:
     bench = replace(experiment.bench or Bench(), retries=0)
     source = Source(replace(experiment, bench=bench))
     backend, is_pico = source.backend, bench.scope == "picoscope"
-    wanted = ["CW305"] * isinstance(backend, Cw305) + ([] if is_pico else [NAMES[bench.scope]])
+    wanted = (["CW305"] if isinstance(backend, Cw305) else []) + ([] if is_pico else [NAMES[bench.scope]])
 
     yield "libraries"
-    names = ["chipwhisperer"] * bool(wanted) + ["picosdk.ps2000a"] * is_pico
+    names = (["chipwhisperer"] if wanted else []) + (["picosdk.ps2000a"] if is_pico else [])
     yield ", ".join(makers_library(name).__name__ for name in names)
     if wanted:
         yield "USB"

@@ -140,7 +140,7 @@ class Prepared(TraceSet):
         if source.n_samples and not self.n_samples:
             raise InputError(f"{source.path} has less than one cycle of {asked.sum_cycles:g} samples")
         self.aligner = self._aligner(like) if asked.align else None
-        self.delays = np.zeros(self.n_traces * bool(self.aligner), np.float32)
+        self.delays = np.zeros(self.n_traces if self.aligner else 0, np.float32)
         is_plain = not (
             asked.band_pass
             or asked.resample

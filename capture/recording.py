@@ -100,7 +100,7 @@ def capture(
                     range(done, total),
                     execution,
                     "traces",
-                    toolbox=session.toolbox,
+                    resources=session.resources,
                 )
             finally:
                 if incidents := session.incidents(store.attributes.get("incidents", {})):
@@ -108,5 +108,6 @@ def capture(
                         store.annotate(incidents=incidents)
         simulated = source.backend.simulated
         cautions = experiment.subject.cautions(experiment.setup) if ours else []
-        warnings = [*cautions, *incident_warnings(incidents), *map(str, doubts), *[NOT_BLIND] * guessable]
+        warnings = [*cautions, *incident_warnings(incidents), *map(str, doubts)]
+        warnings += [NOT_BLIND] if guessable else []
         return CaptureResult(path, total, device.n_samples, str(device.dtype), simulated, incidents, warnings)

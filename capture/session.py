@@ -13,7 +13,7 @@ from slhlab.capture.device import Instrument
 from slhlab.errors import InputError
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate, available_memory
 from slhlab.runner.loop import Shards
-from slhlab.runner.workers import Execution, Toolbox
+from slhlab.runner.workers import Execution, WorkerResources
 
 _TRIAL_SECONDS = 0.02
 _MOST_TRIALS = 16
@@ -22,11 +22,11 @@ _SHORT_TRACE = 100_000  # samples
 
 @dataclass(frozen=True)
 class Session:
-    """`device` is also in `toolbox`: use it only while no shards run."""
+    """`device` is also in `resources`: use it only while no shards run."""
 
     source: Source
     device: Device
-    toolbox: Toolbox[Device]
+    resources: WorkerResources[Device]
 
     def plan(
         self, execution: Execution, remaining: int, memory: Callable[[int], int], disk_bytes: int, out: Path
@@ -87,7 +87,7 @@ class Session:
 
 @contextmanager
 def open_session(source: Source) -> Iterator[Session]:
-    with closing(Toolbox(source.backend.open)) as toolbox:
-        with toolbox.borrow() as device:
-            session = Session(source, device, toolbox)
+    with closing(WorkerResources(source.backend.open)) as resources:
+        with resources.borrow() as device:
+            session = Session(source, device, resources)
         yield session

@@ -1,9 +1,9 @@
 """Looks for the faults of a measurement that would make a verdict wrong: outliers, misalignment and drift."""
 
 from slhlab.analysis.screening.aligner import Aligner
-from slhlab.analysis.screening.findings import Finding
+from slhlab.analysis.screening.defects import Defect
 from slhlab.analysis.screening.outliers import Outlier
 from slhlab.analysis.screening.screen import Screen, find_outliers
 from slhlab.analysis.screening.survey import Sample
 
-__all__ = ["Aligner", "Finding", "Outlier", "Sample", "Screen", "find_outliers"]
+__all__ = ["Aligner", "Defect", "Outlier", "Sample", "Screen", "find_outliers"]

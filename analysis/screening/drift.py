@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from slhlab.analysis.screening.findings import Finding
+from slhlab.analysis.screening.defects import Defect
 from slhlab.analysis.statistics.sums import Floats
 from slhlab.analysis.statistics.ttest import TTest
 
@@ -77,7 +77,7 @@ class Drift:
         self._lengthen(other._length)
         self._take(other._periods, other._length)
 
-    def finding(self) -> Finding | None:
+    def finding(self) -> Defect | None:
         if not self.in_runs:
             return None
         with np.errstate(all="ignore"):
@@ -91,7 +91,7 @@ class Drift:
             "runs, so the drift can mimic a leak or cancel one"
         )
         remedy = "capture again, with the classes interleaved at random"
-        return Finding("drift", (), n_traces, seen, remedy, True, strongest < _BEYOND_DRIFT * share)
+        return Defect("drift", (), n_traces, seen, remedy, True, strongest < _BEYOND_DRIFT * share)
 
     def state(self) -> dict[str, NDArray[Any]]:
         state = {"order": np.array([self._length, self._changes, *self._ends])}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.screening.findings import MATERIAL, MOST_LISTED, Finding, name_traces
+from slhlab.analysis.screening.defects import MATERIAL, MOST_LISTED, Defect, name_traces
 from slhlab.analysis.screening.ledger import Ledger, Mask
 from slhlab.analysis.statistics.sums import Floats
 
@@ -138,7 +138,7 @@ def _liveliest(traces: NDArray[Any]) -> int:
 
 def misalignment(
     ledger: Ledger, pattern: Pattern, n_traces: int, in_runs: bool
-) -> tuple[Finding, Mask] | None:
+) -> tuple[Defect, Mask] | None:
     """The finding and the rows that it concerns, if the shifts matter. `in_runs` describes the labels."""
     rows, sampled = ledger.rows, ledger.sampled()
     shifts = rows["shift"] - ledger.usual_shift()
@@ -154,7 +154,7 @@ def misalignment(
     count, how_many = ledger.count(moved)
     listed = rows["index"][moved][:MOST_LISTED].tolist()
     low, high = int(shifts[moved].min()), int(shifts[moved].max())
-    amount = f"{low:+} to {high:+} samples" if low != high else f"{low:+} sample{'s' * (abs(low) > 1)}"
+    amount = f"{low:+} to {high:+} samples" if low != high else f"{low:+} sample{'s' if abs(low) > 1 else ''}"
     seen = (
         f"{how_many} of {n_traces:,} traces {'is' if count == 1 else 'are'} misaligned by {amount}, "
         f"which can hide a leak: {name_traces(listed, count)}"
@@ -163,7 +163,7 @@ def misalignment(
     confounded = in_runs and _follows_the_class(shifts[sampled], rows["label"][sampled])
     if confounded:
         seen += ". The classes were taken in long runs and are shifted unequally, which can also mimic one"
-    return Finding("misaligned", tuple(listed), count, seen, ALIGN, True, confounded), moved | rows["moved"]
+    return Defect("misaligned", tuple(listed), count, seen, ALIGN, True, confounded), moved | rows["moved"]
 
 
 def _follows_the_class(shifts: NDArray[np.intp], labels: NDArray[np.uint8]) -> bool:

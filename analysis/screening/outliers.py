@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slhlab.analysis.screening.findings import MATERIAL, MOST_LISTED, Finding, name_traces
+from slhlab.analysis.screening.defects import MATERIAL, MOST_LISTED, Defect, name_traces
 from slhlab.analysis.screening.ledger import Ledger, Mask
 from slhlab.analysis.screening.reference import Reference
 from slhlab.analysis.statistics.sums import Floats
@@ -64,7 +64,7 @@ class Outliers:
             for row in np.flatnonzero(chosen)[:most]
         ]
 
-    def finding(self, chosen: Mask, order: int) -> Finding | None:
+    def finding(self, chosen: Mask, order: int) -> Defect | None:
         """A finding about the chosen outliers, if they would weaken a test of this order."""
         rows, weights = self._ledger.rows, self._ledger.weights(chosen)
         broad = self._offset | self._garbage
@@ -84,7 +84,7 @@ class Outliers:
         )
         remedy = f"leave {'it' if count == 1 else 'them'} out with `tvla --exclude-outliers`"
         # k outliers give a t of about the root of k at most, so they make no leak.
-        return Finding("outliers", tuple(listed), count, seen, remedy, True, False)
+        return Defect("outliers", tuple(listed), count, seen, remedy, True, False)
 
     def _reason(self, row: int) -> str:
         figures = self._ledger.rows[row]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from slhlab.analysis.screening.defects import Defect
 from slhlab.analysis.screening.drift import Drift
-from slhlab.analysis.screening.findings import Finding
 from slhlab.analysis.screening.ledger import Ledger
 from slhlab.analysis.screening.misalignment import Pattern, misalignment
 from slhlab.analysis.screening.outliers import FEWEST_TRACES, Outlier, Outliers
@@ -78,7 +78,7 @@ class Screen:
         self._drift.merge(other._drift)
         self._n_measured += other._n_measured
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Defect]:
         """What could matter in the traces so far. More may be added afterwards."""
         screen = self._settled()
         if screen._reference is None or not screen._n_measured:
@@ -86,7 +86,7 @@ class Screen:
         with np.errstate(all="ignore"):
             return screen._findings(screen._reference)
 
-    def _findings(self, reference: Reference) -> list[Finding]:
+    def _findings(self, reference: Reference) -> list[Defect]:
         ledger, drift, n_traces = self._ledger, self._drift, self._n_measured
         outliers = Outliers(ledger, reference, n_traces)
         chosen = outliers.mask.copy()

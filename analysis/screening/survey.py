@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._progress import counted
 from slhlab.analysis.alignment import (
     common_pattern,
     far_shifts,
@@ -16,7 +17,7 @@ from slhlab.analysis.alignment import (
     small_jitter,
     static_shifts,
 )
-from slhlab.analysis.screening.findings import Finding, name_traces
+from slhlab.analysis.screening.defects import Defect, name_traces
 from slhlab.analysis.screening.misalignment import ALIGN, Pattern
 
 _RUNS = 16  # a compressed set costs a chunk for each place that is read
@@ -53,7 +54,7 @@ def sample_size(n_samples: int) -> int:
     return int(np.clip(_SAMPLES // n_samples, *_TRACES))
 
 
-def survey(sample: Sample, n_traces: int) -> Finding | None:
+def survey(sample: Sample, n_traces: int) -> Defect | None:
     """Shifts too wide for the ledger, shifts that change along a trace, and fractions of a sample."""
     if len(sample.traces) < _FEWEST_TRACES:
         return None
@@ -68,23 +69,23 @@ def survey(sample: Sample, n_traces: int) -> Finding | None:
     if np.mean(_local_shifts(inner) > 0) >= _COMMON:
         how, remedy = "by shifts that change along the trace", ALIGN.replace("static", "elastic")
     else:
-        how, remedy = f"by up to {largest:,} sample{'s' * (largest > 1)}", ALIGN
+        how, remedy = f"by up to {counted(largest, 'sample')}", ALIGN
     listed = indices[moved].tolist()
     seen = (
         f"{len(listed)} of {len(indices)} traces from all over the set are misaligned {how}, which can hide "
         f"a leak: {name_traces(listed, len(listed))}"
     )
-    return Finding("misaligned", tuple(listed), round(moved.mean() * n_traces), seen, remedy, True, False)
+    return Defect("misaligned", tuple(listed), round(moved.mean() * n_traces), seen, remedy, True, False)
 
 
-def _jitter(traces: NDArray[Any], n_traces: int) -> Finding | None:
+def _jitter(traces: NDArray[Any], n_traces: int) -> Defect | None:
     if not ((jitter := small_jitter(traces)) and jitter.matters):
         return None
     seen = (
         f"the traces jitter by about {jitter.samples:.2g} of a sample, which multiplies the variance at "
         f"their edges by {jitter.variance_ratio:,.0f} and can hide a leak"
     )
-    return Finding("misaligned", (), n_traces, seen, ALIGN, True, False)
+    return Defect("misaligned", (), n_traces, seen, ALIGN, True, False)
 
 
 def _local_shifts(traces: NDArray[Any]) -> NDArray[np.intp]:

@@ -21,7 +21,7 @@ _MOST_IN_A_CLASS = 1 << 60
 
 
 @dataclass(frozen=True)
-class Plan:
+class TracePlan:
     """`traces` counts both classes, which are taken to be equal."""
 
     traces: int
@@ -57,7 +57,7 @@ def plan(
     n_samples: int = 1,
     alpha: float = ALPHA,
     power: float = POWER,
-) -> Plan:
+) -> TracePlan:
     """The traces that find an `effect`, or that of an ISO/IEC 17825 `level`; or what `traces` find.
 
     The effect is a difference of means at one of `n_samples` samples, in standard deviations (Cohen's d).
@@ -87,12 +87,12 @@ def plan(
         return detectable_effect(critical(each), (each, each), power)
 
     if traces is not None:
-        return Plan(traces, found_by(traces // 2), power, alpha, n_samples, critical(traces // 2))
+        return TracePlan(traces, found_by(traces // 2), power, alpha, n_samples, critical(traces // 2))
     wanted = ISO_17825_EFFECTS[level] if level else effect or 0.0
     if not 1e-7 <= wanted < math.inf:
         raise InputError(f"the effect must be a number of standard deviations from 1e-07 up, not {wanted}")
     each = _fewest(lambda each: found_by(each) <= wanted)
-    return Plan(2 * each, wanted, power, alpha, n_samples, critical(each))
+    return TracePlan(2 * each, wanted, power, alpha, n_samples, critical(each))
 
 
 def _likely_above(effects: Floats, t: float, traces: int) -> bool:

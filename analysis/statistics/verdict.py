@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._progress import counted
 from slhlab.analysis.statistics.thresholds import ALPHA, POWER, critical_value, detectable_effect
 from slhlab.analysis.statistics.ttest import TTest
 from slhlab.errors import InputError
@@ -104,7 +105,7 @@ class Assessment:
 
     def summary(self) -> str:
         """The finding, in a sentence or two."""
-        samples = f"{len(self.t):,} sample{'s' * (len(self.t) != 1)}"
+        samples = counted(len(self.t), "sample")
         where = f"{self.n_traces:,} traces of {samples}, at order {self.order}"
         if self.n_over:
             peak = self.leaks[0].peak if self.leaks else self.argmax

@@ -16,10 +16,10 @@ from slhlab.capture.device import CLIPPED_AND_KEPT
 from slhlab.capture.experiment import Experiment
 from slhlab.capture.instruments import sources
 from slhlab.capture.instruments.board import Board
+from slhlab.capture.instruments.capture_plan import LEAST_REST, CapturePlan, Piece
 from slhlab.capture.instruments.chipwhisperer_scope import ChipWhispererScope, check_clock
 from slhlab.capture.instruments.failures import BenchFailure, Mishap
 from slhlab.capture.instruments.picoscope import PicoScope
-from slhlab.capture.instruments.plan import LEAST_REST, Piece, Plan
 from slhlab.capture.instruments.retrying import Retrying
 from slhlab.capture.instruments.scope import Captured, Scope
 from slhlab.capture.instruments.script import Script
@@ -51,7 +51,7 @@ class BenchDevice:
 
     def __init__(self, experiment: Experiment, design: Design, bench: Bench) -> None:
         self._design, self._bench = design, bench
-        self._plan = Plan(design, experiment.parameter_set, Window.parse(experiment.window))
+        self._plan = CapturePlan(design, experiment.parameter_set, Window.parse(experiment.window))
         self.n_samples = self._plan.cycles * bench.samples_per_cycle
         if self.n_samples > MAX_SAMPLES:
             raise InputError(
@@ -154,7 +154,7 @@ class BenchDevice:
 
     def _record(self, piece: Piece, inputs: list[TraceInput], on: _Instruments) -> Captured:
         plan, script = self._plan, Script()
-        played = [self._spare[inputs[0].number]] * self._leads + inputs
+        played = [self._spare[inputs[0].number], *inputs] if self._leads else inputs
         places = [plan.add_trace(script, piece, each) for each in played]
         on.scope.arm(piece.cycles, len(played), script.most_cycles / on.board.clock_hz)
         answers = on.board.run(script)

@@ -40,7 +40,7 @@ class BitstreamResult:
 def build_bitstream(design: Design | str, out: str | Path, project_only: bool = False) -> BitstreamResult:
     """Write a self-contained Vivado project into `out`, and run it."""
     design, out = Design.of(design), Path(out)
-    bitstream = out / f"cw305_{design.target}{'_dual' * (design.countermeasure == 'dual')}.bit"
+    bitstream = out / f"cw305_{design.target}{'_dual' if design.is_dual else ''}.bit"
     script = _write_project(design, out, bitstream.name)
     identity = sources.identity(design).hex()
     if project_only:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from slhlab._progress import note
-from slhlab._settings import differences
+from slhlab._stored import differences
 from slhlab.capture.instruments import sources
 from slhlab.capture.instruments.bitstream import TIMED_MHZ, check_bit_file
 from slhlab.capture.instruments.failures import BenchFailure, Mishap, makers_library, talking_to
@@ -47,10 +47,7 @@ class Board:
         self.design = Design.of(design)
         self.clock_hz = bench.clock_mhz * 1e6
         self._firmware = build_firmware(self.design)
-        if (
-            self.design.countermeasure == "dual"
-            and max(at + len(data) for at, data in self._firmware.pieces) > _DUAL_IMAGE
-        ):
+        if self.design.is_dual and max(at + len(data) for at, data in self._firmware.pieces) > _DUAL_IMAGE:
             raise InputError(f"on the board, dual has room for {_DUAL_IMAGE:,} bytes of firmware")
         clock_bit = BOARD.CONTROL_FROM_HS2 if from_scope else BOARD.CONTROL_CLOCK_OUT
         self._control = 1 << BOARD.CONTROL_OVERRIDE | 1 << clock_bit
@@ -163,7 +160,7 @@ class Board:
 
     def order_seed(self, randomness: bytes) -> bytes | None:
         """Only the firmware of the `shuffled` countermeasure takes one."""
-        return randomness if self.design.countermeasure == "shuffled" else None
+        return randomness if self.design.protection.shuffles else None
 
     def _command(self, params: Params, request: mailbox.Request, message: bytes = b"") -> int:
         # Several times what any command takes, a full piece of message included.
@@ -214,7 +211,7 @@ class Board:
 
     def _check_identity(self, bench: Bench) -> None:
         target = self.design.target
-        target += " --countermeasure dual" * (self.design.countermeasure == "dual")
+        target += " --countermeasure dual" if self.design.is_dual else ""
         remedy = f"run `slhlab bitstream --target {target}`, and name its file with --bench bitstream=FILE"
         if not self._target.fpga.isFPGAProgrammed():
             if bench.bitstream:

@@ -167,7 +167,7 @@ def sign_under_glitch(
     script.start(glitch.cycle)
     script.finish(_PATIENCE * cycles, likely=cycles)
     report, status = script.report(), script.read(MAP.MAILBOX_STATUS, 4)
-    if not (is_dual := board.design.countermeasure == "dual"):  # a reset would clear its alarm
+    if not (is_dual := board.design.is_dual):  # a reset would clear its alarm
         script.halt()
 
     answers = glitcher.fire_during(partial(board.run, script))  # whose trigger opens at the wanted cycle

@@ -46,4 +46,4 @@ def top_files(design: Design, out: Path) -> list[Path]:
 
 
 def parameters(design: Design) -> dict[str, int]:
-    return design.parameters | ({"Dual": 1} if design.countermeasure == "dual" else {})
+    return design.parameters | ({"Dual": 1} if design.is_dual else {})

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from slhlab._settings import parse_span
 from slhlab.capture.experiment_file import load_bench
+from slhlab.catalog.countermeasures import countermeasures_at
 from slhlab.errors import InputError
 from slhlab.faults.sources.glitch import OFFSETS, WIDTHS, GlitchSource
 from slhlab.slhdsa import get_params
 from slhlab.targets.board.target import BoardTarget
 from slhlab.targets.lookup import find_target, is_file
-from slhlab.targets.soc.design import COUNTERMEASURES, Design
+from slhlab.targets.soc.design import Design
 
 _MOST_STEPS = 256  # Lite and Pro have no more settings in a period
 _NUMBER = r"\s*([-+]?\d{1,18}(?:\.\d{1,9})?)\s*"
@@ -49,8 +50,10 @@ def glitch_source(
     keep: Path | None = None,
 ) -> GlitchSource:
     """A source from the options of `slhlab faults sweep`, as the user typed them."""
-    if len(countermeasures) != 1 or countermeasures[0] not in COUNTERMEASURES:
-        raise InputError(f"a sweep on the board takes one --countermeasure of {', '.join(COUNTERMEASURES)}")
+    if len(countermeasures) != 1 or countermeasures[0] not in tuple(countermeasures_at("rtl")):
+        raise InputError(
+            f"a board takes one --countermeasure of {', '.join(tuple(countermeasures_at('rtl')))}"
+        )
     own = find_target(target, rtl, firmware) if is_file(target) else None
     if own and not isinstance(own, BoardTarget):
         raise InputError(f"the CW305 runs the built-in targets, and not {own.name}")

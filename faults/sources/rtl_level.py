@@ -9,11 +9,12 @@ from threading import Lock
 from typing import Any, ClassVar
 
 from slhlab._settings import choose, parse_span
+from slhlab.catalog.countermeasures import countermeasures_at
 from slhlab.errors import InputError
 from slhlab.faults.countermeasures import check_double, memory_bytes
 from slhlab.faults.source import Cost, Draws, Injection, Replay, Request, Survey
 from slhlab.faults.sources._spec import split_faults
-from slhlab.faults.sources.soc_census import Census
+from slhlab.faults.sources.soc_census import ExhaustiveList
 from slhlab.faults.sources.soc_commands import BadBoot, Command, Signing
 from slhlab.faults.sources.soc_faults import INSTANCES, MODELS, SocFault, SocSites
 from slhlab.faults.sources.soc_own import OwnSigning
@@ -21,7 +22,7 @@ from slhlab.faults.sources.soc_timeline import DECISION, Timeline
 from slhlab.slhdsa import Params, get_params
 from slhlab.targets.firmware.target import FirmwareTarget
 from slhlab.targets.lookup import find_target, is_file
-from slhlab.targets.soc.design import COUNTERMEASURES, Design
+from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.soc.upsets import Answer
 
@@ -51,7 +52,7 @@ class RtlSource:
     firmware: Path | None = None
     simulated: ClassVar = True
     level: ClassVar[str] = "rtl"
-    countermeasures: ClassVar[Sequence[str]] = COUNTERMEASURES
+    countermeasures: ClassVar[Sequence[str]] = tuple(countermeasures_at("rtl"))
 
     def __post_init__(self) -> None:
         choose(f"{self.level}-level countermeasure", self.countermeasure, self.countermeasures)
@@ -131,7 +132,7 @@ class BootSource(RtlSource):
 
 # What takes long to find out, and is the same for every worker.
 _shared_lock = Lock()
-_censuses: dict[str, Census] = {}
+_censuses: dict[str, ExhaustiveList] = {}
 _unprotected: dict[str, Cost] = {}
 
 
@@ -153,11 +154,13 @@ class RtlInjector:
             trials.snapshot(self.window)
         self._bits = self.sites.select(source.sites, self._command.ram_in_use)
         self._models = list(dict.fromkeys(source.models))
-        self._census = Census(self.sites, self._bits, self._models, self.window, None)
+        self._census = ExhaustiveList(self.sites, self._bits, self._models, self.window, None)
         if source.exhaustive:
             with _shared_lock:
                 if (name := repr((source, source.settings()))) not in _censuses:
-                    _censuses[name] = Census(self.sites, self._bits, self._models, self.window, trials)
+                    _censuses[name] = ExhaustiveList(
+                        self.sites, self._bits, self._models, self.window, trials
+                    )
                 self._census = _censuses[name]
 
     def _measure(self) -> Cost:

@@ -21,7 +21,7 @@ class _Span(NamedTuple):
     """Indices of bits, or for a skip of cores."""
 
 
-class Census:
+class ExhaustiveList:
     """Numbers the faults of a window.
 
     While nothing reads or writes a flip-flop it is dormant, and a flip has the same effect as one in the next

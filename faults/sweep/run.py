@@ -24,7 +24,7 @@ from slhlab.faults.sweep.result import SweepResult
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.checkpoint import Checkpoint, State
 from slhlab.runner.loop import even_shards, run_campaign
-from slhlab.runner.workers import Advance, Execution, Toolbox
+from slhlab.runner.workers import Advance, Execution, WorkerResources
 from slhlab.sim.gates.engine import LANES
 
 _DEFAULT_INJECTIONS = 1000
@@ -159,9 +159,9 @@ def sweep(
     identity = {name: value for name, value in settings.items() if name not in _FOLDERS}
     with (
         Checkpoint(out, "faults", identity, "injections", [rows.FILE_NAME], optional=_OPTIONAL) as checkpoint,
-        closing(Toolbox(job.open)) as toolbox,
+        closing(WorkerResources(job.open)) as resources,
     ):
-        with toolbox.borrow() as injectors:
+        with resources.borrow() as injectors:
             surveys = [injectors[source].survey() for source in range(len(sources))]
         total = injections * len(sources)
         if exhaustive:
@@ -174,12 +174,19 @@ def sweep(
         if not checkpoint.done:
             checkpoint.save(0, {})  # which marks the rows as ours
         elif checkpoint.unconfirmed:
-            with toolbox.borrow() as injectors:
+            with resources.borrow() as injectors:
                 _confirm(job, injectors, range(min(checkpoint.done, _REPLAYED)), out)
         with (out / rows.FILE_NAME).open("a+b") as file:
             tally = _Tally(job, file)
             run_campaign(
-                job, tally, even_shards(shard), total, checkpoint, execution, "injections", toolbox=toolbox
+                job,
+                tally,
+                even_shards(shard),
+                total,
+                checkpoint,
+                execution,
+                "injections",
+                resources=resources,
             )
         counts = [
             Counts.collect(

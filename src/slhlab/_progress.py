@@ -1,4 +1,4 @@
-"""Progress of long work, on standard error."""
+"""Progress of long work, on standard error, and amounts in words."""
 
 import sys
 import time
@@ -11,6 +11,11 @@ _QUIET_SECONDS = 10.0
 def note(text: str) -> None:
     """Tell the user what is happening, without touching standard output."""
     print(text, file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 trace" or "2,000 traces"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def duration(seconds: float) -> str:

@@ -26,7 +26,7 @@ _EXTRAS = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Requirement:
     name: str
     required: bool
     """For the main job: TVLA on a simulated target."""
@@ -57,7 +57,7 @@ def _package(module: str) -> str:
     return "installed"
 
 
-def diagnose() -> list[Finding]:
+def diagnose() -> list[Requirement]:
     checks: list[tuple[str, bool, Callable[[], str]]] = [
         (tools.VERILATOR.program, True, _verilator),
         (tools.CXX.program, True, tools.CXX.version),
@@ -71,7 +71,7 @@ def diagnose() -> list[Finding]:
     findings = []
     for name, required, check in checks:
         try:
-            findings.append(Finding(name, required, True, check()))
+            findings.append(Requirement(name, required, True, check()))
         except SlhlabError as error:
-            findings.append(Finding(name, required, False, str(error)))
+            findings.append(Requirement(name, required, False, str(error)))
     return findings

@@ -98,13 +98,13 @@ def test_a_key_from_the_seed_is_no_blind_test(cli, tmp_path, blind):
     ("command", "cause"),
     [
         (("tvla", "--target", "accel", "--waveform-trace", 3), "only with --waveform"),
-        (("tvla", "bench.toml"), "--backend cw305"),
+        (("tvla", "capture.bench.toml"), "--backend cw305"),
         (("faults", "sweep", "--site", "digit", "--into", "address"), "would have no effect"),
         (("tvla", "dots.toml"), "more than 100 dots"),
     ],
 )
 def test_an_option_without_effect_or_past_a_limit_is_an_error(cli, tmp_path, monkeypatch, command, cause):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "bench.toml").write_text('target = "accel"\n[bench]\nscope = "lite"\n')
+    (tmp_path / "capture.bench.toml").write_text('target = "accel"\n[bench]\nscope = "lite"\n')
     (tmp_path / "dots.toml").write_text("a." * 20_000 + "a = 1\n")
     cli(*command, "--out", "out").assert_error(2, cause)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from faults.fault_support import SMALLEST, SOC_SET, inject_all, tally
-from sim.sim_support import altered
+from targets.soc.sim_support import altered
 
 from slhlab import InputError, ToolError, slhdsa
 from slhlab.faults import BootSource, Outcome, Request, RtlSource, sign_guarded

@@ -11,7 +11,7 @@ from slhlab.campaign import faults
 from slhlab.capture import Source
 from slhlab.evaluate import faults as fault_check
 from slhlab.evaluate import recovery
-from slhlab.evaluate.leakage import carriers
+from slhlab.evaluate.leakage import leaking_registers
 from slhlab.faults.sweep import run as sweeps
 
 MOST_TRACES = 100
@@ -58,4 +58,4 @@ def capped(monkeypatch):
         monkeypatch.setattr(module, "recover", short_recovery)
     # The traces that a campaign takes for itself: to profile a target, and to find a leak's registers.
     monkeypatch.setattr(recovery.profile, "_CLEAN_TRACES", MOST_TRACES)
-    monkeypatch.setattr(carriers, "_ALWAYS_AFFORDABLE", 64)
+    monkeypatch.setattr(leaking_registers, "_ALWAYS_AFFORDABLE", 64)

@@ -5,7 +5,7 @@ import pytest
 from release.outputs import SMALL
 from release.stored import DATA, SOURCE_RUNS, read_data
 
-from slhlab._settings import RENAMED_SOURCES, differences
+from slhlab._stored import RENAMED_SOURCES, differences
 from slhlab.capture.instruments.sources import identity
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.model_recorder import fits_the_model

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from slhlab._progress import counted
 from slhlab.cli._options import option
 
 if TYPE_CHECKING:
@@ -98,5 +99,4 @@ def shape(traces: "TraceSet") -> dict[str, Any]:
 
 
 def size_text(result: dict[str, Any]) -> str:
-    count = result["n_traces"]
-    return f"{count:,} trace{'s' * (count != 1)} of {result['n_samples']:,} {result['dtype']} samples"
+    return f"{counted(result['n_traces'], 'trace')} of {result['n_samples']:,} {result['dtype']} samples"

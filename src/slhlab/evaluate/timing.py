@@ -19,9 +19,9 @@ from slhlab.report.page import Section, Table, Text
 from slhlab.report.result import Finding, Result, leak_verdict
 from slhlab.runner.checkpoint import Checkpoint, State
 from slhlab.runner.loop import even_shards, run_campaign
-from slhlab.runner.workers import Advance, Execution, Toolbox
+from slhlab.runner.workers import Advance, Execution, WorkerResources
 from slhlab.targets.provenance import Provenance
-from slhlab.targets.timing import MASKS, PUBLIC, Comparison, Pair, Stopwatch
+from slhlab.targets.timing import MASKS, PUBLIC, Comparison, Pair, TimingComparator
 
 _CONTROLLED = 16  # the first traces also vary the public inputs, and the masks
 _USUAL_CYCLES, _USUAL_TRACES = 10_000_000, (4, 1000)
@@ -33,24 +33,24 @@ class _Job:
     experiment: Experiment
 
     @contextmanager
-    def open(self) -> Iterator[Stopwatch]:
-        yield self.experiment.subject.stopwatch(self.experiment.setup)
+    def open(self) -> Iterator[TimingComparator]:
+        yield self.experiment.subject.comparator(self.experiment.setup)
 
     def run(
-        self, stopwatch: Stopwatch, indices: range, advance: Advance
+        self, comparator: TimingComparator, indices: range, advance: Advance
     ) -> list[tuple[int, str, Comparison]]:
         schedule, pairs = Schedule(self.experiment), []
         for i in indices:
             given = schedule.varied(i, 2 * i, 2 * i)
             # A branch on a rare value, such as zero, shows against the fixed key.
             fixed = i % 4 == 3 and schedule.varied(i, None, 2 * i)
-            own = stopwatch.secret_pairs(given, fixed or schedule.varied(i, 2 * i + 1, 2 * i))
+            own = comparator.secret_pairs(given, fixed or schedule.varied(i, 2 * i + 1, 2 * i))
             if i < _CONTROLLED:
                 own.append(Pair(PUBLIC, given, schedule.varied(i + _CONTROLLED, 2 * i, 2 * i)))
                 if self.experiment.subject.masked and self.experiment.masks:
                     own.append(Pair(MASKS, given, schedule.varied(i, 2 * i, 2 * i + 1)))
             pairs += [(i, pair) for pair in own]
-        compared = stopwatch.compare([pair for _, pair in pairs])
+        compared = comparator.compare([pair for _, pair in pairs])
         advance(len(indices))
         return [(i, pair.varied, found) for (i, pair), found in zip(pairs, compared, strict=True)]
 
@@ -190,20 +190,20 @@ class TimingCheck(Check):
         }
         with (
             Checkpoint(out, "timing", settings | target.identity(), "other_branches") as checkpoint,
-            closing(Toolbox(job.open)) as toolbox,
+            closing(WorkerResources(job.open)) as resources,
         ):
-            with toolbox.borrow() as stopwatch:
+            with resources.borrow() as comparator:
                 target.check_answers(experiment.setup, schedule.samples())
-                cycles, step = stopwatch.cycles, stopwatch.pairs_at_once
-                timing.method, watched = stopwatch.method, f"{stopwatch.watched} {experiment.setup.window}"
+                cycles, step = comparator.cycles, comparator.pairs_at_once
+                timing.method, watched = comparator.method, f"{comparator.watched} {experiment.setup.window}"
                 usual = int(np.clip(_USUAL_CYCLES // cycles, *_USUAL_TRACES))
                 total = max(usual, checkpoint.done) if self.sized else experiment.traces
                 began = time.perf_counter()
-                job.run(stopwatch, range(_CONTROLLED, _CONTROLLED + step), lambda _: None)
+                job.run(comparator, range(_CONTROLLED, _CONTROLLED + step), lambda _: None)
                 seconds = (time.perf_counter() - began) * (total - checkpoint.done) / step / execution.threads
                 note(f"{total:,} traces of {cycles:,} cycles, and their twins: about {duration(seconds)}")
             run_campaign(
-                job, timing, even_shards(step), total, checkpoint, execution, "traces", toolbox=toolbox
+                job, timing, even_shards(step), total, checkpoint, execution, "traces", resources=resources
             )
             doubts, leaks = timing.doubts(watched), bool(timing.leaks)
             result = Result(

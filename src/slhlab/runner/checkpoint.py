@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from slhlab._files import atomic_write, to_json
 from slhlab._guard import Inputs, claim_folder
-from slhlab._settings import differences
+from slhlab._stored import differences
 from slhlab.errors import InputError
 
 State = dict[str, NDArray[Any]]

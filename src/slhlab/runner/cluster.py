@@ -11,26 +11,26 @@ from typing import Any
 from slhlab import __version__
 from slhlab._progress import note
 from slhlab.errors import InputError, SlhlabError, ToolError
-from slhlab.runner.workers import Advance, Job, Part, Toolbox, in_order
+from slhlab.runner.workers import Advance, Job, Part, WorkerResources, in_order
 
 _CONNECT_SECONDS = 10
 _WAIT_FOR_WORKERS_SECONDS = 300
 _MOST_CAMPAIGNS = 8
 
 # On a worker: the tools of each campaign that it serves.
-_toolboxes: dict[str, Toolbox[Any]] = {}
-_toolboxes_lock = threading.Lock()
+_resources: dict[str, WorkerResources[Any]] = {}
+_resources_lock = threading.Lock()
 
 
 def _run_shard(campaign: str, version: str, job: Job[Any, Part], start: int, stop: int) -> Part | SlhlabError:
     if version != __version__:
         return ToolError(f"a worker has slhlab {__version__}, but the campaign was started with {version}")
-    with _toolboxes_lock:
-        toolbox = _toolboxes.setdefault(campaign, Toolbox(job.open))
-        if len(_toolboxes) > _MOST_CAMPAIGNS:  # a killed campaign never closes its tools
-            del _toolboxes[next(iter(_toolboxes))]
+    with _resources_lock:
+        resources = _resources.setdefault(campaign, WorkerResources(job.open))
+        if len(_resources) > _MOST_CAMPAIGNS:  # a killed campaign never closes its tools
+            del _resources[next(iter(_resources))]
     try:
-        with toolbox.borrow() as tools:
+        with resources.borrow() as tools:
             return job.run(tools, range(start, stop), lambda _: None)
     except SlhlabError as error:  # returned, so that the worker logs no traceback
         return error
@@ -39,10 +39,10 @@ def _run_shard(campaign: str, version: str, job: Job[Any, Part], start: int, sto
 
 
 def _close_tools(campaign: str) -> None:
-    with _toolboxes_lock:
-        toolbox = _toolboxes.pop(campaign, None)
-    if toolbox:
-        toolbox.close()
+    with _resources_lock:
+        resources = _resources.pop(campaign, None)
+    if resources:
+        resources.close()
 
 
 def run_on_cluster(

@@ -16,7 +16,7 @@ from slhlab._progress import note, progress
 from slhlab.errors import InputError
 from slhlab.runner.checkpoint import Checkpoint, State
 from slhlab.runner.cluster import run_on_cluster
-from slhlab.runner.workers import Execution, Job, Part, Toolbox, Tools, run_in_threads
+from slhlab.runner.workers import Execution, Job, Part, Tools, WorkerResources, run_in_threads
 
 Part_contra = TypeVar("Part_contra", contravariant=True)
 Shards = Callable[[int, int], Iterable[range]]
@@ -52,12 +52,12 @@ def run_shards(
     execution: Execution,
     label: str,
     *,
-    toolbox: Toolbox[Tools] | None = None,
+    resources: WorkerResources[Tools] | None = None,
     ahead: int | None = None,
 ) -> None:
     """Run `job` on `indices`, and pass each shard's part to `take`, in order.
 
-    Pass a `toolbox` to reuse tools that are already open. At most `ahead` parts exist at once in this
+    Pass a `resources` to reuse tools that are already open. At most `ahead` parts exist at once in this
     process: by default, two for each worker. With one, the calling thread does the work.
     """
     if not indices:
@@ -68,13 +68,13 @@ def run_shards(
         if execution.scheduler:
             run_on_cluster(job, execution.scheduler, pieces, execution.workers, advance, take)
             return
-        toolbox = toolbox or stack.enter_context(closing(Toolbox(job.open)))
+        resources = resources or stack.enter_context(closing(WorkerResources(job.open)))
         if ahead != 1:
             run_in_threads(
-                job, toolbox, pieces, execution.threads, ahead or 2 * execution.threads, advance, take
+                job, resources, pieces, execution.threads, ahead or 2 * execution.threads, advance, take
             )
             return
-        with toolbox.borrow() as tools:
+        with resources.borrow() as tools:
             for shard in pieces:
                 take(shard, job.run(tools, shard, advance))
 
@@ -88,7 +88,7 @@ def run_campaign(
     execution: Execution,
     label: str,
     *,
-    toolbox: Toolbox[Tools] | None = None,
+    resources: WorkerResources[Tools] | None = None,
     ahead: int | None = None,
 ) -> None:
     """Bring `tally` to the first `total` items, from the checkpoint on, and keep the checkpoint current."""
@@ -121,7 +121,7 @@ def run_campaign(
             save()
 
     try:
-        run_shards(job, take, shards, range(done, total), execution, label, toolbox=toolbox, ahead=ahead)
+        run_shards(job, take, shards, range(done, total), execution, label, resources=resources, ahead=ahead)
     except BaseException:
         with suppress(OSError):  # the first failure is the one to report
             save()

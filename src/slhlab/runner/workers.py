@@ -54,7 +54,7 @@ class Execution:
         return self.workers or cores or 1
 
 
-class Toolbox(Generic[Tools]):
+class WorkerResources(Generic[Tools]):
     """Opens tools as workers need them, lends each to one worker at a time, and closes them at the end."""
 
     def __init__(self, open_tools: Callable[[], AbstractContextManager[Tools]]) -> None:
@@ -94,7 +94,7 @@ def in_order(
 
 def run_in_threads(
     job: Job[Tools, Part],
-    toolbox: Toolbox[Tools],
+    resources: WorkerResources[Tools],
     shards: Iterable[range],
     threads: int,
     ahead: int,
@@ -115,7 +115,7 @@ def run_in_threads(
         if failed.is_set():  # its result would never be taken, and it would open an instrument a second time
             raise CancelledError
         try:
-            with toolbox.borrow() as tools:
+            with resources.borrow() as tools:
                 return job.run(tools, shard, advance_or_stop)
         except BaseException:
             if threads == 1:  # of several threads, a slow one may yet have to start an earlier shard

@@ -184,7 +184,7 @@ def _bounds(dtype: str, types: Mapping[str, Element]) -> list[list[int]]:
         return []
     ends = [int(each.attrib["name"].partition("h")[2], 16) for each in node.findall("range/const")]
     inner = node.get("sub_dtype_id") or node.get("refDTypep", "")
-    return [[end - (end >> 31 << 32) for end in ends]] * bool(ends) + _bounds(inner, types)
+    return ([[end - (end >> 31 << 32) for end in ends]] if ends else []) + _bounds(inner, types)
 
 
 class Tree:

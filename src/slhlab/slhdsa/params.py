@@ -105,7 +105,9 @@ class Params:
     def name(self) -> str:
         """The name that `get_params` turns back into this set."""
         spelled_out = f"{self.family.label}:n={self.n},h={self.h},d={self.d},a={self.a},k={self.k}"
-        return "sphincs+-" * (self.scheme == SPHINCS_3_1) + _NAME_OF.get(self._definition, spelled_out)
+        return ("sphincs+-" if self.scheme == SPHINCS_3_1 else "") + _NAME_OF.get(
+            self._definition, spelled_out
+        )
 
     @property
     def standard(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab._settings import differences
+from slhlab._stored import differences
 from slhlab.doubts import Doubt
 from slhlab.errors import Unavailable
 from slhlab.sim.hdl import Hdl
@@ -18,7 +18,7 @@ from slhlab.slhdsa import Params, SecretKey
 from slhlab.targets.gate_bench import GateBench
 from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, KeyLoad, TraceInput
 from slhlab.targets.timeline import Timeline
-from slhlab.targets.timing import Stopwatch
+from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
 MAX_SAMPLES = 1 << 28
@@ -185,7 +185,7 @@ class Target(ABC):
             return found
         raise Unavailable(f"{self.name} does not show its registers")
 
-    def stopwatch(self, setup: Setup) -> Stopwatch:
+    def comparator(self, setup: Setup) -> TimingComparator:
         raise Unavailable(f"{self.name} does not show its timing")
 
     def circuit(self) -> tuple[Hdl, Sequence[Path]]:

@@ -36,7 +36,7 @@ class Comparison(NamedTuple):
     reached: bool
 
 
-class Stopwatch(ABC):
+class TimingComparator(ABC):
     """Runs pairs of inputs up to the end of a window. Each thread opens its own."""
 
     cycles: int

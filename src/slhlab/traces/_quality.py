@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from slhlab._progress import progress
+from slhlab._progress import counted, progress
 from slhlab.errors import InputError
 from slhlab.traces._base import Array, TraceSet
 
@@ -158,17 +158,17 @@ class QualityCheck:
         warnings = []
         if self._non_finite.count:
             warnings.append(
-                f"NaN or infinity in {_count(self._non_finite.count, 'trace')}: {self._first_bad_sample}"
+                f"NaN or infinity in {counted(self._non_finite.count, 'trace')}: {self._first_bad_sample}"
             )
         if self._constant.count:
             warnings.append(
-                f"{_count(self._constant.count, 'trace')} all zero or constant, as after a failed capture; "
+                f"{counted(self._constant.count, 'trace')} all zero or constant, as after a failed capture; "
                 f"first: {self._locate(self._constant.first)}"
             )
         n_repeated, repeat, original = self._repeats()
         if n_repeated:
             warnings.append(
-                f"{_count(n_repeated, 'trace')} repeated exactly; "
+                f"{counted(n_repeated, 'trace')} repeated exactly; "
                 f"first: {self._locate(repeat)} equals trace {original}"
             )
         clipping = [found for edge in self._edges if (found := edge.clipping(self._dtype))]
@@ -176,7 +176,7 @@ class QualityCheck:
             clipping.append(("the converter's limits", self._samples_at_limits, self._at_limits.first))
         for level, count, first in clipping:
             kind = "clipping" if self._limits else "likely clipping"
-            warnings.append(f"{kind}: {_count(count, 'sample')} at {level}; first: {self._locate(first)}")
+            warnings.append(f"{kind}: {counted(count, 'sample')} at {level}; first: {self._locate(first)}")
         minimum, maximum = self._range or (None, None)
         return Quality(
             n_traces=len(self._digests),
@@ -211,10 +211,6 @@ class QualityCheck:
                 if digest in candidates and seen.setdefault(digest, index) != index:
                     return len(twice), index, seen[digest]
         return 0, -1, -1
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def check_quality(traces: TraceSet, also: Callable[[int, Array], None] | None = None) -> Quality:

@@ -173,7 +173,9 @@ def _isf(path: Path, wanted: str | None) -> Loaded:
         "vertical_offset": gain * float(get("YOF", "0")) - float(get("YZE", "0")),
         "sample_interval": float(get("XIN", "1")),
     }
-    traces.warnings += ["this is an envelope: its samples are a minimum and a maximum in turn"] * envelope
+    traces.warnings += (
+        ["this is an envelope: its samples are a minimum and a maximum in turn"] if envelope else []
+    )
     return traces
 
 
@@ -224,5 +226,5 @@ def open_scope_file(path: Path, start: bytes, options: ReadOptions, resources: E
     if not other:
         return (_keysight if _KEYSIGHT.match(start) else _isf)(path, options.channel)
     traces = _in_volts(path, options.channel, "rohde-schwarz" if start.startswith(b"<?xml") else "rigol")
-    traces._elsewhere += [path, payload] * (traces.format == "rohde-schwarz")
+    traces._elsewhere += [path, payload] if traces.format == "rohde-schwarz" else []
     return traces

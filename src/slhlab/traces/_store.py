@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from slhlab import __version__
 from slhlab._files import is_partial, to_json
 from slhlab._guard import LOCK, check_unlocked, locked
-from slhlab._settings import differences
+from slhlab._stored import differences
 from slhlab.errors import InputError, ToolError
 from slhlab.traces._base import LABELS, Array, TraceSet, escape_name, reading, sample_dtype
 from slhlab.traces._chunks import METADATA, Appender, ChunkedArray, data_type, write_metadata

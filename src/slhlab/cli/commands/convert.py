@@ -104,7 +104,7 @@ def convert(
         lines.append(
             "Prepared: " + ", ".join(f"{name.replace('_', '-')} {value}" for name, value in taken.items())
         )
-    lines += [f"Labels: {origin}"] * asked
+    lines += [f"Labels: {origin}"] if asked else []
     emit(result, "\n".join(lines + [f"warning: {warning}" for warning in warnings]), as_json)
 
 

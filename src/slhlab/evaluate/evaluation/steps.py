@@ -16,6 +16,7 @@ from slhlab.capture.experiment_file import load_experiment
 from slhlab.capture.field_inputs import OBSERVED, FieldInputs, params_of, read_fields
 from slhlab.capture.recording import capture
 from slhlab.capture.session import open_session
+from slhlab.catalog.countermeasures import countermeasures_at
 from slhlab.doubts import Doubt
 from slhlab.errors import InputError
 from slhlab.evaluate.evaluation.plan import Plan
@@ -33,7 +34,6 @@ from slhlab.report.result import Result
 from slhlab.runner.workers import Execution
 from slhlab.slhdsa.sizes import signing_hash_calls
 from slhlab.targets.lookup import is_file
-from slhlab.targets.soc.design import COUNTERMEASURES
 from slhlab.traces import TraceSet, load_labels
 
 Run = Callable[[Path, Execution, float], Result]
@@ -184,12 +184,12 @@ def _sweeps(plan: Plan, base: Experiment) -> Iterator[Step]:
     target, params, count = base.subject, base.parameter_set, _INJECTIONS[plan.level]
     own = is_file(base.target)
     for name in plan.claims.faults:
-        choose("claimed countermeasure", name, ["own"] if own else COUNTERMEASURES)
+        choose("claimed countermeasure", name, ["own"] if own else tuple(countermeasures_at("rtl")))
     options: dict[str, Any] = {"target": str(base.target), "rtl": base.rtl, "firmware": base.firmware}
     slow = target.signs and plan.level == "quick" and signing_hash_calls(params) > _MOST_QUICK_CALLS
     if target.signs and not own:
         options["params"] = params = replace(params, h=2, d=2, a=2, k=2) if slow else params
-    names, each = ["own"] if own else COUNTERMEASURES, _SECONDS["injection"]
+    names, each = ["own"] if own else tuple(countermeasures_at("rtl")), _SECONDS["injection"]
     if target.signs:
         each = signing_hash_calls(params) * _SECONDS_A_CALL["own" if own else target.name]
     if plan.level == "quick":

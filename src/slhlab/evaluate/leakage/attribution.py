@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from slhlab.analysis.statistics.verdict import Assessment, Leak
-from slhlab.evaluate.leakage.carriers import Carriers, find_carriers
+from slhlab.evaluate.leakage.leaking_registers import LeakingRegisters, find_leaking_registers
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Partition
 from slhlab.evaluate.leakage.nets import name_nets
@@ -31,18 +31,18 @@ def attribute(
     leaks = assessment.leaks
     if not (leaks and measurement.inspector):
         return
-    rate, carriers = measurement.samples_per_cycle, []
+    rate, registers = measurement.samples_per_cycle, []
     if partition and measurement.provenance.simulated and measurement.own_classes:
         if measurement.experiment and measurement.experiment.leakage_model.on_gates:
             name_nets(assessment, measurement.experiment, partition, rate)
         else:
-            carriers = find_carriers(assessment, measurement, partition, execution)
+            registers = find_leaking_registers(assessment, measurement, partition, execution)
     # Behind a filter or a jittering clock, the simulation knows the cycle better than the peak does.
-    samples = [each.cycle * rate for each in carriers] or [leak.peak for leak in leaks]
+    samples = [each.cycle * rate for each in registers] or [leak.peak for leak in leaks]
     for leak, place in zip(leaks, locate(measurement, samples), strict=True):
         span = {"first_cycle": measurement.cycle(leak.start), "last_cycle": measurement.cycle(leak.stop - 1)}
         leak.details = {"cycle": place["cycle"]} | span | place | leak.details
-    for leak, sample, found in zip_longest(leaks, samples, carriers):
+    for leak, sample, found in zip_longest(leaks, samples, registers):
         if found:
             leak.details["register_groups"] = [each._asdict() for each in found.groups]
             leak.details["registers"] = [each._asdict() for each in found.registers[:_MOST_REGISTERS]]
@@ -51,7 +51,7 @@ def attribute(
             _blame(leak, measurement, sample // rate, found)
 
 
-def _blame(leak: Leak, measurement: Measurement, cycle: int, found: Carriers | None) -> None:
+def _blame(leak: Leak, measurement: Measurement, cycle: int, found: LeakingRegisters | None) -> None:
     """If an instruction wrote the leaking register, name it, and the one whose value it replaced."""
     inspector, experiment = measurement.inspector, measurement.experiment
     assert inspector and experiment

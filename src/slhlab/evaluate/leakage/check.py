@@ -110,7 +110,7 @@ class LeakageCheck(Check):
             feed.open() as measurement,
         ):
             tally, doubts = _Tally(method, measurement, feed), _audit(measurement, method)
-            job, shards, execution, toolbox, ahead = feed.plan(
+            job, shards, execution, resources, ahead = feed.plan(
                 measurement, tally.makers, execution, checkpoint.done, out
             )
             run_campaign(
@@ -121,7 +121,7 @@ class LeakageCheck(Check):
                 checkpoint,
                 execution,
                 "traces",
-                toolbox=toolbox,
+                resources=resources,
                 ahead=ahead,
             )
             result = self._conclude(method, tally, feed, measurement, doubts, execution, out).as_result()

@@ -167,7 +167,7 @@ class Controls:
         job, totals = method.job(source, makers), Totals(makers)
         statistic: Statistic = totals.accumulators["t"]
         shards = trace_shards(self._measurement.n_samples, source.traces_at_once)
-        toolbox = session.toolbox if session else None
+        resources = session.resources if session else None
         label, execution = f"{name.replace('_', '-')} control, traces", self._execution
         done, found = 0, None
         while done < most and not (found and found.max_abs_t > _CLEAR * found.critical_value):
@@ -176,7 +176,7 @@ class Controls:
             limit = min(most, share) if done < share else most
             todo = range(done, done := min(limit, max(_FIRST_LOOK, next_milestone(3 * done // 2))))
             run_shards(
-                job, totals.add, shards, todo, execution, label, toolbox=toolbox, ahead=execution.threads
+                job, totals.add, shards, todo, execution, label, resources=resources, ahead=execution.threads
             )
             if method.enough(statistic.counts()):
                 scores = statistic.scores()

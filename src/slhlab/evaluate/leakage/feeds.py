@@ -32,7 +32,7 @@ from slhlab.evaluate.leakage.univariate import Univariate
 from slhlab.report.result import Finding
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.loop import Shards
-from slhlab.runner.workers import Advance, Execution, Job, Toolbox
+from slhlab.runner.workers import Advance, Execution, Job, WorkerResources
 from slhlab.slhdsa import Params
 from slhlab.targets.provenance import Provenance
 from slhlab.traces import QualityCheck, TraceSet, load_labels
@@ -49,7 +49,7 @@ class Work(NamedTuple):
     job: Job[Any, Any]
     shards: Shards
     execution: Execution
-    toolbox: Toolbox[Any] | None
+    resources: WorkerResources[Any] | None
     ahead: int
 
 
@@ -120,7 +120,7 @@ class LiveFeed(Feed):
             self._method.job(self._source, makers),
             self.session.cut(trace_shards(n_samples, at_once)),
         )
-        return Work(job, shards, execution, self.session.toolbox, shards_each * execution.threads)
+        return Work(job, shards, execution, self.session.resources, shards_each * execution.threads)
 
     def incidents(self, earlier: Mapping[str, int]) -> dict[str, int]:
         assert self.session

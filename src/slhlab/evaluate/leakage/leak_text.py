@@ -99,7 +99,7 @@ def _some(details: Mapping[str, Any], key: str) -> str:
     ]
     more = details[f"n_{key}"] - len(names)
     none = f"none stands out in {details['attribution_traces']:,} traces"
-    return ", ".join(names) + f" and {more:,} more" * bool(more) or none
+    return f"{', '.join(names)} and {more:,} more" if more else ", ".join(names) or none
 
 
 def _short(register: str) -> str:

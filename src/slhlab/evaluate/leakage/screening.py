@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from slhlab._progress import progress
+from slhlab._progress import counted, progress
 from slhlab.analysis import TTest, assess
-from slhlab.analysis.screening import Finding as Fault
-from slhlab.analysis.screening import Outlier, Sample, Screen, find_outliers
+from slhlab.analysis.screening import Defect, Outlier, Sample, Screen, find_outliers
+from slhlab.analysis.screening.defects import name_traces
 from slhlab.analysis.screening.drift import MOST_WATCHED, Drift, in_runs
-from slhlab.analysis.screening.findings import name_traces
 from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.capture import Batch
 from slhlab.capture.preparing import Prepared
@@ -47,7 +46,7 @@ class Screening:
         self._screen.restore(state)
 
     def doubts(self, live: bool) -> list[Doubt]:
-        first = "store the traces with `slhlab capture`, and then " * live
+        first = "store the traces with `slhlab capture`, and then " if live else ""
         return [_doubt(found, first) for found in self._screen.findings()]
 
 
@@ -87,13 +86,15 @@ class Aligned(Finding):
         if not self.n_moved:
             why = "none is clearly shifted" if self.found_a_pattern else "they share no pattern to align on"
             return [f"--align {self.method} moved no trace, as {why}"]
-        return [
-            f"--align {self.method} moved {self.n_moved:,} trace{'s' * (self.n_moved > 1)} by up to "
-            f"{self.largest_shift:g} sample{'s' * (self.largest_shift != 1)}"
-            f"{' on average' * (self.method == 'elastic')}, without looking at any label"
-            + ", and subtracted what fractions of a sample add to the usual trace"
-            * self.fractions
-        ]
+        text = (
+            f"--align {self.method} moved {counted(self.n_moved, 'trace')} by up to {self.largest_shift:g} "
+            f"sample{'' if self.largest_shift == 1 else 's'}"
+            f"{' on average' if self.method == 'elastic' else ''}"
+            ", without looking at any label"
+        )
+        if self.fractions:
+            text += ", and subtracted what fractions of a sample add to the usual trace"
+        return [text]
 
 
 class PreparedSet:
@@ -114,7 +115,7 @@ class PreparedSet:
     @property
     def memory(self) -> int:
         aligning = 96 * self._traces.source.n_samples + 16 * self._max_bytes if self._asked.settings() else 0
-        outliers = 300 * self._traces.n_traces * self._excludes
+        outliers = 300 * self._traces.n_traces if self._excludes else 0
         return 3 * self._max_bytes + 4 * self.sample.traces.nbytes + aligning + outliers
 
     def blocks(self, task: str | None = None) -> Iterator[tuple[int, NDArray[Any]]]:
@@ -184,7 +185,7 @@ class PreparedSet:
         return [_doubt(found)] if found and found.undermines_leak else []
 
 
-def _doubt(found: Fault, first: str = "") -> Doubt:
+def _doubt(found: Defect, first: str = "") -> Doubt:
     undermines: Literal["both", "pass"] = "both" if found.undermines_leak else "pass"
     return Doubt(found.code, found.seen, first + found.remedy, undermines, found.traces)
 

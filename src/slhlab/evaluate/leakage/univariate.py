@@ -153,7 +153,9 @@ class SecondOpinions(Finding):
 
         whole, halves, criticism = self.assessment, self.halves, self.criticism
         rows = [
-            row("Mini-p", "Leak" * bool(whole.n_over), whole.max_abs_t, whole.critical_value, "largest |t|")
+            row(
+                "Mini-p", "Leak" if whole.n_over else "", whole.max_abs_t, whole.critical_value, "largest |t|"
+            )
         ]
         if halves:
             figures = (halves.shared_abs_t, halves.critical_value, "|t| that both reach at one sample")
@@ -162,7 +164,7 @@ class SecondOpinions(Finding):
                 rows[-1][1] = Badge("Not confirmed" if whole.n_over else "Nothing to confirm", "neutral")
         if criticism:
             figures = (criticism.statistic, criticism.critical_value, "excess of small p")
-            rows.append(row("Higher Criticism", "Leak" * criticism.detected, *figures))
+            rows.append(row("Higher Criticism", "Leak" if criticism.detected else "", *figures))
         caption = (
             "Of these, Mini-p alone decides. A leak is confirmed if two independent halves of the traces "
             "show it at the same sample with the same sign. Higher Criticism looks for many weak leaks at "

@@ -19,9 +19,9 @@ from slhlab.report.result import Result, leak_verdict
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.checkpoint import Checkpoint
 from slhlab.runner.loop import even_shards, run_campaign
-from slhlab.runner.workers import Advance, Execution, Toolbox
+from slhlab.runner.workers import Advance, Execution, WorkerResources
 from slhlab.sim.gates.engine import LANES, Recording
-from slhlab.sim.gates.prober import GUIDES, MODELS, Outcome, Test, probe
+from slhlab.sim.gates.prober import GUIDES, MODELS, ProbedCycles, Test, probe
 from slhlab.targets.inputs import SPLIT_BYTES, TraceInput
 from slhlab.targets.provenance import Provenance
 from slhlab.targets.window import Window
@@ -76,7 +76,7 @@ class _Tools:
 
     def probe(
         self, test: Test, masks: bool, judged: Sequence[int], advance: Advance, until_a_leak: bool = False
-    ) -> Outcome:
+    ) -> ProbedCycles:
         bench, engine, inputs = self.bench, self.engine, self.inputs(test.traces, masks)
         plays = (lambda: bench.play(engine, inputs[:_STEP], beyond=True), lambda: bench.play(engine, inputs))
         return probe(engine, bench.window, *plays, test, judged, advance, until_a_leak)
@@ -92,7 +92,7 @@ class _Job:
     def open(self) -> Iterator[_Tools]:
         yield _Tools(self.experiment, self.window)
 
-    def run(self, tools: _Tools, indices: range, advance: Advance) -> Outcome:
+    def run(self, tools: _Tools, indices: range, advance: Advance) -> ProbedCycles:
         assert self.test
         return tools.probe(
             self.test, self.experiment.masks, self.test.active[indices.start : indices.stop], advance
@@ -130,8 +130,8 @@ class ProbingCheck(Check):
     def run(self, out: Path, execution: Execution) -> Result:
         experiment, target, tally = self.experiment, self.experiment.subject, Tally()
         window = target.probed if self.usual_window else experiment.setup.window
-        with closing(Toolbox(_Job(experiment, window).open)) as toolbox:
-            with toolbox.borrow() as tools:
+        with closing(WorkerResources(_Job(experiment, window).open)) as resources:
+            with resources.borrow() as tools:
                 test = self._plan(tools)
             settings = {
                 key: value
@@ -145,9 +145,9 @@ class ProbingCheck(Check):
                 shards = even_shards(-(-len(test.active) // (_SHARDS_EACH * execution.threads)))
                 job = _Job(experiment, window, test)
                 run_campaign(
-                    job, tally, shards, len(test.active), checkpoint, execution, "cycles", toolbox=toolbox
+                    job, tally, shards, len(test.active), checkpoint, execution, "cycles", resources=resources
                 )
-                with toolbox.borrow() as tools:
+                with resources.borrow() as tools:
                     found = Probing(test, tools.bench, tally, self._control(test, tools))
                 doubts, leaks = found.doubts(), bool(tally.counts["leaking"])
                 result = Result(

@@ -15,7 +15,7 @@ from slhlab.report.page import Section, Table, Text
 from slhlab.report.result import Finding
 from slhlab.runner.checkpoint import State
 from slhlab.sim.gates import prober
-from slhlab.sim.gates.prober import Outcome, Site, Test
+from slhlab.sim.gates.prober import ProbedCycles, Site, Test
 from slhlab.targets.gate_bench import GateBench
 
 _MOST_FINDINGS = 20_000
@@ -51,9 +51,9 @@ _LIMITS = (
 class Tally:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self.findings: list[prober.Finding] = []
+        self.findings: list[prober.Suspect] = []
 
-    def add(self, indices: range, part: Outcome) -> None:
+    def add(self, indices: range, part: ProbedCycles) -> None:
         self.counts.update(part.counts)
         self.findings += part.findings[: _MOST_FINDINGS - len(self.findings)]
 
@@ -64,7 +64,7 @@ class Tally:
         counts, findings = json.loads(str(state["probing"]))
         self.counts = Counter(counts)
         self.findings = [
-            prober.Finding(method, z, *([Site(*site) for site in each] for each in sites))
+            prober.Suspect(method, z, *([Site(*site) for site in each] for each in sites))
             for method, z, *sites in findings
         ]
 
@@ -85,9 +85,9 @@ class Probing(Finding):
         self.leaks = self._described([each for each in tally.findings if each.witness])
         self.undecided = self._described([each for each in tally.findings if not each.witness])
 
-    def _described(self, findings: list[prober.Finding]) -> list[dict[str, Any]]:
+    def _described(self, findings: list[prober.Suspect]) -> list[dict[str, Any]]:
         """One for each kind: those are alike in which the same registers combine, in any bits."""
-        netlist, kinds = self._netlist, dict[object, list[prober.Finding]]()
+        netlist, kinds = self._netlist, dict[object, list[prober.Suspect]]()
         for each in findings:
             now = each.probes[-1].cycle
             names = {(_kind(netlist.name(net)), cycle < now) for net, cycle in each.witness or each.probes}
@@ -96,7 +96,7 @@ class Probing(Finding):
         places = self._bench.locate([group[0].probes[-1].cycle for group in groups])
         return [self._describe(group) | place for group, place in zip(groups, places, strict=True)]
 
-    def _describe(self, alike: list[prober.Finding]) -> dict[str, Any]:
+    def _describe(self, alike: list[prober.Suspect]) -> dict[str, Any]:
         netlist, first, start = self._netlist, alike[0], self._bench.window.start
         end, cycle = first.probes[-1]
         bits = [

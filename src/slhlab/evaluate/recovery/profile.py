@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._progress import progress
-from slhlab._settings import differences
+from slhlab._stored import differences
 from slhlab.analysis.recovery import Calls, Template, fit_template
 from slhlab.analysis.recovery.profiling import FEWEST_TRACES, PASSES, locate
 from slhlab.capture import Prepared, Source

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._progress import progress
-from slhlab._settings import differences
+from slhlab._stored import differences
 from slhlab.analysis.recovery.calls import Calls
 from slhlab.analysis.recovery.keccak import shake_states
 from slhlab.analysis.recovery.profiling import FEWEST_TRACES

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import cycle
 
-from slhlab.analysis import Plan
+from slhlab.analysis import TracePlan
 from slhlab.analysis.charts import COLOURS
 from slhlab.analysis.figures import Growth, embed, legend, new_figure, plot_growth
 from slhlab.evaluate.leakage.result import TvlaResult
@@ -37,7 +37,7 @@ def stored_run(name: str) -> Section:
     return Section(f"A stored run of {run.n_traces:,} traces", [t_plot(run), Text(str(origin_of(run)))])
 
 
-def plans(named: Mapping[str, Plan]) -> Table:
+def plans(named: Mapping[str, TracePlan]) -> Table:
     rows = [
         [name, p.n_samples, p.traces, p.effect, p.critical_value, f"{p.power:.0%}"]
         for name, p in named.items()

@@ -62,14 +62,16 @@ class StoredRun:
         found = self._assessment().summary()
         if doubts:  # what the run had power for is not known
             found = found.split(". ")[0] + "." + "".join(doubts)
-        return "Simulated: " * bool(self.result["simulated"]) + found
+        return f"Simulated: {found}" if self.result["simulated"] else found
 
     def plot_t(self) -> Canvas:
         simulated = self.result["simulated"]
         return plot_t(self._assessment(), "Cycle of the window (simulated)" if simulated else "Sample")
 
     def plot_growth(self) -> Canvas:
-        return plot_growth([Growth("max |t|" + " (simulated)" * self.result["simulated"], self.growth)])
+        return plot_growth(
+            [Growth("max |t| (simulated)" if self.result["simulated"] else "max |t|", self.growth)]
+        )
 
     def _assessment(self) -> Assessment:
         """Only for showing: between the stored peaks its t is a straight line, which no plot can tell."""

@@ -38,7 +38,7 @@ _BEFORE_THE_TRIGGER = -(1 << 40)
 @cache
 def _library(path: VectorPath) -> ctypes.CDLL:
     flags = [*FLAGS, *(f"-m{feature}" for feature in path.features)]
-    flags += ["-mprefer-vector-width=512"] * ("avx512f" in path.features)
+    flags += ["-mprefer-vector-width=512"] if "avx512f" in path.features else []
     inputs = (hash_files(SOURCES, SOURCES.iterdir()), flags, CXX.version(), platform.machine())
 
     def build(out: Path) -> None:
@@ -186,7 +186,9 @@ class GateEngine(Engine):
 
     def write(self, port: Port, entry: int, value: Rows) -> None:
         rows = np.ascontiguousarray(value)
-        self._do("write", self._nets[port.name][entry], port.bits, rows, rows.shape[1] * (len(rows) > 1))
+        self._do(
+            "write", self._nets[port.name][entry], port.bits, rows, rows.shape[1] if len(rows) > 1 else 0
+        )
 
     def poke(self, memory: str, address: int, value: Rows) -> None:
         """Put a word into a large memory, in no time."""
@@ -194,7 +196,7 @@ class GateEngine(Engine):
             [each["name"] for each in self.netlist.memories].index(memory),
             np.ascontiguousarray(value),
         )
-        self._do("poke", number, address, rows, rows.shape[1] * (len(rows) > 1))
+        self._do("poke", number, address, rows, rows.shape[1] if len(rows) > 1 else 0)
 
     def read(self, port: Port, entry: int) -> Rows:
         return self.values(self._nets[port.name][entry], with_inputs=True)

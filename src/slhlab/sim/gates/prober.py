@@ -25,7 +25,7 @@ class Site(NamedTuple):
     cycle: int
 
 
-class Finding(NamedTuple):
+class Suspect(NamedTuple):
     """The sum of `witness` differs between the classes. Without a witness, `probes` are undecided."""
 
     method: str
@@ -35,11 +35,11 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class ProbedCycles:
     """`counts` has the probes by method, those that leak, and those that see a published value."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Suspect] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Test:
         return list(netlist.sinks if "glitches" in self.model else range(2, netlist.n_nets))
 
     def most_probes(self, netlist: Netlist) -> int:
-        each = len(self.nets(netlist)) + netlist.n_sources * ("glitches" in self.model)
+        each = len(self.nets(netlist)) + (netlist.n_sources if "glitches" in self.model else 0)
         return math.comb(each * len(self.active) + self.order - 1, self.order)
 
     def table_bits(self, netlist: Netlist) -> int:
@@ -89,13 +89,13 @@ def probe(
     judged: Sequence[int],
     advance: Callable[[int], None] = lambda _: None,
     until_a_leak: bool = False,
-) -> Outcome:
+) -> ProbedCycles:
     """Judge some of the active cycles, which count from the window's start.
 
     `play` drives all traces. `rehearse` drives the first 1,024 to beyond the window, to see what is
     published.
     """
-    netlist, outcome = engine.netlist, Outcome()
+    netlist, outcome = engine.netlist, ProbedCycles()
     rehearse()
     extended = ("glitches" in test.model, "transitions" in test.model)
     shape = (
@@ -123,7 +123,7 @@ def probe(
         )
         for method, z_squared, *sites in findings:
             probes, witness = ([Site(*site) for site in each] for each in sites)
-            outcome.findings.append(Finding(METHODS[method], math.sqrt(z_squared), probes, witness))
+            outcome.findings.append(Suspect(METHODS[method], math.sqrt(z_squared), probes, witness))
         advance(int(is_judged))
         if cycle == judged[-1] or (leaking and until_a_leak):
             raise Enough

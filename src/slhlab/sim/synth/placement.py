@@ -76,7 +76,12 @@ def place(hdl: Hdl, folders: Sequence[Path] = (), before: str = "") -> Placement
         (out / "gaps").write_text(str(_spread(top["cells"])))
         (netlist := out / "netlist.json").write_text(json.dumps(design))
         pins = sum(len(port["bits"]) for port in top["ports"].values())
-        options = [*_OPTIONS.split(), *["--out-of-context"] * (pins > _PINS), "--report", "report.json"]
+        options = [
+            *_OPTIONS.split(),
+            *(["--out-of-context"] if pins > _PINS else []),
+            "--report",
+            "report.json",
+        ]
         note(f"Its progress is in {out / 'nextpnr.log'}")
         run([sys.executable, "-c", _NEXTPNR, "--json", netlist.name, "--log", "nextpnr.log", *options], out)
         netlist.unlink()

@@ -26,9 +26,9 @@ from slhlab.targets.firmware.tracer import MOST_CYCLES, Tracer, too_long
 from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, SPLIT_BYTES, KeyLoad, TraceInput
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.regmap import MAP
-from slhlab.targets.soc.stopwatch import SocStopwatch
+from slhlab.targets.soc.timing import SocComparator
 from slhlab.targets.target import Setup, Target
-from slhlab.targets.timing import Stopwatch
+from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
 _WINDOWS = "key-load, first-prf, prf:N, function:NAME, or A:B in cycles"
@@ -131,9 +131,9 @@ class FirmwareTarget(Target):
     def inspector(self, setup: Setup) -> FirmwareSimulator:
         return self.simulator(replace(setup, n_traces=0), "model")
 
-    def stopwatch(self, setup: Setup) -> Stopwatch:
+    def comparator(self, setup: Setup) -> TimingComparator:
         simulator = self.inspector(setup)
-        return SocStopwatch(self.program.boot, self.params, simulator.span, simulator.cycles)
+        return SocComparator(self.program.boot, self.params, simulator.span, simulator.cycles)
 
     def sign(self, key: SecretKey, message: bytes, opt_rand: bytes) -> tuple[bytes, int]:
         given = self.input_for(key, message, opt_rand, secrets.token_bytes(SPLIT_BYTES))

@@ -228,7 +228,7 @@ class Finder:
     def _name_the_prf(self, address: Address, under_way: bool) -> None:
         """A masked call has the address of the first value that comes of it."""
         if address.type in _PRF_TYPES:
-            position = address.position * (address.type == AddressType.FORS_TREE)
+            position = address.position if address.type == AddressType.FORS_TREE else 0
             address = address._replace(type=_PRF_TYPES[AddressType(address.type)], position=position)
         calls = self._run.calls
         if under_way:

@@ -13,11 +13,11 @@ from typing import Any
 from slhlab._settings import typed
 from slhlab.errors import InputError
 from slhlab.sim.cache import hash_files
-from slhlab.sim.copies import Copies
 from slhlab.sim.elaborate import Circuit, elaborate, liberty_cells, packages_first
 from slhlab.sim.gates.lower import LIBRARY
 from slhlab.sim.hdl import Hdl
 from slhlab.sim.registers import Register
+from slhlab.sim.verilator_engine import VerilatorEngine
 from slhlab.targets.rtl.driver import Driver, named
 from slhlab.targets.rtl.values import MOST_BITS, whole
 
@@ -121,11 +121,11 @@ class Design:
     def driver(self) -> Driver:
         return Driver(self.spec.driver, self.spec.secret, self.spec.public)
 
-    def open(self, waveform: bool = False) -> Copies:
-        return Copies(self.circuit, self.spec.clock, self.folders, waveform)
+    def open(self, waveform: bool = False) -> VerilatorEngine:
+        return VerilatorEngine(self.circuit, self.spec.clock, self.folders, waveform)
 
     @cached_property
-    def engine(self) -> Copies:
+    def engine(self) -> VerilatorEngine:
         engine = self.open()
         for clock in (engine.ports[name] for name in self.spec.clock):
             if (bits := clock.bits * clock.entries) > 1:
@@ -136,7 +136,7 @@ class Design:
         engine.count(self.registers)
         return engine
 
-    def _split(self, engine: Copies) -> tuple[Sequence[Register], Sequence[Register]]:
+    def _split(self, engine: VerilatorEngine) -> tuple[Sequence[Register], Sequence[Register]]:
         """The registers that are counted, and those that are public. A cell's state is named as the cell."""
         cells = set(re.findall(r"^module \\?([^\s(]+)", "".join(self.circuit.hdl.generated.values()), re.M))
         every = dict(engine.registers)

@@ -232,7 +232,7 @@ def _caller() -> Line:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DriverRun:
     """What a driver did with one batch. `driven` are the inputs that it touched."""
 
     stretches: Sequence[Stretch]
@@ -258,7 +258,7 @@ class Driver(UserCode):
         plan: Sequence[Stretch] | None,
         aligned: bool = True,
         wrong: NDArray[np.bool_] | None = None,
-    ) -> Outcome:
+    ) -> DriverRun:
         """One batch. If there is a `plan` and traces must be `aligned`, a wait has to fit its samples."""
         x = Inputs(inputs, self._secret, self._public)
         dut = Dut(engine, inputs, x, plan, aligned, wrong)
@@ -269,4 +269,4 @@ class Driver(UserCode):
             if plan is not None and dut._stretches != plan:
                 raise InputError(_OUT_OF_STEP)
         triggers = dut._sample is not None
-        return Outcome(dut._stretches, dut._waits, dut._driven, triggers, dut._expects, x.uses_masks)
+        return DriverRun(dut._stretches, dut._waits, dut._driven, triggers, dut._expects, x.uses_masks)

@@ -14,7 +14,7 @@ from slhlab.errors import InputError
 from slhlab.sim.registers import Register, bits_set
 from slhlab.targets.inputs import KeyLoad, TraceInput
 from slhlab.targets.rtl.design import Design
-from slhlab.targets.rtl.driver import Outcome, Stretch
+from slhlab.targets.rtl.driver import DriverRun, Stretch
 from slhlab.targets.target import Advance, Inspector
 from slhlab.targets.timeline import Timeline
 from slhlab.targets.window import Window
@@ -24,7 +24,7 @@ _MOST_COPIES = 256
 _BATCH_BYTES = 1 << 26
 _CYCLES_IN_A_BATCH = 1 << 20  # so that Ctrl-C is heard
 
-_surveys: dict[str, Outcome] = {}
+_surveys: dict[str, DriverRun] = {}
 
 
 def _made_up(index: int, secret_bits: int) -> TraceInput:
@@ -36,7 +36,7 @@ def _made_up(index: int, secret_bits: int) -> TraceInput:
     return TraceInput(-1, 0, secret, b"", b"", b"", drawn[20:52], b"", load, 0)
 
 
-def survey(design: Design) -> Outcome:
+def survey(design: Design) -> DriverRun:
     """What the driver does with inputs that are the same in every campaign. It lays out the samples."""
     if (key := repr((design.identity, design.spec))) in _surveys:
         return _surveys[key]

@@ -16,10 +16,10 @@ from slhlab.targets.inputs import TraceInput
 from slhlab.targets.rtl.design import Design, Spec
 from slhlab.targets.rtl.gates import DrivenGates
 from slhlab.targets.rtl.simulator import DrivenSimulator, samples_of, survey
-from slhlab.targets.rtl.stopwatch import DrivenStopwatch
+from slhlab.targets.rtl.timing import DrivenComparator
 from slhlab.targets.rtl.values import Inputs
 from slhlab.targets.target import Setup, Simulator, Target
-from slhlab.targets.timing import Stopwatch
+from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
 _UNUSUAL = {
@@ -101,8 +101,8 @@ class RtlTarget(Target):
     def gates(self, setup: Setup) -> DrivenGates:
         return DrivenGates(self.design(), setup.window)
 
-    def stopwatch(self, setup: Setup) -> Stopwatch:
-        return DrivenStopwatch(self.design(), setup.window)
+    def comparator(self, setup: Setup) -> TimingComparator:
+        return DrivenComparator(self.design(), setup.window)
 
     def check_answers(self, setup: Setup, inputs: Sequence[TraceInput]) -> None:
         design = self.design()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from slhlab.catalog.countermeasures import Countermeasure, countermeasures_at
 from slhlab.errors import InputError
 from slhlab.sim.cache import cached, hash_files
 from slhlab.sim.hdl import Hdl
@@ -17,7 +18,6 @@ from slhlab.targets.soc.program import Program
 
 TARGETS = tuple(KECCAK_SHARES)
 
-COUNTERMEASURES = ("none", "verify", "recompute", "shuffled", "dual")
 
 _MAX_K = 35  # SLH_MAX_K of the firmware
 
@@ -68,10 +68,10 @@ class Design:
     def __post_init__(self) -> None:
         if self.target not in TARGETS:
             raise InputError(f"unknown target {self.target!r}: the simulated ones are {', '.join(TARGETS)}")
-        if self.countermeasure not in COUNTERMEASURES:
+        if self.countermeasure not in (known := countermeasures_at("rtl")):
             raise InputError(
                 f"a simulated target has no countermeasure {self.countermeasure!r}: "
-                f"choose from {', '.join(COUNTERMEASURES)}"
+                f"choose from {', '.join(known)}"
             )
         for kind, landmark in (("rtl", "registers.toml"), ("firmware", "soc/link.ld")):
             if (folder := getattr(self, kind)) is not None:
@@ -93,9 +93,17 @@ class Design:
         return KECCAK_SHARES[self.target]
 
     @property
+    def protection(self) -> Countermeasure:
+        return countermeasures_at("rtl")[self.countermeasure]
+
+    @property
+    def is_dual(self) -> bool:
+        return self.protection.doubles_the_soc
+
+    @property
     def guarded(self) -> bool:
         """Whether the firmware drafts a signature, and checks it before it is released."""
-        return self.countermeasure not in ("none", "dual")
+        return self.protection.drafts > 0
 
     @property
     def parameters(self) -> dict[str, int]:
@@ -117,7 +125,7 @@ class Design:
 
     def dual_files(self) -> list[Path]:
         """The sources of `dual_top`, if this design has it."""
-        return sorted((self.rtl_folder / "dual").glob("*.sv")) if self.countermeasure == "dual" else []
+        return sorted((self.rtl_folder / "dual").glob("*.sv")) if self.is_dual else []
 
     def write_package(self, folder: Path) -> Path:
         """Generate the package `soc_map`, which tools must read before `rtl_files`."""
@@ -188,7 +196,7 @@ class Design:
 
 def hdl(design: Design, top: str = "soc_top", more: Sequence[Path] = ()) -> Hdl:
     """`top` and `more` files put another module around the SoC, or take one out of it."""
-    if design.countermeasure == "dual" and top == "soc_top":
+    if design.is_dual and top == "soc_top":
         top, more = "dual_top", design.dual_files()
     package = {"soc_map.sv": regmap.sv_package(regmap.read(design.rtl_folder))}
     includes = [design.rtl_folder / folder for folder in SOC_FOLDERS]
@@ -196,7 +204,7 @@ def hdl(design: Design, top: str = "soc_top", more: Sequence[Path] = ()) -> Hdl:
 
 
 def build_simulator(design: Design, waveform: bool = False) -> Path:
-    name = f"{'dual ' * (design.countermeasure == 'dual')}{design.target}"
+    name = f"dual {design.target}" if design.is_dual else design.target
     return verilate(hdl(design), HARNESS / "harness.cpp", name, waveform, _STRICT)
 
 

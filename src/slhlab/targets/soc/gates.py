@@ -53,8 +53,8 @@ class SocGates(GateBench):
         self._sampled_loading = self._loading if probed else recorder.key_load_samples
         self._unknown = self._sampled_loading - recorder.key_load_samples  # to the timeline
         self.window = range(window.start, self._sampled_loading + self._signing)
-        self.public = [name for name in self.netlist.registers if name.endswith(RECOMBINATION_POINTS)]
-        self.public *= design.keccak_shares > 1
+        if design.keccak_shares > 1:
+            self.public = [name for name in self.netlist.registers if name.endswith(RECOMBINATION_POINTS)]
 
     def open(self) -> GateEngine:
         ram = np.zeros(MAP.RAM_BYTES, np.uint8)

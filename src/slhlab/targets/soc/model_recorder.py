@@ -31,8 +31,8 @@ CHECKED_RTL = "8b595e801f48822aa14746f9f1ef0566eefeeec6710200e90e790d8b205464b8"
 After a change to the SoC's logic, campaigns fall back to Verilator until the model follows:
 
 1. Make the same change in sim/model/native/.
-2. Run `pytest tests/model`. It names the first sample that differs, and `Recorder.record_values` shows the
-   registers there.
+2. Run `pytest tests/sim/model`. It names the first sample that differs, and `Recorder.record_values` shows
+   the registers there.
 3. Set this to `circuit_hash(Design("masked"))`. If only the wording changed, also map the earlier hashes to
    it in `_REWORDED`.
 """

@@ -36,7 +36,7 @@ class Signer:
 
     def sign(self, key: SecretKey, message: bytes, opt_rand: bytes | None = None) -> tuple[bytes, int]:
         """Without `opt_rand` the signature is deterministic."""
-        shuffled = self._soc.design.countermeasure == "shuffled"
+        shuffled = self._soc.design.protection.shuffles
         order_seed = secrets.token_bytes(mailbox.ORDER_SEED_BYTES) if shuffled else None
         request = mailbox.sign(key.params, message, key.pk_seed if opt_rand is None else opt_rand, order_seed)
         self._load(key)

@@ -14,9 +14,9 @@ from slhlab.targets.soc.design import TARGETS, Design
 from slhlab.targets.soc.gates import PROBED, SocGates
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.simulators import MOST_LANES, ModelSimulator, RtlSimulator, why_not_the_model
-from slhlab.targets.soc.stopwatch import SocStopwatch
+from slhlab.targets.soc.timing import SocComparator
 from slhlab.targets.target import Setup, Simulator, Target
-from slhlab.targets.timing import Stopwatch
+from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
 
@@ -64,9 +64,9 @@ class SocTarget(Target):
     def probed(self) -> Window:
         return PROBED if self.masked else Window("key-load")
 
-    def stopwatch(self, setup: Setup) -> Stopwatch:
+    def comparator(self, setup: Setup) -> TimingComparator:
         recorder = Recorder(self.design, setup.params, setup.window, setup.message_bytes)
-        return SocStopwatch(partial(BootedSoc, self.design), setup.params, recorder.span, recorder.cycles)
+        return SocComparator(partial(BootedSoc, self.design), setup.params, recorder.span, recorder.cycles)
 
     def check_answers(self, setup: Setup, inputs: Sequence[TraceInput]) -> None:
         if self._is_changed:

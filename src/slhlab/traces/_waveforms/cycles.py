@@ -150,7 +150,7 @@ class Cutter:
         found, options, path = self._found, self._options, self._dump.path
         if not found.count:
             others = [name for name in self._dump.design.likely_clocks() if name != options.clock]
-            hint = f"; other clocks may be {', '.join(others)}" * bool(others)
+            hint = f"; other clocks may be {', '.join(others)}" if others else ""
             raise InputError(f"{path}: the clock {options.clock} never rises from 0 to 1{hint}")
         shortest, longest = self._periods
         if longest > _UNEVEN * shortest:
@@ -169,7 +169,7 @@ class Cutter:
             raise InputError(f"{path}: the trigger {options.trigger} never rises from 0 to 1")
         length = options.cycles or found.count
         if (room := found.count - found.starts[0]) < length:
-            after = " after its first trigger" * bool(options.trigger)
+            after = " after its first trigger" if options.trigger else ""
             raise InputError(f"{path} has {room:,} cycles{after}, fewer than --cycles {length}")
         if late := sum(start + length > found.count for start in found.starts):
             found.remarks["late"] = (

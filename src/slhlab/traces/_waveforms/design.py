@@ -41,7 +41,7 @@ class Design:
     _name_bytes: int = 0
 
     def enter(self, name: str) -> None:
-        self._scopes.append(self._path(name + "." * bool(name)))
+        self._scopes.append(self._path(f"{name}." if name else ""))
 
     def leave(self) -> None:
         if len(self._scopes) > 1:

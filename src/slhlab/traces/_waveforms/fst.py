@@ -214,7 +214,7 @@ def _times_off(block: bytes) -> list[int]:
     for _ in range(entries.varint()):
         on = entries.take(1)[0]
         time += entries.varint()
-        found += [time] * (not on)
+        found += [] if on else [time]
     return found
 
 
@@ -238,5 +238,5 @@ def _declarations(kind: int, block: bytes) -> Design:
             if alias > len(design.widths):
                 raise ValueError("a name stands for no signal")
             signal = alias - 1 if alias else len(design.widths)
-            design.declare(decode_text(name), signal, width * (tag[0] not in _NO_BITS), tag[0] in _REALS)
+            design.declare(decode_text(name), signal, 0 if tag[0] in _NO_BITS else width, tag[0] in _REALS)
     return design

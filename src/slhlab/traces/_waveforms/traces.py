@@ -71,7 +71,7 @@ class Waveforms(TraceSet):
                 likely = " or ".join(dump.design.likely_clocks())
             raise InputError(
                 f"{self._files[0]} is a waveform, and has a sample for each clock cycle: "
-                f"name the clock with --clock{f', such as {likely}' * bool(likely)}"
+                f"name the clock with --clock{f', such as {likely}' if likely else ''}"
             )
         if options.trigger is not None and options.cycles is None:
             raise InputError("--trigger needs --cycles, the length of each trace")
@@ -159,7 +159,7 @@ class Waveforms(TraceSet):
 
         for kind in dict.fromkeys(kind for cut in cuts for kind in cut.remarks):
             first, *more = (number for number, cut in enumerate(cuts) if kind in cut.remarks)
-            others = f" (and {len(more):,} more files)" * bool(more)
+            others = f" (and {len(more):,} more files)" if more else ""
             self._warn(f"{self._files[first].name}{others}: {cuts[first].remarks[kind]}")
         hidden = np.unpackbits(reduce(np.bitwise_or, (cut.unknown for cut in cuts)))
         if unknown := np.flatnonzero(hidden).tolist():
@@ -185,7 +185,7 @@ class Waveforms(TraceSet):
         return self._values[name][rows]
 
     def locate(self, index: int) -> str:
-        file = f" ({self._files[self._file_of[index]].name})" * self.path.is_dir()
+        file = f" ({self._files[self._file_of[index]].name})" if self.path.is_dir() else ""
         return super().locate(index) + file
 
     def _offer(self, name: str) -> None:
@@ -202,7 +202,7 @@ class Waveforms(TraceSet):
         with progress("Reading labels, files", len(self._files)) as advance:
             for file, cut in zip(self._files, self._cuts, strict=True):
                 for value, steady in self._values_in(file, cut, name):
-                    unsteady += [len(values)] * (not steady)
+                    unsteady += [] if steady else [len(values)]
                     values.append(value)
                 advance(1)
         self._values[name] = self._as_numbers(values, width, name) if width else np.array(values)

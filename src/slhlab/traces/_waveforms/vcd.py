@@ -70,7 +70,9 @@ class Vcd(Dump):
             except Damage as damage:
                 line = self._line + text.count(b"\n", 0, body.used)
                 cut = last and self.ends_abruptly and b"\n" not in text[body.used : -1]
-                raise InputError(f"{self.path}{' is truncated' * cut}, line {line}: {damage}") from None
+                raise InputError(
+                    f"{self.path}{' is truncated' if cut else ''}, line {line}: {damage}"
+                ) from None
             self._line += text.count(b"\n", 0, body.used)
             text = text[body.used :]
             if last and (text or body.in_remark):

@@ -1,0 +1,1 @@
+"""What users choose by name, each listed once. Nothing here is slow to import, so help texts read it too."""
