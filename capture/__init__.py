@@ -2,7 +2,6 @@
 
 from slhlab.capture.device import Backend, Batch, Device
 from slhlab.capture.experiment import Experiment
-from slhlab.capture.leakage_model import LeakageModel
 from slhlab.capture.preparing import Preparation, Prepared
 from slhlab.capture.schedule import Schedule
 from slhlab.capture.source import Source
@@ -13,7 +12,6 @@ __all__ = [
     "Batch",
     "Device",
     "Experiment",
-    "LeakageModel",
     "Preparation",
     "Prepared",
     "Schedule",

@@ -182,11 +182,11 @@ def _class_moments(experiment: Experiment) -> tuple[NDArray[Any], NDArray[Any], 
     """The difference of the classes' means, their variances, and their sizes."""
     source = Source(replace(experiment, backend="verilator"))
     test = TTest()
-    with source.backend.open() as device, progress("Simulating", experiment.traces) as advance:
+    with source.backend.open() as device, progress("Simulating", experiment.n_traces) as advance:
         samples = np.arange(device.n_samples)
         size = max(1, min(_BATCH, (1 << 22) // device.n_samples))
-        for first in range(0, experiment.traces, size):
-            batch = source.acquire(device, range(first, min(first + size, experiment.traces)), advance)
+        for first in range(0, experiment.n_traces, size):
+            batch = source.acquire(device, range(first, min(first + size, experiment.n_traces)), advance)
             test.update(batch.traces, batch.labels)
     if min(test.counts) < _LEAST_TRACES:
         raise InputError(

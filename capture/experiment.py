@@ -1,72 +1,48 @@
 """An experiment: what is measured, on which target, with which inputs."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 from slhlab._settings import choose
 from slhlab.capture.instruments.settings import Bench
-from slhlab.capture.leakage_model import LeakageModel
+from slhlab.capture.leakage_model import Leakage
+from slhlab.catalog.leakage_models import NetModel
+from slhlab.catalog.settings import ExperimentSettings
 from slhlab.errors import InputError
-from slhlab.slhdsa import Params, SecretKey, get_params
+from slhlab.slhdsa import Params, get_params
+from slhlab.targets.capabilities import Gates, HashCalls, Traces
 from slhlab.targets.gate_bench import GatePower
 from slhlab.targets.lookup import find_target
-from slhlab.targets.target import Setup, Target
+from slhlab.targets.simulator import Setup
+from slhlab.targets.target import Target
 
 SCHEDULES = ("fixed-vs-random", "random-vs-random", "profile", "one-key")
 MOST_TRACES = 1 << 32  # the exact sums of the t-test hold this many
+_USUAL_TRACES = 1000
 _MOST_NOISE = 1e9
 
 
 @dataclass(frozen=True)
-class Experiment:
+class Experiment(ExperimentSettings):
     """Everything that decides the traces. Trace i depends on these settings and i alone.
 
-    Args:
-        target: "cpu", "accel" or "masked", or the path of a target file.
-        params: The parameter set. By default that of the target or of `key`, or else shake-128f.
-        traces: How many traces to take.
-        window: "key-load", "first-prf", "sign", "all", or "A:B" in cycles.
-        noise: The standard deviation of added Gaussian noise, in toggles.
-        seed: Selects the classes, keys, messages, masks and noise.
-        fixed_key: SK.seed of the fixed class: bytes, hex, or "random" for one drawn from the seed.
-            By default all zero.
-        masks: False gives the masked target its key unshared, and stops its mask generator.
-        schedule: One of SCHEDULES.
-        key: The key of the one-key schedule. By default one drawn from the seed.
-        backend: What makes the traces.
-        leakage: A model other than the default, as `LeakageModel.parse` reads it.
-        rtl, firmware: Folders that replace the built-in sources.
-        bench: How the board and the scope of the cw305 backend, or of a [board], are set up.
+    The settings are the options of `slhlab capture`: `Experiment("accel", traces=2000, noise=5)`. Without
+    `traces` or `window`, each check takes what is usual for it.
     """
 
-    target: str | Path | Target
-    params: str | Params | None = None
-    traces: int = 1000
-    window: str = "first-prf"
-    noise: float = 0.0
-    seed: int = 0
-    fixed_key: bytes | str | None = None
-    masks: bool = True
-    schedule: str = "fixed-vs-random"
-    key: SecretKey | None = field(default=None, repr=False)
-    backend: str = "auto"
-    rtl: Path | None = None
-    firmware: Path | None = None
-    bench: Bench | None = None
-    leakage: str | None = None
-
     def __post_init__(self) -> None:
+        if self.target is None:
+            raise InputError("an experiment needs a target")
         choose("schedule", self.schedule, SCHEDULES)
         self.subject.window(self.window)
-        LeakageModel.parse(self.leakage)
-        for name in ("traces", "seed"):
-            if not isinstance(getattr(self, name), Integral):
-                raise InputError(f"{name} must be a whole number, not {getattr(self, name)!r}")
-        if not 1 <= self.traces <= MOST_TRACES:
+        Leakage.parse(self.leakage)
+        for name, value in (("traces", self.n_traces), ("seed", self.seed)):
+            if not isinstance(value, Integral):
+                raise InputError(f"{name} must be a whole number, not {value!r}")
+        if not 1 <= self.n_traces <= MOST_TRACES:
             raise InputError(f"traces must be from 1 to {MOST_TRACES:,}, not {self.traces}")
         if not (math.isfinite(self.noise) and 0 <= self.noise <= _MOST_NOISE):
             raise InputError(f"noise must be from 0 to {_MOST_NOISE:.0e} toggles, not {self.noise}")
@@ -75,13 +51,13 @@ class Experiment:
         if not isinstance(self.masks, bool):
             raise InputError(f"masks must be True or False, not {self.masks!r}")
         if not self.masks and not self.subject.masked:
-            raise InputError(f"--masks off applies to a masked target: {self.subject.name} has no masks")
+            raise InputError(f"masks cannot be switched off: {self.subject.name} has no masks")
         if self.fixed_key is not None and self.schedule != "fixed-vs-random":
-            raise InputError(f"--fixed-key applies to the fixed-vs-random schedule, not to {self.schedule}")
-        if not self.subject.signs and (self.params or self.schedule == "one-key"):
-            raise InputError(f"--params and one-key apply to a signer, which {self.subject.name} is not")
+            raise InputError(f"a fixed key applies to the fixed-vs-random schedule, not to {self.schedule}")
+        if not self.signs and (self.params or self.schedule == "one-key"):
+            raise InputError(f"params and one-key apply to a signer, which {self.subject.name} is not")
         if self.key and self.schedule != "one-key":
-            raise InputError(f"--key applies to the one-key schedule, not to {self.schedule}")
+            raise InputError(f"a key applies to the one-key schedule, not to {self.schedule}")
         if (own := self.subject.params) and own != self.parameter_set:
             raise InputError(f"{self.subject.name} is built for {own}, not for {self.parameter_set}")
         if self.key and self.key.params != self.parameter_set:
@@ -89,9 +65,7 @@ class Experiment:
                 f"the key is for {self.key.params}, but the parameter set is {self.parameter_set}"
             )
         if self.bench and not self.on_the_bench:
-            raise InputError(
-                f"--bench and a [bench] table apply to --backend cw305 or a board, not to {self.backend}"
-            )
+            raise InputError(f"bench settings apply to the backend cw305 or a board, not to {self.backend}")
         self.given_fixed_key()
 
     @cached_property
@@ -100,12 +74,20 @@ class Experiment:
         return find_target(self.target, self.rtl, self.firmware)
 
     @property
+    def n_traces(self) -> int:
+        return _USUAL_TRACES if self.traces is None else self.traces
+
+    @property
+    def signs(self) -> bool:
+        return self.subject.offers(HashCalls)
+
+    @property
     def on_the_bench(self) -> bool:
-        return self.backend == "cw305" or self.subject.is_physical
+        return self.backend == "cw305" or not self.subject.offers(Traces)
 
     @property
     def setup(self) -> Setup:
-        return Setup(self.parameter_set, self.subject.window(self.window), self.traces)
+        return Setup(self.parameter_set, self.subject.window(self.window), self.n_traces)
 
     @property
     def parameter_set(self) -> Params:
@@ -118,12 +100,13 @@ class Experiment:
         return -(-self.subject.secret_bits(self.parameter_set) // 8)
 
     @property
-    def leakage_model(self) -> LeakageModel:
-        return LeakageModel.parse(self.leakage)
+    def leakage_model(self) -> Leakage:
+        return Leakage.parse(self.leakage)
 
     def gate_power(self) -> GatePower:
-        model = self.leakage_model
-        return GatePower(self.subject.gates(self.setup), model.counts == "glitches", model.liberty)
+        leakage = self.leakage_model
+        assert isinstance(leakage.counts, NetModel)
+        return GatePower(self.subject.get(Gates).gates(self.setup), leakage.counts.glitches, leakage.liberty)
 
     @property
     def label(self) -> str:
@@ -147,7 +130,7 @@ class Experiment:
                     f"the fixed key must be {2 * n} hex digits or 'random', not {key!r}"
                 ) from None
         target, bits = self.subject, self.subject.secret_bits(self.parameter_set)
-        secret = f"SK.seed of {self.parameter_set}" if target.signs else f"the secret of {target.name}"
+        secret = f"SK.seed of {self.parameter_set}" if self.signs else f"the secret of {target.name}"
         if key is not None and len(key) != n:
             raise InputError(f"the fixed key has {len(key)} bytes, but {secret} has {n}")
         if key is not None and int.from_bytes(key) >> bits:
@@ -161,7 +144,7 @@ class Experiment:
         leakage = {"leakage": str(model), "samples_per_cycle": model.samples_per_cycle}
         return {
             "target": self.subject.name,
-            **({"params": self.parameter_set.name} if self.subject.signs else {}),
+            **({"params": self.parameter_set.name} if self.signs else {}),
             "window": str(self.setup.window),
             "schedule": self.schedule,
             "noise": float(self.noise),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,75 +10,26 @@ from slhlab import slhdsa
 from slhlab._settings import read_toml, typed
 from slhlab.capture.experiment import Experiment
 from slhlab.capture.instruments.settings import Bench
+from slhlab.catalog.settings import RECORDED, RunSettings
 from slhlab.errors import InputError
 from slhlab.runner.workers import Execution
-from slhlab.slhdsa import Params
 from slhlab.targets.lookup import is_file
 from slhlab.targets.target import Target
 
-_RECORDED = ("params", "window", "schedule", "noise", "seed", "fixed_key", "masks", "leakage")
 
-
-@dataclass(frozen=True)
-class _Written:
-    """The keys of an experiment's file."""
-
-    target: str
-    params: str
-    traces: int
-    window: str
-    noise: float
-    leakage: str
-    seed: int
-    fixed_key: str
-    masks: str | bool
-    schedule: str
-    key: Path
-    backend: str
-    bench: dict[str, Any]
-    rtl: Path
-    firmware: Path
-    workers: int
-    scheduler: str
-
-
-def load_experiment(
-    file: str | Path | None = None,
-    *,
-    target: Target | str | Path | None = None,
-    params: str | Params | None = None,
-    traces: int | None = None,
-    window: str | None = None,
-    noise: float | None = None,
-    leakage: str | None = None,
-    seed: int | None = None,
-    fixed_key: bytes | str | None = None,
-    masks: str | bool | None = None,
-    schedule: str | None = None,
-    key: str | Path | None = None,
-    backend: str | None = None,
-    bench: Sequence[str] | None = None,
-    rtl: str | Path | None = None,
-    firmware: str | Path | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> tuple[Experiment, Execution]:
-    """Read an experiment from a TOML file. Options that are not None replace the file's."""
-    arguments = dict(locals())
+def load_experiment(file: str | Path | None = None, **options: Any) -> tuple[Experiment, Execution]:
+    """Read an experiment from a TOML file. `options` that are not None replace the file's settings."""
     folder = Path(file or "").parent
-    given = typed(read_toml(Path(file)), _Written, file, folder) if file else {}
+    given = typed(read_toml(Path(file)), RunSettings, file, folder) if file else {}
     if is_file(given.get("target")):
         given["target"] = folder / given["target"]
-    table = typed(given.pop("bench"), Bench, f"{file} [bench]", folder) if "bench" in given else None
-    given |= {
-        each.name: arguments[each.name] for each in fields(_Written) if arguments[each.name] is not None
-    }
+    table = given.pop("bench", None)
+    table = _bench(typed(table, Bench, f"{file} [bench]", folder)) if isinstance(table, dict) else table
+    given |= {name: value for name, value in options.items() if value is not None}
     if "target" not in given:
-        raise InputError(
-            f"{file} names no target" if file else "name a target with --target, or a file to read"
-        )
-    for name in ("target", "schedule", "backend", "masks"):
-        if isinstance(given.get(name), str) and not is_file(given[name]):
+        raise InputError(f"{file} names no target" if file else "name a target (--target), or a file to read")
+    for name in ("schedule", "backend", "masks"):
+        if isinstance(given.get(name), str):
             given[name] = given[name].strip().lower()
     if isinstance(given.get("masks"), str):
         if given["masks"] not in ("on", "off"):
@@ -88,27 +39,34 @@ def load_experiment(
         given["key"] = slhdsa.read_secret_key(Path(given["key"]), given.get("params"))
     for name in given.keys() & {"rtl", "firmware"}:
         given[name] = Path(given[name]).absolute()  # workers may have another working directory
-    # The file of a board's experiment may be tried in simulation, with --backend.
-    if given.get("backend") == "cw305" or bench or (table is not None and backend is None):
-        given["bench"] = load_bench(bench or (), table)
+    # The file of a board's experiment may be tried in simulation, by naming another backend.
+    bench = given.get("bench")
+    if given.get("backend") == "cw305" or bench or (table is not None and not options.get("backend")):
+        given["bench"] = load_bench(bench or (), load_bench(table or ()))
     execution = Execution(given.pop("workers", None), given.pop("scheduler", None))
     return Experiment(**given), execution
 
 
 def recorded_experiment(settings: Mapping[str, Any], target: Target, n_traces: int) -> Experiment:
     """The experiment whose `Schedule.settings` these are, as far as they tell."""
-    recorded = typed({name: settings[name] for name in _RECORDED if name in settings}, _Written, "settings")
+    recorded = typed({name: settings[name] for name in RECORDED if name in settings}, RunSettings, "settings")
     return replace(load_experiment(target=target, **recorded)[0], traces=n_traces)
 
 
-def load_bench(words: Sequence[str], earlier: Mapping[str, Any] | None = None) -> Bench:
+def load_bench(words: Sequence[str] | Mapping[str, Any] | Bench, earlier: Bench | None = None) -> Bench:
     """Each word is NAME=VALUE or a TOML file of settings. Later ones replace earlier ones."""
-    settings = dict(earlier or {})
+    if isinstance(words, Bench):
+        return words
+    settings, words = (typed(words, Bench, "bench"), ()) if isinstance(words, Mapping) else ({}, words)
     for word in words:
         if found := re.fullmatch(r"([A-Za-z_-]+)=(.*)", word):
             settings |= typed({found[1]: found[2].strip()}, Bench, "--bench")
         else:
             settings |= typed(read_toml(Path(word)), Bench, word, Path(word).parent)
+    return _bench(settings, earlier)
+
+
+def _bench(settings: dict[str, Any], earlier: Bench | None = None) -> Bench:
     for name in settings.keys() & {"scope", "clipping"}:
         settings[name] = settings[name].strip().lower()
-    return Bench(**settings)
+    return replace(earlier or Bench(), **settings)

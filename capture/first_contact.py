@@ -18,6 +18,7 @@ from slhlab.capture.instruments.settings import Bench
 from slhlab.capture.source import Source
 from slhlab.errors import SlhlabError, ToolError
 from slhlab.slhdsa import Params, keygen, sign_internal
+from slhlab.targets.capabilities import Registers
 
 _VENDOR = 0x2B3E
 _PRODUCTS = {"CW305": 0xC305, "Lite": 0xACE2, "Pro": 0xACE3, "Husky": 0xACE5, "HuskyPlus": 0xACE6}
@@ -73,7 +74,7 @@ def _steps(experiment: Experiment) -> Iterator[str]:
     if not isinstance(backend, Cw305):
         yield _repeats(batch.traces)
         return
-    simulator = experiment.subject.simulator(experiment.setup, experiment.subject.engines[0])
+    simulator = experiment.subject.get(Registers).inspector(experiment.setup)
     yield _follows(batch.traces, simulator.record(batch.inputs, lambda _: None), bench.samples_per_cycle)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis.noise import add_noise
+from slhlab.catalog.leakage_models import LEAKAGE_MODELS, TOGGLES, NetModel, RegisterModel
 from slhlab.errors import InputError
 from slhlab.sim.registers import within
 
-COUNTS = ("toggles", "weight", "nets", "glitches")
 # Each setting's field, type and limits.
 _SETTINGS: dict[str, tuple[str, type, float, float]] = {
     "samples": ("samples_per_cycle", int, 1, 64),
@@ -26,12 +26,11 @@ _CLOCK_STREAM = np.uint64(0x9E3779B97F4A7C15)  # sets the clock's random numbers
 
 
 @dataclass(frozen=True)
-class LeakageModel:
-    """Made by `parse`. docs/reference/leakage.md describes each setting.
+class Leakage:
+    """A leakage model and a measuring chain, made by `parse`. docs/reference/leakage.md has the settings.
 
     Attributes:
-        counts: "toggles" at a clock edge, or the Hamming "weight" of the flip-flops after it. On a netlist,
-            the "nets" that settle to a new value, or with "glitches" every transition.
+        counts: What a sample counts in each cycle.
         liberty: The library that gives glitches their delays and loads.
         gains: Factors for register groups and all below them. The longest name that fits applies.
         low_pass: The corner of a one-pole filter, in multiples of the clock frequency.
@@ -40,7 +39,7 @@ class LeakageModel:
         adc_range: The values that the lowest and the highest code stand for.
     """
 
-    counts: str = "toggles"
+    counts: RegisterModel | NetModel = TOGGLES
     gains: tuple[tuple[str, float], ...] = ()
     samples_per_cycle: int = 1
     low_pass: float | None = None
@@ -51,7 +50,7 @@ class LeakageModel:
     liberty: Path | None = None
 
     @classmethod
-    def parse(cls, text: str | None) -> "LeakageModel":
+    def parse(cls, text: str | None) -> "Leakage":
         """Read settings such as "weight,gain.cpu=0.5,samples=4,low-pass=0.5,adc=8,range=0:3000"."""
         given: dict[str, Any] = {}
         gains: dict[str, float] = {}
@@ -60,8 +59,8 @@ class LeakageModel:
             written, _, value = map(str.strip, item.partition("="))
             name = written.lower().replace("_", "-")
             into = given
-            if name in COUNTS and not value:
-                field, found = "counts", name
+            if name in LEAKAGE_MODELS and not value:
+                field, found = "counts", LEAKAGE_MODELS[name]
             elif name in _SETTINGS:
                 field, found = _SETTINGS[name][0], _number(name, value, *_SETTINGS[name][1:])
             elif name.startswith("gain."):
@@ -72,7 +71,11 @@ class LeakageModel:
                 field, found = "adc_range", _range(value)
             else:
                 known = ", ".join(
-                    [*COUNTS, "gain.GROUP=", *(f"{each}=" for each in (*_SETTINGS, "range", "liberty"))]
+                    [
+                        *LEAKAGE_MODELS,
+                        "gain.GROUP=",
+                        *(f"{each}=" for each in (*_SETTINGS, "range", "liberty")),
+                    ]
                 )
                 raise InputError(f"unknown leakage setting {item!r}: choose from {known}")
             if field in into:
@@ -81,16 +84,16 @@ class LeakageModel:
         if ("adc_bits" in given) != ("adc_range" in given):
             raise InputError("an ADC needs both its bits and its range, such as adc=8,range=0:3000")
         model = cls(gains=tuple(sorted(gains.items())), **given)
-        if model.liberty and model.counts != "glitches":
+        if model.liberty and not (isinstance(model.counts, NetModel) and model.counts.glitches):
             raise InputError("a Liberty file gives delays and loads, which only glitches has")
         if model.gains and model.on_gates:
-            raise InputError(f"gains are for register groups, and {model.counts} counts nets")
+            raise InputError(f"gains are for register groups, and {model.counts.name} counts nets")
         return model
 
     def __str__(self) -> str:
         """The one spelling of these settings."""
-        plain = LeakageModel()
-        parts = [self.counts, *(f"gain.{group}={gain:.15g}" for group, gain in self.gains)]
+        plain = Leakage()
+        parts = [self.counts.name, *(f"gain.{group}={gain:.15g}" for group, gain in self.gains)]
         for name, (field, *_) in _SETTINGS.items():
             if getattr(self, field) != getattr(plain, field):
                 parts.append(f"{name}={getattr(self, field):.15g}")
@@ -100,16 +103,16 @@ class LeakageModel:
 
     @property
     def is_default(self) -> bool:
-        return self == LeakageModel()
+        return self == Leakage()
 
     @property
     def needs_registers(self) -> bool:
         """Whether the total of toggles is not enough."""
-        return self.counts == "weight" or bool(self.gains)
+        return not self.on_gates and (self.counts is not TOGGLES or bool(self.gains))
 
     @property
     def on_gates(self) -> bool:
-        return self.counts in ("nets", "glitches")
+        return isinstance(self.counts, NetModel)
 
     @property
     def adc_step(self) -> float:

@@ -8,6 +8,7 @@ from slhlab.capture.experiment import Experiment
 from slhlab.capture.experiment_file import recorded_experiment
 from slhlab.capture.schedule import Schedule
 from slhlab.errors import InputError
+from slhlab.targets.capabilities import HashCalls
 from slhlab.targets.lookup import find_target
 from slhlab.targets.target import Target
 from slhlab.traces import TraceSet
@@ -37,7 +38,7 @@ class Sources:
                 return None
         if not isinstance(settings.get("target"), str):
             raise InputError(
-                f"{traces.path} does not name its experiment, so --target, --rtl and --firmware are no use"
+                f"{traces.path} does not name its experiment, so naming a target, rtl or firmware is no use"
             )
         target = find_target(self.target or settings["target"], self.rtl, self.firmware)
         if target.name != settings["target"]:
@@ -50,7 +51,7 @@ class Sources:
     def experiment_of(self, traces: TraceSet) -> Experiment | None:
         """The experiment whose inputs the set's traces have, if the set is still whole."""
         target, settings = self.target_of(traces), recorded(traces, "settings")
-        mark = "message" if target and target.signs else "trace_id"
+        mark = "message" if target and target.offers(HashCalls) else "trace_id"
         if not (target and "seed" in settings and mark in traces.fields) or settings.get("reshaped"):
             return None
         try:

@@ -17,6 +17,7 @@ from slhlab.capture.session import open_session
 from slhlab.errors import InputError, SlhlabError
 from slhlab.runner.loop import even_shards, run_shards
 from slhlab.runner.workers import Advance, Execution
+from slhlab.targets.capabilities import Traces
 from slhlab.traces import StoreWriter, open_traces
 
 _SAMPLES_IN_A_SHARD = 1 << 20
@@ -65,7 +66,7 @@ def capture(
 ) -> CaptureResult:
     """Store the traces of an experiment at `out`. A set with the same settings is resumed or extended."""
     source = experiment if isinstance(experiment, Source) else Source(experiment)
-    path, total = Path(out), source.experiment.traces
+    path, total = Path(out), source.experiment.n_traces
     with open_session(source) as session:
         device = session.device
         trace_bytes = device.n_samples * device.dtype.itemsize + _FIELD_BYTES
@@ -80,7 +81,9 @@ def capture(
         )
         provenance, experiment = source.provenance(), source.experiment
         ours = source.backend.simulated and provenance.get("target") == experiment.subject.name
-        doubts = experiment.subject.audit(experiment.setup, source.schedule.samples()) if ours else []
+        doubts = (
+            experiment.subject.get(Traces).audit(experiment.setup, source.schedule.samples()) if ours else []
+        )
         guessable = source.experiment.schedule == "one-key" and not source.experiment.key
         provenance |= {"key_from": "seed"} if guessable else {}
         with StoreWriter(path, source.settings(), provenance) as store:
@@ -88,7 +91,7 @@ def capture(
             if done > total:
                 raise InputError(
                     f"{path} already holds {done:,} traces, more than the {total:,} asked for: "
-                    "choose another --out"
+                    "choose another output"
                 )
             if done:
                 note(f"Resuming after {done:,} of {total:,} traces")

@@ -98,8 +98,10 @@ class Schedule:
 
     def fields(self, inputs: Sequence[TraceInput]) -> dict[str, list[bytes]]:
         """What a stored set keeps beside each trace. `randomizer` is R, the start of the signature."""
-        if not (target := self.experiment.subject).signs:
-            return target.fields(inputs) | {"trace_id": [each.message[-8:] for each in inputs]}
+        if not self.experiment.signs:
+            return self.experiment.subject.fields(inputs) | {
+                "trace_id": [each.message[-8:] for each in inputs]
+            }
         public = ["pk_seed", "pk_root", "message", "opt_rand"]
         names = public if self.key else ["sk_seed", "sk_prf", *public]
         randomizers = [

@@ -75,7 +75,7 @@ class Session:
         if isinstance(self.device, Instrument):
             return self.device.seconds_a_trace
         # Past the campaign's end lies no trace that the model would repeat under Verilator.
-        first, step = self.source.experiment.traces, self.source.traces_at_once
+        first, step = self.source.experiment.n_traces, self.source.traces_at_once
         if self.device.n_samples <= _SHORT_TRACE:  # keeps one-off costs, such as imports, out of the rate
             self.source.acquire(self.device, range(first, first + 1))
         began, trials = time.perf_counter(), 0

@@ -14,9 +14,8 @@ from slhlab.capture.experiment import Experiment
 from slhlab.capture.schedule import Schedule
 from slhlab.errors import ToolError
 from slhlab.sim.gates.engine import LANES
+from slhlab.targets.capabilities import Traces
 from slhlab.targets.provenance import Provenance
-
-_BOARDS: dict[str, Callable[[Experiment], Backend]] = {"cw305": Cw305, "board": OwnBench}
 
 
 class Source:
@@ -24,9 +23,12 @@ class Source:
 
     def __init__(self, experiment: Experiment, backend: Backend | None = None) -> None:
         if backend is None:
-            name = choose("backend", experiment.backend, ["auto", *experiment.subject.engines, "cw305"])
-            name = "board" if name == "auto" and experiment.subject.is_physical else name
-            backend = _BOARDS.get(name, Simulated)(experiment)
+            target = experiment.subject
+            engines, usual = (
+                (target.get(Traces).engines, Simulated) if target.offers(Traces) else (["board"], OwnBench)
+            )
+            name = choose("backend", experiment.backend, ["auto", *engines, "cw305"])
+            backend = Cw305(experiment) if name == "cw305" else usual(experiment)
         self.experiment = experiment
         self.backend = backend
         self.schedule = Schedule(experiment)
@@ -36,7 +38,8 @@ class Source:
         """Fewer traces than this may cost as much."""
         if self.experiment.leakage_model.on_gates:
             return LANES
-        return self.experiment.subject.traces_at_once(self.backend.name)
+        target = self.experiment.subject
+        return target.get(Traces).traces_at_once(self.backend.name) if target.offers(Traces) else 1
 
     def acquire(
         self, device: Device, indices: range, advance: Callable[[int], None] = lambda _: None

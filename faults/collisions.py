@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
+from slhlab.catalog.countermeasures import find_countermeasure
 from slhlab.errors import InputError
 from slhlab.faults import _inject
 from slhlab.faults.countermeasures import cache_size
-from slhlab.faults.source import Draws, Request
 from slhlab.slhdsa import Params, get_params
 from slhlab.slhdsa.host import code_path
+from slhlab.targets.faulting import Draws, Request
 
 
 class Mean(NamedTuple):
@@ -50,7 +51,7 @@ class KeyCollisions:
 
     def until_recomputation(self, slots: int | None = None) -> Mean:
         """Queries until a branch cache has to compute a key for the second time."""
-        slots = cache_size(self._params, "branch-cache", slots)
+        slots = cache_size(self._params, find_countermeasure("branch-cache", "hash"), slots)
         if slots >= self.keys:
             raise InputError(f"a cache of {slots} slots holds all {self.keys} keys, and never recomputes one")
 

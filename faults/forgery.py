@@ -1,7 +1,7 @@
 """Forgery by grafting a tree onto a reused one-time key (Castelnovi, Martinelli and Prest, PQCrypto 2018).
 
 It proves that an "exploitable" grade means what it says. `forge` sees a public key and released signatures,
-and nothing else; `FaultedSigner` is the lab's own device that it queries.
+and nothing else. The devices that it queries are in victims.py.
 """
 
 import math
@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from slhlab._progress import progress
 from slhlab.errors import InputError
 from slhlab.faults import _inject
-from slhlab.faults.countermeasures import COUNTERMEASURES, cache_size
 from slhlab.faults.grading import (
     Reuse,
     WotsKey,
@@ -21,49 +20,15 @@ from slhlab.faults.grading import (
     signed_digits,
     wots_values,
 )
-from slhlab.faults.source import Draws
-from slhlab.faults.sources.sites import SiteSet
 from slhlab.slhdsa import PublicKey, SecretKey, encode_message, reference, verify_internal
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 from slhlab.slhdsa.host import code_path
 from slhlab.slhdsa.sizes import layer_offset
+from slhlab.targets.faulting import Draws
 
 # Querying stops once grafting is this likely, or this cheap. With no query left, up to MOST_WORK is spent.
 _LIKELY, _CHEAP, MOST_WORK = -5, 20, 28
 _PATIENCE = 20  # times the expected number of tries: bad luck then has a chance of 2e-9
-
-
-class FaultedSigner:
-    """A signer in which every query flips one bit, in a random chain step of one layer.
-
-    That layer is the highest one whose root is signed afresh, since its keys are the fewest.
-    """
-
-    def __init__(
-        self,
-        key: SecretKey,
-        countermeasure: str = "none",
-        seed: int = 0,
-        deterministic: bool = False,
-        size: int | None = None,
-    ) -> None:
-        params, size = key.params, cache_size(key.params, countermeasure, size)
-        self.layer = max(0, params.d - 2 - (size if countermeasure == "layer-cache" else 0))
-        if params.d < 2:
-            raise InputError(f"{params.label} has one layer, so there is no tree to graft")
-        self._signer = _inject.Signer(key, code_path(), COUNTERMEASURES.index(countermeasure), size)
-        self._sites = SiteSet([f"wots-step:layer={self.layer}"], params, 1)
-        self._seed, self._queries, self._n = seed, 0, params.n
-        self._fixed_rand = key.pk_seed if deterministic else None
-
-    def __call__(self, message: bytes) -> bytes | None:
-        """The signature of M', or None if the signer refuses."""
-        draws = Draws(self._seed, "query", self._queries)
-        self._queries += 1
-        fault = self._sites[draws.below(len(self._sites))]._replace(argument=draws.below(8 * self._n))
-        return self._signer.query(
-            message, self._fixed_rand or draws.take(self._n), [fault], draws.below(1 << 64)
-        )[0]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from slhlab.errors import InputError
 from slhlab.faults import _inject
@@ -14,15 +14,13 @@ from slhlab.slhdsa.hashes import Hashes
 from slhlab.slhdsa.host import code_path
 from slhlab.slhdsa.keys import check_length
 from slhlab.slhdsa.sizes import fors_calls, layer_offset, xmss_calls
-
-Ending = Literal["released", "detected", "crash", "hang"]
-"""How a command ended, as its host saw it."""
+from slhlab.targets.faulting import Ending
 
 
 class Outcome(StrEnum):
     """Every injection has exactly one.
 
-    Four are changed signatures that were released, and WRONG is at gate level.
+    Four are changed signatures that were released, and WRONG is that of a design which is no signer.
     """
 
     HARMLESS = "harmless"
@@ -82,7 +80,7 @@ class Grade:
     reuse: Reuse | None = None
     """Of an exploitable signature: the reused key that is cheapest to forge with."""
     secret: str = ""
-    """At RTL level: the kind of secret value that reached the output."""
+    """On a target: the kind of secret value that reached the output."""
 
 
 def first_key(key: PublicKey, message: bytes, randomizer: bytes) -> int:

@@ -1,143 +1,44 @@
-"""What a sweep asks of a source of faults: the hash level, the RTL, or a board under a glitcher."""
+"""What a sweep asks of a source of faults, and the source that a target's own injector makes."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from slhlab._files import write_bytes
 from slhlab.errors import InputError
-from slhlab.faults.grading import Grade
-from slhlab.slhdsa import Params, PublicKey, SecretKey, encode_message, keygen
+from slhlab.faults.grading import Grade, Grader, Outcome, fault_free_signer
+from slhlab.faults.secret_scan import SecretScan
+from slhlab.slhdsa import PublicKey, get_params, sign_internal
 from slhlab.slhdsa.keyfiles import encode_key
-
-Item = TypeVar("Item")
+from slhlab.targets.faulting import Disturbed, Ending, Faults, FaultSpec, Injector, Request, Survey
+from slhlab.targets.target import Target
 
 
 @dataclass(frozen=True)
 class Injection:
+    """A graded run. Its `fault`, `place` and `group` are those of `Disturbed`."""
+
     fault: str
-    """What was injected, as `faults inject --fault` takes it. Several faults are joined by `;`."""
     place: str
-    """Its column in the map of outcomes: one of `Survey.places`."""
     group: str
-    """Its row in the table of sites, such as a hash function or a hardware unit."""
     grade: Grade
 
 
 @dataclass(frozen=True)
-class Cost:
-    """What a countermeasure takes for one signature. None where the source cannot tell."""
-
-    hash_calls: int | None = None
-    cycles: int | None = None
-    flip_flops: int | None = None
-    memory_bytes: int | None = None
-    """Beyond what the unprotected signer needs."""
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What a source has learnt from its fault-free run."""
-
-    population: int
-    """The injections of an exhaustive sweep."""
-    places: Sequence[str]
-    cost: Cost = Cost()
-    unprotected: Cost = Cost()
-    """The cost without the countermeasure, for comparison."""
-    notes: Sequence[str] = ()
-    """Sentences for the report."""
-
-
-class Injector(Protocol):
-    """One worker's target."""
-
-    def survey(self) -> Survey: ...
-
-    def inject(self, number: int) -> Injection:
-        """The fault follows from the source and `number` alone. A crash or a hang is an outcome."""
-
-
-class FaultSource(Protocol):
-    """Picklable. A sweep takes one for each countermeasure, all alike otherwise."""
-
-    @property
-    def countermeasure(self) -> str: ...
-
-    @property
-    def exhaustive(self) -> bool:
-        """Whether the numbers run through the population once. If not, each is a random draw from it."""
-
-    @property
-    def simulated(self) -> bool:
-        """If not, the sweep opens one injector and uses one worker."""
-
-    def settings(self) -> Mapping[str, Any]:
-        """Whatever else decides the results, as JSON values, `level` and `params` among them."""
-
-    def open(self) -> AbstractContextManager[Injector]: ...
-
-
-class Draws:
-    """Random choices that follow from a seed and a purpose alone."""
-
-    def __init__(self, seed: int, *purpose: object) -> None:
-        self._state = hashlib.shake_128(repr(("slhlab faults", seed, *purpose)).encode())
-        self._pool = b""
-        self._used = 0
-
-    def take(self, count: int) -> bytes:
-        self._used += count
-        if self._used > len(self._pool):
-            self._pool = self._state.digest(max(160, 2 * self._used))
-        return self._pool[self._used - count : self._used]
-
-    def below(self, limit: int) -> int:
-        return int.from_bytes(self.take(16)) % limit
-
-    def choice(self, items: Sequence[Item]) -> Item:
-        return items[self.below(len(items))]
-
-
-@dataclass(frozen=True)
-class Request:
-    """The one signature that all injections of a sweep disturb."""
-
-    key: SecretKey
-    message: bytes
-    """M'."""
-    opt_rand: bytes
-
-    @cached_property
-    def plain_message(self) -> bytes:
-        """As a user would pass it: not yet M'."""
-        return self.message[len(encode_message(b"", params=self.key.params)) :]
-
-    def replay(self, injection: Injection, fault_free: bytes, output: bytes | None) -> "Replay":
-        return Replay(injection, self.key.public_key, self.plain_message, fault_free, output)
-
-    @classmethod
-    def from_seed(cls, params: Params, seed: int) -> "Request":
-        draws = Draws(seed, "request")
-        key = keygen(params, draws.take(3 * params.n))
-        return cls(key, encode_message(draws.take(32), params=params), draws.take(params.n))
-
-
-@dataclass(frozen=True)
 class Replay:
-    """One simulated injection, with all that is needed to check its grade elsewhere."""
+    """One injection, with all that is needed to check its grade elsewhere.
+
+    `key` is None where nothing is signed. `message` is as a user would pass it, and not yet M'.
+    """
 
     injection: Injection
-    key: PublicKey | None
-    """None at gate level, where nothing is signed."""
-    message: bytes
-    """As a user would pass it: not yet M'."""
-    fault_free: bytes
-    output: bytes | None
+    key: PublicKey | None = None
+    message: bytes = b""
+    fault_free: bytes = b""
+    output: bytes | None = None
 
     def save(self, folder: Path | str) -> None:
         """Write pk.pem, message.bin, fault-free.sig and, if anything was released, faulty.sig.
@@ -145,7 +46,7 @@ class Replay:
         Files of those names are replaced only if they are an earlier replay's.
         """
         if self.key is None:
-            raise InputError("a fault at gate level leaves no signature to save")
+            raise InputError("this design makes no signature to save")
         folder = Path(folder)
         if not (folder / "fault-free.sig").exists():
             for name in ("pk.pem", "message.bin", "faulty.sig"):
@@ -161,6 +62,116 @@ class Replay:
             write_bytes(folder / "faulty.sig", self.output)
 
 
-def signature_places(params: Params) -> list[str]:
-    """The parts of a signature, in the order of their computation."""
-    return ["message", "FORS", *(f"layer {layer}" for layer in range(params.d))]
+class GradedInjector(Protocol):
+    """One worker's target. The faults of an injection follow from the source and its number alone."""
+
+    def survey(self) -> Survey: ...
+
+    def replay(self, number: int) -> Replay: ...
+
+    def inject_text(self, faults: Sequence[str]) -> Replay: ...
+
+
+class FaultSource(Protocol):
+    """A picklable recipe for injectors. A sweep takes one for each countermeasure, all alike otherwise."""
+
+    @property
+    def countermeasure(self) -> str: ...
+
+    @property
+    def exhaustive(self) -> bool: ...
+
+    @property
+    def simulated(self) -> bool:
+        """If not, the sweep opens one injector and uses one worker."""
+
+    def settings(self) -> Mapping[str, Any]:
+        """Whatever else decides the results, as JSON values, `level` among them."""
+
+    def seconds_each(self) -> float: ...
+
+    def open(self) -> AbstractContextManager[GradedInjector]: ...
+
+
+@dataclass(frozen=True)
+class TargetSource:
+    """The faults that a target's capability injects. By default the request follows from the seed."""
+
+    target: Target
+    faults: Faults
+    spec: FaultSpec
+    request: Request | None = None
+
+    @property
+    def countermeasure(self) -> str:
+        return self.spec.countermeasure
+
+    @property
+    def exhaustive(self) -> bool:
+        return self.spec.exhaustive
+
+    @property
+    def simulated(self) -> bool:
+        return self.faults.simulated
+
+    def settings(self) -> dict[str, Any]:
+        target, own = self.target, self.faults.settings(self.spec)
+        hashes = {name: value for name, value in target.identity().items() if name != "riscv_gcc"}
+        file = {"target_file": str(target.file)} if target.file else {}
+        return {"level": None, "target": target.name, **file, **hashes, **own}
+
+    def seconds_each(self) -> float:
+        return self.faults.seconds_each(self.spec)
+
+    @contextmanager
+    def open(self) -> Iterator["_Grading"]:
+        spec = self.spec
+        request = self.request or Request.from_seed(spec.params or get_params("shake-128f"), spec.seed)
+        with closing(self.faults.injector(spec, request)) as injector:
+            yield _Grading(injector, request)
+
+
+class _Grading:
+    """Grades what a target's injector saw."""
+
+    def __init__(self, injector: Injector, request: Request) -> None:
+        self.injector, self._request, self._survey = injector, request, injector.survey()
+        # Faults in a comparison lead to the same few outputs again and again.
+        self._grade = lru_cache(512)(self._grade_afresh)
+
+    def survey(self) -> Survey:
+        return self._survey
+
+    def replay(self, number: int) -> Replay:
+        return self.graded(self.injector.inject(number))
+
+    def inject_text(self, faults: Sequence[str]) -> Replay:
+        return self.graded(self.injector.inject_text(faults))
+
+    def graded(self, run: Disturbed) -> Replay:
+        injection = Injection(*run[:3], self._grade(run.ending, run.output, run.exposed))
+        request, survey = self._request, self._survey
+        if survey.offered:
+            return Replay(injection, request.key.public_key, *survey.offered)
+        if survey.operation != "sign":
+            return Replay(injection)
+        output = None if injection.grade.outcome is Outcome.DETECTED else run.output
+        return Replay(
+            injection, request.key.public_key, request.plain_message, self._grader.fault_free, output
+        )
+
+    @cached_property
+    def _grader(self) -> Grader:
+        key, message = self._request.key, self._request.message
+        fault_free = sign_internal(key, message, self._request.opt_rand)
+        return Grader(key.public_key, message, fault_free, fault_free_signer(key, message))
+
+    @cached_property
+    def _scan(self) -> SecretScan:
+        return SecretScan(self._request, self._grader.fault_free)
+
+    def _grade_afresh(self, ending: Ending, output: bytes | None, exposed: bytes) -> Grade:
+        if self._survey.operation != "sign":
+            return Grade(Outcome.EXPLOITABLE_INVALID if ending == "accepted" else Outcome(ending))
+        grade = self._grader.grade(output, ending)
+        return replace(grade, secret=self._scan.find((output or b"") + exposed, grade.outcome.exploitable))

@@ -12,8 +12,8 @@ import pytest
 from hypothesis.internal.conjecture import providers
 
 from slhlab import ToolError
-from slhlab.campaign import TvlaResult
 from slhlab.cli import main
+from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.slhdsa.openssl import find_openssl
 
 hypothesis.settings.register_profile(

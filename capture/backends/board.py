@@ -19,11 +19,11 @@ from slhlab.capture.instruments.picoscope import PicoScope
 from slhlab.capture.instruments.retrying import Retrying
 from slhlab.capture.instruments.scope import Scope
 from slhlab.capture.instruments.settings import Bench
-from slhlab.errors import InputError
+from slhlab.errors import InputError, Unavailable
 from slhlab.slhdsa import SecretKey
 from slhlab.targets.board.target import BoardTarget
 from slhlab.targets.inputs import TraceInput
-from slhlab.targets.target import MAX_SAMPLES
+from slhlab.targets.simulator import MAX_SAMPLES
 
 _REST_CYCLES = 50_000  # after the key load, for its echo
 _LINK_SECONDS = 0.15  # a guess at a reset and a key load
@@ -132,9 +132,7 @@ class OwnBench:
     def __init__(self, experiment: Experiment) -> None:
         check_measurable(experiment)
         if not isinstance(experiment.subject, BoardTarget):
-            raise InputError(
-                f"--backend board takes a target file with [board], and not {experiment.subject.name}"
-            )
+            raise Unavailable(f"{experiment.subject.name} has no traces, simulated or from a [board]")
         self.experiment, self.target, self.bench = experiment, experiment.subject, experiment.bench or Bench()
 
     def identity(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from slhlab._progress import note
 from slhlab.capture.device import CLIPPED_AND_KEPT
 from slhlab.capture.experiment import Experiment
 from slhlab.capture.instruments import sources
+from slhlab.capture.instruments.bitstream import cw305_design
 from slhlab.capture.instruments.board import Board
 from slhlab.capture.instruments.capture_plan import LEAST_REST, CapturePlan, Piece
 from slhlab.capture.instruments.chipwhisperer_scope import ChipWhispererScope, check_clock
@@ -25,16 +26,14 @@ from slhlab.capture.instruments.scope import Captured, Scope
 from slhlab.capture.instruments.script import Script
 from slhlab.capture.instruments.settings import Bench
 from slhlab.capture.schedule import Schedule
-from slhlab.errors import InputError, ToolError, Unavailable
+from slhlab.errors import InputError, ToolError
 from slhlab.sim.tools import RISCV_GCC
 from slhlab.slhdsa import Params, SecretKey, sign_internal
 from slhlab.slhdsa.sizes import signing_hash_calls
 from slhlab.targets.inputs import TraceInput
+from slhlab.targets.simulator import MAX_SAMPLES
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.regmap import MAP
-from slhlab.targets.soc.target import SocTarget
-from slhlab.targets.target import MAX_SAMPLES
-from slhlab.targets.window import Window
 
 _ARMING_SECONDS, _SAMPLES_A_SECOND = 0.01, 5e6  # guesses at the USB link, for the estimate of a run's time
 _ECHO_CYCLES, _ECHO_TRACES, _ECHO_T, _MOST_REST = 64, 16, 5, 1 << 20
@@ -51,11 +50,11 @@ class BenchDevice:
 
     def __init__(self, experiment: Experiment, design: Design, bench: Bench) -> None:
         self._design, self._bench = design, bench
-        self._plan = CapturePlan(design, experiment.parameter_set, Window.parse(experiment.window))
+        self._plan = CapturePlan(design, experiment.parameter_set, experiment.setup.window)
         self.n_samples = self._plan.cycles * bench.samples_per_cycle
         if self.n_samples > MAX_SAMPLES:
             raise InputError(
-                f"the window {experiment.window} has {self.n_samples:,} samples, more than {MAX_SAMPLES:,}: "
+                f"the window has {self.n_samples:,} samples, more than {MAX_SAMPLES:,}: "
                 "choose a shorter A:B, or fewer samples-per-cycle"
             )
         self._unchecked = bench.check_every  # so that the first trace follows a whole signature
@@ -150,7 +149,9 @@ class BenchDevice:
                     note(f"The supply echoes, so each trace rests {2 * rest:,} cycles before its command")
                 return 2 * rest
             rest *= 4
-        raise ToolError(f"the supply still echoes after {rest:,} cycles: set --bench rest-cycles yourself")
+        raise ToolError(
+            f"the supply still echoes after {rest:,} cycles: set the bench's rest-cycles yourself"
+        )
 
     def _record(self, piece: Piece, inputs: list[TraceInput], on: _Instruments) -> Captured:
         plan, script = self._plan, Script()
@@ -220,9 +221,9 @@ def library_versions() -> dict[str, str]:
 
 def check_measurable(experiment: Experiment) -> None:
     if experiment.noise:
-        raise InputError("--noise applies to simulation: a board brings its own")
+        raise InputError("noise applies to simulation: a board brings its own")
     if not experiment.leakage_model.is_default:
-        raise InputError("--leakage applies to simulated traces, and a scope measures real ones")
+        raise InputError("a leakage model applies to simulated traces, and a scope measures real ones")
 
 
 class Cw305:
@@ -231,9 +232,7 @@ class Cw305:
 
     def __init__(self, experiment: Experiment) -> None:
         check_measurable(experiment)
-        if not isinstance(experiment.subject, SocTarget):
-            raise Unavailable(f"the CW305 runs the built-in targets, and not {experiment.subject.name}")
-        self.experiment, self.design = experiment, experiment.subject.design
+        self.experiment, self.design = experiment, cw305_design(experiment.subject)
         self.design.check_supports(experiment.parameter_set)
         self.bench = experiment.bench or Bench()
         check_clock(self.bench)

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.capture.leakage_model import LeakageModel
+from slhlab.capture.leakage_model import Leakage
+from slhlab.catalog.leakage_models import TOGGLES, RegisterModel
 from slhlab.errors import InputError, Unavailable
 from slhlab.sim.registers import bits_set, check_group
 from slhlab.targets.gate_bench import GatePower
 from slhlab.targets.inputs import TraceInput
-from slhlab.targets.target import MAX_SAMPLES, Inspector, Simulator
+from slhlab.targets.simulator import MAX_SAMPLES, Inspector, Simulator
 
 _CYCLES_AT_ONCE = 2048
 
 
 class ChainDevice:
-    def __init__(self, plain: Simulator | GatePower, model: LeakageModel, noise: float) -> None:
+    def __init__(self, plain: Simulator | GatePower, model: Leakage, noise: float) -> None:
         self._plain, self._model, self._noise = plain, model, noise
         self.n_samples = plain.n_samples * self._model.samples_per_cycle
         self.dtype: np.dtype[Any] = np.dtype(np.uint16 if self._model.adc_bits else np.float32)
@@ -29,7 +30,7 @@ class ChainDevice:
         self._model.measure(np.zeros((1, 1)), np.zeros(1, np.uint64), 0.0)
         if model.needs_registers:
             if not isinstance(plain, Inspector):
-                raise Unavailable("Hamming weight and gains need registers, which this target does not show")
+                raise Unavailable("this leakage model needs registers, which this target does not show")
             for name, _ in model.gains:
                 check_group(name, plain.groups)
 
@@ -37,7 +38,7 @@ class ChainDevice:
         plain = self._plain
         per_cycle: NDArray[Any]
         if self._model.needs_registers and isinstance(plain, Inspector):
-            count = self._weights if self._model.counts == "weight" else self._toggles
+            count = self._toggles if self._model.counts is TOGGLES else self._by_register
             per_cycle = np.zeros((len(inputs), plain.n_samples))
             for row, each in zip(per_cycle, inputs, strict=True):
                 count(plain, each, row)
@@ -57,7 +58,9 @@ class ChainDevice:
         for group, row in zip(inspector.groups, toggles, strict=True):
             into += self._model.gain(group) * row
 
-    def _weights(self, inspector: Inspector, each: TraceInput, into: NDArray[np.float64]) -> None:
+    def _by_register(self, inspector: Inspector, each: TraceInput, into: NDArray[np.float64]) -> None:
+        model = self._model.counts
+        assert isinstance(model, RegisterModel)
         gain_of = {group: self._model.gain(group) for group in inspector.groups}
         registers = sorted(inspector.registers, key=lambda register: gain_of[register.group])
         by_byte = np.repeat([gain_of[r.group] for r in registers], [r.data.size for r in registers])
@@ -65,5 +68,6 @@ class ChainDevice:
         spans = [range(len(into))[at : at + _CYCLES_AT_ONCE] for at in range(0, len(into), _CYCLES_AT_ONCE)]
         watched = next(inspector.watch([each], registers, spans))
         for span, values in zip(spans, watched, strict=True):
-            for gain, part in zip(gains, np.split(bits_set(values[1:]), firsts[1:], axis=1), strict=True):
+            counted = bits_set(model.bits(values[:-1], values[1:]))
+            for gain, part in zip(gains, np.split(counted, firsts[1:], axis=1), strict=True):
                 into[span.start : span.stop] += gain * part.sum(axis=1, dtype=np.uint32)

@@ -15,8 +15,9 @@ from slhlab.capture.experiment import Experiment
 from slhlab.errors import InputError, ToolError
 from slhlab.sim.cache import hash_files
 from slhlab.sim.tools import YOSYS
+from slhlab.targets.capabilities import Traces
 from slhlab.targets.inputs import TraceInput
-from slhlab.targets.target import Advance, Simulator, Streaming
+from slhlab.targets.simulator import Advance, Simulator, Streaming
 
 
 class SimulatedDevice:
@@ -49,10 +50,12 @@ class Simulated:
 
     def __init__(self, experiment: Experiment, quietly: bool = False) -> None:
         self.experiment, self.name = experiment, experiment.backend
-        target, by_register = experiment.subject, experiment.leakage_model.needs_registers
+        target, by_register = experiment.subject.get(Traces), experiment.leakage_model.needs_registers
         if (model := experiment.leakage_model).on_gates:
             if self.name not in ("auto", "gates"):
-                raise InputError(f"--leakage {model.counts} runs on the gate engine: leave --backend out")
+                raise InputError(
+                    f"the leakage model {model.counts.name} runs on the gate engine: name no backend"
+                )
             self.name = "gates"
         elif self.name == "auto":
             self.name, why = (
@@ -62,7 +65,7 @@ class Simulated:
                 note(f"Using {self.name.capitalize()}, since {why}")
         elif by_register and self.name != target.engines[0]:
             raise InputError(
-                f"Hamming weight and gains need single registers: use --backend {target.engines[0]}"
+                f"this leakage model needs single registers: use the backend {target.engines[0]}"
             )
         self._identity = self._sources()
 
@@ -91,7 +94,7 @@ class Simulated:
         if experiment.leakage_model.on_gates:
             yield ChainDevice(experiment.gate_power(), experiment.leakage_model, experiment.noise)
             return
-        simulator = experiment.subject.simulator(experiment.setup, self.name)
+        simulator = experiment.subject.get(Traces).simulator(experiment.setup, self.name)
         if not experiment.leakage_model.is_default:
             yield ChainDevice(simulator, experiment.leakage_model, experiment.noise)
         else:

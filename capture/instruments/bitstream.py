@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from slhlab._files import write_bytes
-from slhlab._guard import check_folder
 from slhlab._progress import note
 from slhlab.capture.instruments import sources
-from slhlab.errors import InputError, ToolError
+from slhlab.errors import InputError, ToolError, Unavailable
+from slhlab.runner.folder import OutputFolder
 from slhlab.sim.tools import run
+from slhlab.targets.lookup import find_target
 from slhlab.targets.soc.design import Design
+from slhlab.targets.soc.target import SocTarget
+from slhlab.targets.target import Target
 
 PART = "xc7a100tftg256-2"
 TIMED_MHZ = 31.25  # as in cw305.xdc
@@ -37,45 +40,51 @@ class BitstreamResult:
     bitstream: Path | None
 
 
-def build_bitstream(design: Design | str, out: str | Path, project_only: bool = False) -> BitstreamResult:
+def cw305_design(target: Target) -> Design:
+    if not isinstance(target, SocTarget):
+        raise Unavailable(f"the CW305 runs the built-in targets, and not {target.name}")
+    return target.design
+
+
+def build_bitstream(target: Target | str, out: str | Path, project_only: bool = False) -> BitstreamResult:
     """Write a self-contained Vivado project into `out`, and run it."""
-    design, out = Design.of(design), Path(out)
+    design, out = cw305_design(find_target(target)), Path(out)
     bitstream = out / f"cw305_{design.target}{'_dual' if design.is_dual else ''}.bit"
-    script = _write_project(design, out, bitstream.name)
-    identity = sources.identity(design).hex()
-    if project_only:
-        return BitstreamResult(design.target, PART, identity, script, None)
-    vivado = _find_vivado(script)
-    note(f"Running Vivado, which can take an hour; its log is {out / 'vivado.log'}")
-    before = bitstream.stat().st_mtime_ns if bitstream.exists() else None
-    run([vivado, "-mode", "batch", "-nojournal", "-log", "vivado.log", "-source", script.name], cwd=out)
+    identity, script = sources.identity(design).hex(), out / "build.tcl"
+    with tempfile.TemporaryDirectory() as scratch:
+        files = _project(design, Path(scratch), bitstream.name)
+    with OutputFolder(out, "bitstream", {}, [*files, bitstream.name, *_BY_VIVADO], [design.rtl_folder]):
+        (out / "sources").mkdir(exist_ok=True)
+        for name, content in files.items():
+            write_bytes(out / name, content)
+        if project_only:
+            return BitstreamResult(design.target, PART, identity, script, None)
+        vivado = _find_vivado(script)
+        note(f"Running Vivado, which can take an hour; its log is {out / 'vivado.log'}")
+        before = bitstream.stat().st_mtime_ns if bitstream.exists() else None
+        run([vivado, "-mode", "batch", "-nojournal", "-log", "vivado.log", "-source", script.name], cwd=out)
     if not bitstream.exists() or bitstream.stat().st_mtime_ns == before:
         raise ToolError(f"Vivado ended without writing {bitstream}: see {out / 'vivado.log'}")
     return BitstreamResult(design.target, PART, identity, script, bitstream)
 
 
-def _write_project(design: Design, out: Path, bitstream: str) -> Path:
-    with tempfile.TemporaryDirectory() as scratch:
-        package, *top = sources.top_files(design, Path(scratch))
-        modules = [design.write_package(Path(scratch)), package, *design.rtl_files(), *top]
-        names = [f"sources/{path.name}" for path in modules]
-        if twice := {name for name in names if names.count(name) > 1}:
-            raise InputError(f"{design.rtl_folder} has two files named {Path(twice.pop()).name}")
-        copies = {f"sources/{path.name}": path for path in [*modules, *design.rtl_folder.glob("*/*.svh")]}
-        copies |= {name: sources.folder(design) / name for name in _COPIED}
-        check_folder(out, ["design.tcl", *copies, bitstream, *_BY_VIVADO], [design.rtl_folder])
-        settings = {
-            "part": PART,
-            "bitstream": bitstream,
-            "generics": " ".join(f"{name}={value}" for name, value in sources.parameters(design).items()),
-            "sources": "".join(f"\n    {_tcl_word(name)}" for name in names) + "\n",
-        }
-        (out / "sources").mkdir(parents=True, exist_ok=True)
-        script = "".join(f"set {name} {{{value}}}\n" for name, value in settings.items())
-        write_bytes(out / "design.tcl", os.fsencode(script))
-        for name, path in copies.items():
-            write_bytes(out / name, path.read_bytes())
-    return out / "build.tcl"
+def _project(design: Design, scratch: Path, bitstream: str) -> dict[str, bytes]:
+    """The project's files, by name."""
+    package, *top = sources.top_files(design, scratch)
+    modules = [design.write_package(scratch), package, *design.rtl_files(), *top]
+    names = [f"sources/{path.name}" for path in modules]
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"{design.rtl_folder} has two files named {Path(twice.pop()).name}")
+    copies = {f"sources/{path.name}": path for path in [*modules, *design.rtl_folder.glob("*/*.svh")]}
+    copies |= {name: sources.folder(design) / name for name in _COPIED}
+    settings = {
+        "part": PART,
+        "bitstream": bitstream,
+        "generics": " ".join(f"{name}={value}" for name, value in sources.parameters(design).items()),
+        "sources": "".join(f"\n    {_tcl_word(name)}" for name in names) + "\n",
+    }
+    script = "".join(f"set {name} {{{value}}}\n" for name, value in settings.items())
+    return {"design.tcl": os.fsencode(script)} | {name: path.read_bytes() for name, path in copies.items()}
 
 
 def _tcl_word(text: str) -> str:

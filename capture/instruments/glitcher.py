@@ -11,8 +11,8 @@ from slhlab.capture.instruments.chipwhisperer_scope import connect, supply_clock
 from slhlab.capture.instruments.failures import BenchFailure, Mishap, talking_to
 from slhlab.capture.instruments.script import Report, Script
 from slhlab.capture.instruments.settings import Bench
-from slhlab.faults.grading import Ending
 from slhlab.slhdsa import Params
+from slhlab.targets.faulting import Ending
 from slhlab.targets.inputs import KeyLoad
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.regmap import MAP

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from slhlab.faults import Outcome, Survey
+from slhlab.faults.grading import Outcome
+from slhlab.targets.faulting import Survey
 
 TOTALS = ("harmless", "detected", "crash", "hang", "changed", "verifies", "exploitable", "secret")
 

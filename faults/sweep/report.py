@@ -8,10 +8,10 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Patch
 
 from slhlab.analysis import figures
-from slhlab.faults import Outcome
-from slhlab.faults.countermeasures import CACHES
+from slhlab.faults.grading import Outcome
 from slhlab.faults.sweep import rows
 from slhlab.faults.sweep.counts import TOTALS, Counts, bounds, totals
+from slhlab.report.coverage import percent
 from slhlab.report.page import Block, Link, Section, Table, Text
 from slhlab.slhdsa import Family, get_params
 
@@ -27,31 +27,31 @@ _COLOURS = {
     Outcome.HARMLESS: "#c9d0da",
 }
 _MOST_LABELS = 28
-_LIMITS = {
-    "hash": "Faults were injected into the hash calls of the C signer on the host. Control flow, memory and "
-    "the comparison were not disturbed: the RTL level does that.",
-    "rtl": "Faults were injected into the flip-flops, RAM or instructions of the Verilated SoC, between "
-    "clock edges. A real glitch can upset many bits at once, and combinational logic too.",
-    "boot": "A boot loader on the Verilated SoC was offered an image with an invalid signature. Here "
-    "“exploitable” means that it ran the image, and “harmless” that it refused it as usual.",
+_MOST_SITES = 200
+ANSWERS = (Outcome.HARMLESS, Outcome.DETECTED, Outcome.WRONG)
+"""The outcomes of a design that is no signer."""
+_GRADING = {
+    "sign": "Each output was graded against the fault-free signature. A key that this signature does not use "
+    "can sign a wrong value unseen, so a changed signature that is not exploitable here is not proven safe.",
+    "boot": "A boot loader was offered an image with an invalid signature. Here “exploitable” means that it "
+    "ran the image, and “harmless” that it refused it as usual.",
 }
 
 
 def sections(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bool) -> list[Section]:
+    survey = swept[0].survey
+    texts = filter(None, [survey.method, _GRADING.get(survey.operation)])
+    files = Table(["File", "Holds"], [[Link(rows.FILE_NAME, rows.FILE_NAME), "a row for each injection"]])
+    ending = [*_escapes(swept, simulated), Section("Method", [*map(Text, texts), files])]
+    if survey.operation == "answer":
+        return [Section("Where the faults struck", [outcome_map(swept), _wrong_sites(swept[0])]), *ending]
     return [
         Section("Outcomes", list(_outcomes(swept))),
         *([Section("Double faults", list(_doubles(swept, settings)))] if settings.get("double") else []),
         *_cost(swept, settings),
         Section("Where the faults struck", [outcome_map(swept), _sites(swept)]),
-        *_escapes(swept, simulated),
-        Section("Method", list(_method(settings, simulated))),
+        *ending,
     ]
-
-
-def percent(share: float) -> str:
-    if share >= 0.01:
-        return f"{100 * share:.1f}%"
-    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
 
 
 def _interval(count: int, total: int) -> str:
@@ -179,15 +179,23 @@ def _sites(swept: Sequence[Counts]) -> Table:
     table = [
         [counts.countermeasure, site, *(totals(outcomes)[name] for name in names)]
         for counts in swept
-        for site, outcomes in counts.by_site.items()
+        for site, outcomes in sorted(
+            counts.by_site.items(), key=lambda each: -totals(each[1])["exploitable"]
+        )[:_MOST_SITES]
     ]
     return Table(["Countermeasure", "Site", *(name.capitalize() for name in names)], table)
 
 
+def _wrong_sites(counts: Counts) -> Table:
+    sites = sorted(counts.by_site.items(), key=lambda each: -each[1][Outcome.WRONG])[:_MOST_SITES]
+    header = ["Register, or line of logic", *(each.capitalize() for each in ANSWERS)]
+    return Table(header, [[site, *(found[each] for each in ANSWERS)] for site, found in sites])
+
+
 def _escapes(swept: Sequence[Counts], simulated: bool) -> Iterator[Section]:
     def shown(counts: Counts) -> int | None:
-        """A few examples do where no protection is expected."""
-        return 3 if counts.countermeasure in ("none", "verify", *CACHES) and not counts.secrets else None
+        """A few examples do where many faults get through."""
+        return 3 if counts.totals["exploitable"] > len(counts.escapes) and not counts.secrets else None
 
     table = [
         [c.countermeasure, e.row, e.outcome, e.secret, e.fault] for c in swept for e in c.escapes[: shown(c)]
@@ -198,15 +206,3 @@ def _escapes(swept: Sequence[Counts], simulated: bool) -> Iterator[Section]:
             "Faults that got through",
             [Table(["Countermeasure", "Row", "Outcome", "Secret", "Fault"], table, caption)],
         )
-
-
-def _method(settings: Mapping[str, Any], simulated: bool) -> Iterator[Block]:
-    if simulated and (limits := _LIMITS.get(settings["level"])):
-        yield Text(limits)
-    if settings["level"] != "boot":
-        yield Text(
-            "Each output was graded against the fault-free signature. A key that this signature does not use "
-            "can sign a wrong value unseen, so a changed signature that is not marked exploitable is not "
-            "proven safe."
-        )
-    yield Table(["File", "Holds"], [[Link(rows.FILE_NAME, rows.FILE_NAME), "a row for each injection"]])

@@ -4,13 +4,12 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from slhlab.errors import InputError
-from slhlab.faults import Injection, Replay
-from slhlab.faults.sources.levels import SOURCES
+from slhlab.faults.levels import make_sources, settings_of
+from slhlab.faults.source import Injection, Replay
 from slhlab.report.result import FORMAT_VERSION
 
 FILE_NAME = "injections.csv"
@@ -46,18 +45,17 @@ def replay_row(folder: Path | str, row: int) -> tuple[Replay, bool]:
     settings, total = _read_result(folder / RESULT_NAME)
     if not 0 <= row < total:
         raise InputError(f"there is no row {row}: those of {folder} run from 0 to {total - 1:,}")
-    kind = SOURCES.get(str(settings.get("level")))
-    if kind is None:
+    if "glitch" in settings:
         raise InputError(f"the sweep in {folder} ran on hardware, so its rows cannot be simulated")
     try:
         with (folder / FILE_NAME).open(newline="", encoding="utf-8-sig") as file:
             stored = next(line for line in csv.reader(file) if line[:1] == [str(row)])
-        known = {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
+        known = {name: settings.get(name) for name in settings_of(settings["level"])}
         known |= {"target": settings["target_file"]} if "target_file" in settings else {}
-        source, number = kind(countermeasure=stored[1], **known), int(stored[2])
+        (source,), number = make_sources(settings["level"], stored[1:2], **known), int(stored[2])
     except InputError:
         raise
-    except (StopIteration, csv.Error, ValueError, IndexError, TypeError, AttributeError):
+    except (StopIteration, csv.Error, ValueError, IndexError, KeyError, TypeError, AttributeError):
         raise InputError(f"row {row} of the sweep in {folder} is missing or damaged") from None
     with source.open() as injector:
         if number < 0 or (source.exhaustive and number >= injector.survey().population):

@@ -16,18 +16,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.errors import InputError
-from slhlab.faults import FaultSource, Injection, Injector, Outcome
+from slhlab.faults.grading import Outcome
+from slhlab.faults.source import FaultSource, GradedInjector, Injection
 from slhlab.faults.sweep import rows
 from slhlab.faults.sweep.counts import Counts
-from slhlab.faults.sweep.gate_result import GateSweepResult
-from slhlab.faults.sweep.result import SweepResult
+from slhlab.faults.sweep.result import SweepResult, conclude
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
-from slhlab.runner.checkpoint import Checkpoint, State
+from slhlab.runner.folder import ANOTHER, OutputFolder, State
 from slhlab.runner.loop import even_shards, run_campaign
 from slhlab.runner.workers import Advance, Execution, WorkerResources
-from slhlab.sim.gates.engine import LANES
 
-_DEFAULT_INJECTIONS = 1000
 _FOLDERS = ("rtl", "firmware", "target_file")  # their hashes decide, and not where they lie
 _OPTIONAL = (*_FOLDERS, "signer_sha256")
 _REPLAYED = 1000  # rows of a sweep that did not record its signer
@@ -41,9 +39,9 @@ class _Injectors:
 
     def __init__(self, sources: Sequence[FaultSource], opened: ExitStack) -> None:
         self._sources, self._opened = sources, opened
-        self._injectors: dict[int, Injector] = {}
+        self._injectors: dict[int, GradedInjector] = {}
 
-    def __getitem__(self, source: int) -> Injector:
+    def __getitem__(self, source: int) -> GradedInjector:
         if source not in self._injectors:
             self._injectors[source] = self._opened.enter_context(self._sources[source].open())
         return self._injectors[source]
@@ -78,7 +76,7 @@ class _Job:
     def run(self, tools: _Injectors, indices: range, advance: Advance) -> list[Injection]:
         injections = []
         for source, number in map(self.locate, indices):
-            injections.append(tools[source].inject(number))
+            injections.append(tools[source].replay(number).injection)
             advance(1)
         return injections
 
@@ -119,9 +117,9 @@ class _Tally:
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         size, self._checksum, counts, escapes = json.loads(str(state["tally"]))
         if os.fstat(self._file.fileno()).st_size < size:
-            raise InputError(f"{self._file.name} has lost rows since the last run: choose another --out")
+            raise InputError(f"{self._file.name} has lost rows since the last run: {ANOTHER}")
         if _checksum(self._file, size) != self._checksum:  # as when a spreadsheet has saved it
-            raise InputError(f"{self._file.name} has been edited since the last run: choose another --out")
+            raise InputError(f"{self._file.name} has been edited since the last run: {ANOTHER}")
         self._file.truncate(size)
         self.counts = Counter({tuple(key): count for key, count in counts})
         self.escapes = [[tuple(escape) for escape in found] for found in escapes]
@@ -134,31 +132,18 @@ def _checksum(file: BinaryIO, size: int) -> int:
     return checksum
 
 
-def sweep(
-    sources: Sequence[FaultSource],
-    out: Path | str,
-    injections: int | None = None,
-    execution: Execution | None = None,
+def run_sweep(
+    sources: Sequence[FaultSource], out: Path, injections: int, execution: Execution
 ) -> SweepResult:
-    """Inject faults from each source, and write injections.csv, result.json and report.html into `out`.
-
-    `injections` counts for each source, and is left out for exhaustive ones. The same call again resumes the
-    sweep, and a larger number extends it.
-    """
-    out, execution, job = Path(out), execution or Execution(), _Job(tuple(sources))
-    settings = _common_settings(sources)
+    """`injections` counts for each source, unless they are exhaustive."""
+    job, settings = _Job(tuple(sources)), _common_settings(sources)
     exhaustive, simulated = sources[0].exhaustive, sources[0].simulated
-    if exhaustive and injections is not None:
-        raise InputError("an exhaustive sweep takes no number of injections")
-    injections = _DEFAULT_INJECTIONS if injections is None else injections
-    if injections < 1:
-        raise InputError(f"a sweep needs at least 1 injection, not {injections}")
     if not simulated:
         execution = replace(execution, workers=1, scheduler=None)
 
     identity = {name: value for name, value in settings.items() if name not in _FOLDERS}
     with (
-        Checkpoint(out, "faults", identity, "injections", [rows.FILE_NAME], optional=_OPTIONAL) as checkpoint,
+        OutputFolder(out, "faults", identity, [rows.FILE_NAME], optional=_OPTIONAL) as folder,
         closing(WorkerResources(job.open)) as resources,
     ):
         with resources.borrow() as injectors:
@@ -167,15 +152,14 @@ def sweep(
         if exhaustive:
             *starts, total = accumulate((survey.population for survey in surveys), initial=0)
             job = replace(job, starts=tuple(starts))
-        Estimate(None, INTERPRETER_BYTES, _ROW_BYTES * max(0, total - checkpoint.done)).check(out)
+        Estimate(None, INTERPRETER_BYTES, _ROW_BYTES * max(0, total - folder.done)).check(out)
         # An injection takes from 0.3 ms to seconds, and a checkpoint waits for whole shards.
-        shard = 1 if not simulated else 256 if exhaustive or settings["level"] == "hash" else 8
-        shard, kind = (LANES, GateSweepResult) if settings["level"] == "gate" else (shard, SweepResult)
-        if not checkpoint.done:
-            checkpoint.save(0, {})  # which marks the rows as ours
-        elif checkpoint.unconfirmed:
+        shard = max(surveys[0].batch, 256 if exhaustive and simulated else 1)
+        if not folder.done:
+            folder.save()  # which marks the rows as ours
+        elif folder.unconfirmed:
             with resources.borrow() as injectors:
-                _confirm(job, injectors, range(min(checkpoint.done, _REPLAYED)), out)
+                _confirm(job, injectors, range(min(folder.done, _REPLAYED)), out)
         with (out / rows.FILE_NAME).open("a+b") as file:
             tally = _Tally(job, file)
             run_campaign(
@@ -183,7 +167,7 @@ def sweep(
                 tally,
                 even_shards(shard),
                 total,
-                checkpoint,
+                folder,
                 execution,
                 "injections",
                 resources=resources,
@@ -197,8 +181,8 @@ def sweep(
             )
             for i, source in enumerate(sources)
         ]
-        result = kind(out, settings, counts, exhaustive, simulated)
-        result.write()
+        result = conclude(counts, settings, simulated)
+        result.write(out)
     return result
 
 
@@ -207,8 +191,7 @@ def _confirm(job: _Job, injectors: _Injectors, first: range, out: Path) -> None:
     with (out / rows.FILE_NAME).open("rb") as file:
         if file.read(len(expected)) != expected:
             raise InputError(
-                f"{out} does not say which C code it was made with, and today's gives other rows: "
-                "choose another --out"
+                f"{out} does not say which C code it was made with, and today's gives other rows: {ANOTHER}"
             )
 
 

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import secrets
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -88,6 +89,13 @@ def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 def write_bytes(path: Path, data: bytes, mode: int = 0o666) -> None:
     with atomic_write(path, mode) as file:
         file.write(data)
+
+
+def unshare(path: Path) -> None:
+    """Give a hard-linked file contents of its own, so that writing to it leaves its other names alone."""
+    if path.is_file() and (status := path.stat()).st_nlink > 1:
+        with replacing(path, status.st_mode & 0o777) as partial:
+            shutil.copyfile(path, partial)
 
 
 def _strict(value: Any) -> Any:

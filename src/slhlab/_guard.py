@@ -3,7 +3,7 @@
 Ask it before the work starts. It raises InputError, and then has changed nothing.
 
     check_file(path, inputs, ours=is_waveform)         # one file, to be written with `_files.replacing`
-    with claim_folder(out, ["t.npy", ...], inputs):    # a folder of results: checked, made and locked
+    check_folder(out, ["t.npy", ...], inputs)          # the files of a `runner.folder.OutputFolder`
     with staging(path) as folder:                      # room to build an output that is moved into place
 
 `inputs` are the files and folders that the command reads; None is skipped. They are compared by identity, so
@@ -99,22 +99,14 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Inputs = ()) -> Non
     for name in names:
 
         def ours(path: Path, name: str = name) -> bool:
+            if path.is_symlink():  # writing through it would change another folder's results
+                return False
             if name in _CONTENTS:
                 return (marked or name == _REPORT) and matches(path, _CONTENTS[name])
-            return marked and path.is_file() and not path.is_symlink()
+            return marked and path.is_file()
 
         _check_ours(folder / name, ours)
         check_unlocked(folder / name)
-
-
-@contextmanager
-def claim_folder(folder: Path, names: Iterable[str], inputs: Inputs = ()) -> Iterator[None]:
-    """Check a folder, make it, keep other runs out of it, and remove what a killed one left half-written."""
-    check_folder(folder, names, inputs)
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder):
-        remove_partials(folder)
-        yield
 
 
 def check_unlocked(path: Path) -> None:

@@ -5,8 +5,9 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
@@ -30,6 +31,15 @@ def choose(what: str, name: Choice, choices: Iterable[Choice]) -> Choice:
     if name not in (known := list(choices)):
         raise InputError(f"unknown {what} {name!r}: choose from {', '.join(map(str, known))}")
     return name
+
+
+def choose_near(what: str, name: object, names: Iterable[str]) -> str:
+    """Like `choose`, among the many names of a design."""
+    if name in (known := list(names)):
+        return str(name)
+    near = difflib.get_close_matches(str(name)[:100], known, 1)
+    hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(known[:20]) or 'none'}"
+    raise InputError(f"the design has no {what} {name!r}; {hint}")
 
 
 def parse_span(text: str | range, what: str, stepped: bool = False) -> range:
@@ -60,7 +70,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
-def typed(written: Mapping[str, Any], kind: type, where: object, folder: Path = Path()) -> dict[str, Any]:
+def typed(written: Mapping[str, Any], kind: Any, where: object, folder: Path = Path()) -> dict[str, Any]:
     """Check a table against the fields of a dataclass, and return arguments for it.
 
     Names may have dashes and capitals, numbers may be in quotes, and paths count from `folder`.
@@ -71,7 +81,7 @@ def typed(written: Mapping[str, Any], kind: type, where: object, folder: Path = 
             raise TypeError
         return (folder / os.path.expanduser(value.strip())).absolute()
 
-    hints, found = get_type_hints(kind), {}
+    hints, found = {each.name: each.metadata.get("written", each.type) for each in fields(kind)}, {}
     for spelt, value in written.items():
         name = spelt.strip().lower().replace("-", "_")
         if name not in hints:

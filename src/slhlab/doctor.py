@@ -14,6 +14,7 @@ from slhlab.sim.cache import cache_folder
 from slhlab.sim.verilate import verilator_release
 from slhlab.slhdsa import code_paths
 from slhlab.slhdsa.openssl import find_openssl
+from slhlab.targets.soc.design import TARGETS, Design
 
 _EXTRAS = {
     "h5py": ("formats", "HDF5 and ETS files"),
@@ -55,6 +56,11 @@ def _package(module: str) -> str:
             raise ToolError(f"needed for {purpose}: {TOO_NEW}")
         raise ToolError(f"needed for {purpose}: install slhlab with its [{extra}] extra")
     return "installed"
+
+
+def build_targets() -> None:
+    for name in TARGETS:
+        Design(name).build()
 
 
 def diagnose() -> list[Requirement]:

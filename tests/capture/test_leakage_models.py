@@ -5,7 +5,8 @@ import pytest
 
 from slhlab import InputError
 from slhlab.campaign import align, capture, tvla, tvla_on_set
-from slhlab.capture import Experiment, LeakageModel, Schedule, Source
+from slhlab.capture import Experiment, Schedule, Source
+from slhlab.capture.leakage_model import Leakage
 from slhlab.sim import Recorder
 from slhlab.traces import open_traces
 
@@ -37,13 +38,13 @@ def test_weight_and_gains_equal_a_direct_count():
 def test_the_filter_has_its_corner_where_it_is_asked_for():
     impulse = np.zeros((1, 400))
     impulse[0, 0] = 7
-    response = LeakageModel.parse("samples=16,low-pass=0.25").measure(impulse, KEYS[:1], 0)[0]
+    response = Leakage.parse("samples=16,low-pass=0.25").measure(impulse, KEYS[:1], 0)[0]
     spectrum = np.abs(np.fft.rfft(response))
     assert response[0] == 7 and spectrum[100] / spectrum[0] == pytest.approx(0.5**0.5, rel=0.01)
 
 
 def test_the_adc_rounds_and_clips_after_the_noise():
-    model = LeakageModel.parse("adc=3,range=10:80")
+    model = Leakage.parse("adc=3,range=10:80")
     assert model.measure(np.array([[0, 14, 16, 74, 76, 900]]), KEYS[:1], 0).tolist() == [[0, 0, 1, 6, 7, 7]]
     assert len(np.unique(model.measure(np.full((1, 999), 40), KEYS[:1], 30))) == 8
 
@@ -52,7 +53,7 @@ def test_jitter_has_its_spread_and_keeps_the_charge():
     edges = np.zeros((400, 1000))
     edges[:, 400] = 1
     for text, spread in (("jitter=0.1", 2), ("trigger=3", 3), ("jitter=0.2,trigger=3", 5)):
-        traces = LeakageModel.parse(f"samples=2,{text}").measure(edges, KEYS, 0)
+        traces = Leakage.parse(f"samples=2,{text}").measure(edges, KEYS, 0)
         np.testing.assert_allclose(traces.sum(axis=1), 1, rtol=1e-6)
         assert (traces @ np.arange(2000) / 2).std() == pytest.approx(spread, rel=0.12)
 
@@ -62,8 +63,8 @@ def test_a_trace_depends_on_its_number_alone_and_the_plain_model_stays_as_it_is(
     assert (acquire(text, range(5), noise=4)[3:] == acquire(text, range(3, 5), noise=4)).all()
     assert (acquire("samples=2")[:, ::2] == acquire(None)).all()
     assert Experiment("cpu", leakage=" Toggles, samples=1").conditions() == Experiment("cpu").conditions()
-    model = LeakageModel.parse(f"gain.cpu=0.1, weight ,{text}")
-    assert LeakageModel.parse(str(model)) == model
+    model = Leakage.parse(f"gain.cpu=0.1, weight ,{text}")
+    assert Leakage.parse(str(model)) == model
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from slhlab import slhdsa
-from slhlab.campaign import load_experiment
+from slhlab.capture.experiment_file import load_experiment
 from slhlab.evaluate import demo as demonstration
-from slhlab.sim import Design
+from slhlab.targets.soc.design import Design
 from slhlab.traces import open_traces
 
 ACCEL = ("--target", "accel", "--traces", 200)
@@ -218,11 +218,11 @@ def test_hung_firmware(cli, tmp_path):
 
 def test_the_demo_links_four_reports_and_states_a_surprise(cli, tmp_path, monkeypatch, no_plots):
     """With so few traces and so much noise, cpu's leak goes unseen."""
-    for name, (experiment, *rest) in list(demonstration.RUNS.items()):
-        smaller = (
-            replace(experiment, traces=20, noise=1e5) if name == "cpu" else replace(experiment, traces=500)
-        )
-        monkeypatch.setitem(demonstration.RUNS, name, (smaller, *rest))
+    cpu, *others = (
+        run._replace(experiment=replace(run.experiment, traces=500)) for run in demonstration.RUNS
+    )
+    cpu = cpu._replace(experiment=replace(cpu.experiment, traces=20, noise=1e5))
+    monkeypatch.setattr(demonstration, "RUNS", (cpu, *others))
     runs = cli("demo", "--out", tmp_path, "--json").json["runs"]
     assert [run["verdict"] for run in runs.values()] == [
         "no-leak-detected",

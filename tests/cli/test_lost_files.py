@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from slhlab.sim import Design
 from slhlab.sim.cache import cached
+from slhlab.targets.soc.design import Design
 
 SMALL = ("--target", "accel", "--traces", 20)
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from slhlab.sim import Design
+from slhlab.targets.soc.design import Design
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from slhlab import analysis
+from slhlab.capture import Experiment
+from slhlab.evaluate.evaluation import selection
 from slhlab.evaluate.evaluation.plan import Plan
-from slhlab.evaluate.evaluation.steps import steps_of_target
+from slhlab.targets.soc.faults.levels import SocFaults
 
 MARKUP = '<img src=x onerror="alert(1)">&\x01'
 
@@ -25,6 +27,13 @@ def stored(path, mean=0.0, spread=1.0, outlier=0.0):
 def planned(folder, text):
     (folder / "plan.toml").write_text(text)
     return folder / "plan.toml"
+
+
+def checks(target, **settings):
+    return {
+        each.name: each.check
+        for each in selection.tests_of_target(Plan(target, **settings), Experiment(target))
+    }
 
 
 def verdicts(result):
@@ -79,7 +88,7 @@ def test_a_change_is_compared_and_names_stay_text(cli, tmp_path, no_plots):
 
 
 def test_a_signer_gets_every_kind_of_test_and_resumes(cli, tmp_path, no_plots, monkeypatch):
-    monkeypatch.setattr("slhlab.evaluate.evaluation.steps.COUNTERMEASURES", ("none", "recompute"))
+    monkeypatch.setattr(SocFaults, "countermeasures", lambda *_: ("none", "recompute"))
     plan = planned(
         tmp_path, "target = 'accel'\ntraces = 600\nfixed-keys = 1\n[claims]\norder = 0\nfaults = ['none']"
     )
@@ -102,8 +111,10 @@ def test_a_masked_design_of_the_users_is_probed(cli, tmp_path, no_plots):
 
 
 def test_a_level_takes_at_least_the_planned_traces():
-    step = next(each for each in steps_of_target(Plan("accel", level="3")) if each.name == "signing-order-1")
-    count, alone = int(step.amount.split()[3].replace(",", "")), analysis.plan(level=3, n_samples=1818).traces
+    count, alone = (
+        checks("accel", level="3")["signing-order-1"].experiment.traces,
+        analysis.plan(level=3, n_samples=1818).traces,
+    )
     assert alone < count < 1.2 * alone
 
 
@@ -130,5 +141,4 @@ def test_other_results_are_neither_replaced_nor_compared(cli, tmp_path, no_plots
 
 
 def test_the_quick_level_gives_a_slow_target_fewer_faults():
-    amounts = [steps_of_target(Plan(target))[-1].amount.split()[0] for target in ("accel", "cpu")]
-    assert amounts == ["200", "50"]
+    assert [checks(target)["faults-dual"].injections for target in ("accel", "cpu")] == [200, 50]

@@ -1,79 +1,94 @@
-"""A new kind of target, and a new check, each take one file."""
+"""Targets offer capabilities and checks ask for them, so a new one of either takes one file."""
 
-import subprocess
-import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from slhlab.evaluate.check import Check, Suite
+import pytest
+from evaluate.every_check import run_every_check
+from evaluate.toy_target import Toy
+from faults.fault_support import SMALLEST
+
+from slhlab.campaign import Execution, ProbingCheck, TimingCheck, tvla
+from slhlab.capture import Experiment
+from slhlab.catalog.leakage_models import LEAKAGE_MODELS, RegisterModel
+from slhlab.evaluate.check import Check, Cost, Suite
+from slhlab.report.coverage import Coverage
 from slhlab.report.result import Result, leak_verdict
-from slhlab.runner.workers import Execution
-from slhlab.slhdsa import get_params
-from slhlab.targets.lookup import find_target
+from slhlab.targets.capabilities import Registers
 from slhlab.targets.provenance import Provenance
-from slhlab.targets.target import Setup, Target
 
-TOY = """
-import numpy as np
-from slhlab.targets.target import Simulator, Target
-
-class Weights(Simulator):
-    n_samples = 4
-
-    def record(self, inputs, advance):
-        advance(len(inputs))
-        rows = [[*each.message[:2], each.sk_seed[0].bit_count(), each.message[2]] for each in inputs]
-        return np.array(rows, np.uint16)
-
-class Toy(Target):
-    names, engines = ("toy",), ("python",)
-
-    def identity(self):
-        return {"toy_sha256": "1"}
-
-    def simulator(self, setup, engine):
-        return Weights()
-"""
-MAIN = """
-import sys, slhlab.targets, slhlab.cli
-slhlab.targets.__path__.append(".")
-sys.exit(slhlab.cli.main(sys.argv[1:]))
-"""
+EXAMPLES = Path(__file__).parents[2] / "examples"
+ALL = {"tvla", "keys", "specific", "flip-flops", "timing", "probing", "recovery", "faults"}
 
 
-def test_a_toy_target(tmp_path):
-    (tmp_path / "toy.py").write_text(TOY)
+def test_a_toy_target_gets_a_whole_evaluation(cli, tmp_path, no_plots):
+    result = cli("evaluate", "--target", Toy.names[0], "--out", tmp_path, "--json").json
+    verdicts = {each["name"]: each["verdict"] for each in result["tests"]}
+    assert (result["verdict"], verdicts["run-order-1"], verdicts["faults-own"]) == ("leak", "leak", "wrong")
+    assert result["not_run"][0]["reason"] == "toy does not show its timing"
+    assert cli("faults", "inject", tmp_path / "faults-own", "--row", 3, "--json").json["matches_row"]
+    cli("timing", "--target", "toy", "--out", tmp_path / "t").assert_error(2, "toy does not show its timing")
 
-    def slhlab(*arguments):
-        return subprocess.run(
-            [sys.executable, "-c", MAIN, *arguments], cwd=tmp_path, capture_output=True, text=True
-        )
 
-    found = slhlab("tvla", "--target", "toy", "--traces", "200", "--out", "out")
-    assert found.stdout.startswith("Leak: toy") and "at sample 2," in found.stdout, found.stderr
-    missing = slhlab("timing", "--target", "toy", "--out", "timing")
-    assert (missing.returncode, missing.stderr) == (2, "error: toy does not show its timing\n")
+# tests/capture/bench/test_own_board.py does the same for a board.
+@pytest.mark.parametrize(
+    ("target", "settings", "lacks"),
+    [
+        ("accel", {"params": SMALLEST}, set()),
+        (EXAMPLES / "firmware/tiny.toml", {}, {"probing"}),
+        (EXAMPLES / "rtl/multiplier.toml", {}, {"specific", "recovery"}),
+        ("toy", {}, ALL - {"tvla", "keys", "faults"}),
+    ],
+    ids=["built-in", "firmware", "rtl", "toy"],
+)
+def test_every_check_gives_a_result_or_a_reason(tmp_path, no_plots, target, settings, lacks):
+    assert run_every_check(Experiment(target, traces=80, **settings), tmp_path) == ALL - lacks
+
+
+@pytest.mark.parametrize(("command", "check"), [("probe", ProbingCheck), ("timing", TimingCheck)])
+def test_a_check_with_its_defaults_does_what_its_command_does(cli, tmp_path, command, check):
+    target = EXAMPLES / "rtl/multiplier.toml"
+    printed = cli(command, "--target", target, "--out", tmp_path / "cli", "--json")
+    result = check(Experiment(target)).run(tmp_path / "api")
+    assert (tmp_path / "api/result.json").read_text() == printed.out and result.verdict == "leak"
 
 
 @dataclass(frozen=True)
 class AddressRegister(Check):
-    target: Target
+    experiment: Experiment
 
-    def run(self, out, execution):
-        setup = Setup(get_params("shake-128f"), self.target.window("key-load"))
-        names = [each.name for each in self.target.inspector(setup).registers if "keypair" in each.name]
-        return Result("Address registers", leak_verdict(bool(names)), ", ".join(names), Provenance(True))
+    def plan(self):
+        self.experiment.subject.get(Registers)
+        return Cost(1)
 
-
-class Opaque(Target):
-    def identity(self):
-        return {}
-
-    def simulator(self, setup, engine):
-        return None
+    def _run(self, out, execution):
+        inspector = self.experiment.subject.get(Registers).inspector(self.experiment.setup)
+        names = [each.name for each in inspector.registers if "keypair" in each.name]
+        return Result(
+            title="Address registers",
+            verdict=leak_verdict(bool(names)),
+            summary=", ".join(names),
+            coverage=Coverage(),
+            provenance=Provenance(True),
+        )
 
 
 def test_a_toy_check_runs_where_it_can(tmp_path):
-    targets = [find_target("cpu"), find_target("accel"), Opaque("opaque")]
-    results = dict(Suite({each.name: AddressRegister(each) for each in targets}).run(tmp_path, Execution()))
-    assert [each.verdict.code for each in results.values()] == ["no-leak-detected", "leak", "not-run"]
-    assert results["opaque"].summary == "opaque does not show its registers"
+    checks = {name: AddressRegister(Experiment(name, window="key-load")) for name in ("cpu", "accel", "toy")}
+    results = dict(Suite(checks).run(tmp_path, Execution()))
+    assert [each.verdict for each in results.values()] == ["no-leak-detected", "leak", "not-run"]
+    assert results["toy"].summary == "toy does not show its registers"
+
+
+def test_a_leakage_model_is_one_line(tmp_path, no_plots, monkeypatch):
+    monkeypatch.setitem(
+        LEAKAGE_MODELS, "rises", RegisterModel("rises", lambda before, after: ~before & after)
+    )
+    experiment = Experiment(EXAMPLES / "rtl/careless.toml", traces=2000)
+    toggles, rises = (
+        tvla(replace(experiment, leakage=name), tmp_path / name).assessment.leaks[0]
+        for name in ("toggles", "rises")
+    )
+    assert rises.details["registers"][0]["name"] == "g_careless.bus_q"
+    ratio = rises.details["registers"][0]["difference"] / toggles.details["registers"][0]["difference"]
+    assert ratio == pytest.approx(0.5, abs=0.1)

@@ -8,7 +8,7 @@ import pytest
 
 from slhlab.campaign import capture, tvla, tvla_on_set
 from slhlab.capture import Experiment, Source
-from slhlab.faults.sources import hash_level
+from slhlab.faults import hash_level
 from slhlab.traces import open_traces
 
 TINY = "shake:n=16,h=2,d=2,a=2,k=2"

@@ -3,18 +3,37 @@
 from collections import Counter
 from dataclasses import replace
 
+from slhlab.catalog.countermeasures import countermeasures_at
+from slhlab.faults import HashSource, make_sources
 from slhlab.faults.grading import signed_digits
 from slhlab.faults.sweep.counts import totals
+from slhlab.targets.faulting import Faults
+from slhlab.targets.lookup import find_target
 
 SMALL = "shake:n=16,h=4,d=2,a=3,k=4"
 SOC_SET = "shake:n=16,h=2,d=2,a=2,k=2"
 SMALLEST = "shake:n=16,h=1,d=1,a=1,k=1"
+COUNTERMEASURES = list(countermeasures_at("hash"))
+REDUNDANT = ("recompute", "shuffled", "dual")
+
+
+def soc_source(params, countermeasure="none", level="rtl", **settings):
+    return make_sources(level, [countermeasure], params=params, **settings)[0]
+
+
+def varied(source, firmware=None, **settings):
+    if isinstance(source, HashSource):
+        return replace(source, **settings)
+    if firmware:
+        target = find_target(source.target.name, firmware=firmware)
+        source = replace(source, target=target, faults=target.get(Faults))
+    return replace(source, spec=replace(source.spec, **settings))
 
 
 def inject_all(source, count=None):
     """`count` random injections, or else every one."""
-    with replace(source, exhaustive=count is None).open() as injector:
-        return [injector.inject(number) for number in range(count or injector.survey().population)]
+    with varied(source, exhaustive=count is None).open() as injector:
+        return [injector.replay(number).injection for number in range(count or injector.survey().population)]
 
 
 def tally(injections):

@@ -6,9 +6,9 @@ import pytest
 from faults.fault_support import SMALL
 
 from slhlab import InputError
-from slhlab.faults import Grader, HashSource, Outcome, Reuse, WotsKey
-from slhlab.faults.grading import wots_values
-from slhlab.faults.sources.sites import MODELS, SITES
+from slhlab.faults import HashSource
+from slhlab.faults.grading import Grader, Outcome, Reuse, WotsKey, wots_values
+from slhlab.faults.hash_sites import MODELS, SITES
 from slhlab.slhdsa import get_params, reference, verify_internal
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 

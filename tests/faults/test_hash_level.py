@@ -1,10 +1,10 @@
 import pytest
-from faults.fault_support import SMALL, expected_counts, inject_all, tally
+from faults.fault_support import COUNTERMEASURES, REDUNDANT, SMALL, expected_counts, inject_all, tally
 
 from slhlab import InputError
-from slhlab.faults import COUNTERMEASURES, HashSource, Outcome
-from slhlab.faults.countermeasures import REDUNDANT
-from slhlab.faults.sources.sites import MODELS, SITES
+from slhlab.faults import HashSource
+from slhlab.faults.grading import Outcome
+from slhlab.faults.hash_sites import MODELS, SITES
 from slhlab.slhdsa import reference, sign_internal
 from slhlab.slhdsa.hashes import AddressType, Hashes
 

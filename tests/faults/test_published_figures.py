@@ -3,11 +3,11 @@
 import math
 
 import pytest
-from faults.fault_support import expected_counts, inject_all, tally
+from faults.fault_support import REDUNDANT, expected_counts, inject_all, tally
 
-from slhlab.faults import HashSource, KeyCollisions
-from slhlab.faults.countermeasures import REDUNDANT
-from slhlab.faults.sweep.run import sweep
+from slhlab.evaluate.faults import sweep
+from slhlab.faults import HashSource
+from slhlab.faults.collisions import KeyCollisions
 
 long = pytest.mark.long
 

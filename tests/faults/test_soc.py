@@ -4,29 +4,30 @@ import random
 from dataclasses import replace
 
 import pytest
-from faults.fault_support import SMALLEST, SOC_SET, inject_all, tally
+from faults.fault_support import REDUNDANT, SMALLEST, SOC_SET, inject_all, soc_source, tally, varied
 from targets.soc.sim_support import altered
 
 from slhlab import InputError, ToolError, slhdsa
-from slhlab.faults import BootSource, Outcome, Request, RtlSource, sign_guarded
-from slhlab.faults.countermeasures import REDUNDANT
-from slhlab.faults.sources.secret_scan import SecretScan
-from slhlab.faults.sources.soc_faults import MODELS, SocFault
-from slhlab.sim import Design, Signer
+from slhlab.faults import Request
+from slhlab.faults.countermeasures import sign_guarded
+from slhlab.faults.grading import Outcome
+from slhlab.faults.secret_scan import SecretScan
+from slhlab.sim import Signer
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 from slhlab.targets.soc.boot import offer_image, provisioned_loader
-from slhlab.targets.soc.design import build_firmware
+from slhlab.targets.soc.design import Design, build_firmware
+from slhlab.targets.soc.faults.sites import MODELS, SocFault
 from slhlab.targets.soc.regmap import MAP
 
 long = pytest.mark.long
 REQUEST = Request.from_seed(slhdsa.get_params(SOC_SET), 0)
-BOOT_SKIPS = BootSource("shake:n=16,h=1,d=1,a=4,k=8", "hardened", models=("skip",))
+BOOT_SKIPS = soc_source("shake:n=16,h=1,d=1,a=4,k=8", "hardened", "boot", models=("skip",))
 BUSY_SITES = ("u_cpu.*", "*u_address*", "*u_result*", "*u_sk_seed*")
 
 
 @pytest.fixture(scope="module")
 def plain():
-    with RtlSource(SOC_SET).open() as injector:
+    with soc_source(SOC_SET).open() as injector:
         yield injector
 
 
@@ -47,7 +48,7 @@ def test_sign_makes_the_same_signature_under_each_countermeasure(cli, tmp_path, 
     (tmp_path / "sig").unlink()
     on_host = cli(*command, "--deterministic", "--countermeasure", countermeasure)
     if countermeasure == "dual":
-        on_host.assert_error(2, "needs a simulated --target")
+        on_host.assert_error(2, "needs a simulated target")
     else:
         assert (tmp_path / "sig").read_bytes() == slhdsa.sign(REQUEST.key, message, deterministic=True)
     assert build_firmware(Design("accel", countermeasure=countermeasure)).size <= 16_400
@@ -62,27 +63,33 @@ def test_a_detected_fault_is_an_error_and_no_signature():
 
 
 def test_snapshots_and_early_stopping_change_nothing():
-    with RtlSource(SMALLEST, models=MODELS, sites=BUSY_SITES).open() as injector:
+    with soc_source(SMALLEST, models=tuple(MODELS), sites=BUSY_SITES).open() as injector:
         replays = [injector.replay(number) for number in range(50)]
-        assert replays == [injector.replay(number, in_full=True) for number in range(50)]
+        assert replays == [
+            injector.graded(injector.injector.inject(number, in_full=True)) for number in range(50)
+        ]
         assert all(injector.inject_text([replay.injection.fault]) == replay for replay in replays)
     assert len({replay.injection.grade.outcome for replay in replays}) >= 4
 
 
 def test_a_left_out_flip_has_the_effect_of_the_next_listed_one():
-    source = RtlSource(SMALLEST, "recompute", exhaustive=True, sites=("u_cpu.*", "u_ram.*"))
-    with replace(source, exhaustive=False).open() as injector:
-        end = injector.cycles.stop
-    with replace(source, window=f"{end - 150}:{end - 90}").open() as injector:
-        listed = {injector.faults(number)[0] for number in range(injector.survey().population)}
+    source = soc_source(SMALLEST, "recompute", exhaustive=True, sites=("u_cpu.*", "u_ram.*"))
+    with varied(source, exhaustive=False).open() as injector:
+        end = injector.injector.cycles.stop
+    with varied(source, window=f"{end - 150}:{end - 90}").open() as injector:
+        listed = {injector.injector.faults(number)[0] for number in range(injector.survey().population)}
         sites = sorted({(fault.site, fault.bit) for fault in listed})
         assert len(listed) < len(sites) * 60 / 3
         generator, changed = random.Random(0), 0
         for _ in range(1500):
-            fault = stand_in = SocFault("flip", generator.choice(injector.window), *generator.choice(sites))
+            fault = stand_in = SocFault(
+                "flip", generator.choice(injector.injector.window), *generator.choice(sites)
+            )
             while stand_in not in listed:
                 stand_in = stand_in._replace(cycle=stand_in.cycle + 1)
-            ours, theirs = (injector.inject_text([injector.sites.text(each)]) for each in (fault, stand_in))
+            ours, theirs = (
+                injector.inject_text([injector.injector.sites.text(each)]) for each in (fault, stand_in)
+            )
             assert (ours.output, ours.injection.grade) == (theirs.output, theirs.injection.grade), fault
             changed += fault != stand_in and ours.injection.grade.outcome is not Outcome.HARMLESS
         assert changed > 50
@@ -94,7 +101,7 @@ def test_hangs_and_crashes_are_outcomes(plain):
     assert outcome(plain, "stuck1:cycle=5000,register=u_cpu.pc_q,bit=31") is Outcome.CRASH
     assert outcome(plain, "flip:cycle=5000,address=0x20000") is Outcome.HARMLESS
     assert (
-        outcome(plain, f"flip:cycle={plain.cycles[-1]},address={MAP.MAILBOX_SIGNATURE + 99}")
+        outcome(plain, f"flip:cycle={plain.injector.cycles[-1]},address={MAP.MAILBOX_SIGNATURE + 99}")
         is Outcome.INVALID
     )
 
@@ -142,38 +149,40 @@ def test_the_scan_tells_withheld_values_from_published_ones():
     [("none", Outcome.EXPLOITABLE_VALID), *((name, Outcome.DETECTED) for name in REDUNDANT)],
 )
 def test_a_fault_in_fors_gets_out_only_without_redundancy(countermeasure, expected):
-    with RtlSource(SOC_SET, countermeasure, after="auto").open() as injector:
-        found = outcome(injector, f"flip:cycle={injector.cycles[0]},address=0x27000")
+    with soc_source(SOC_SET, countermeasure, after="auto").open() as injector:
+        found = outcome(injector, f"flip:cycle={injector.injector.cycles[0]},address=0x27000")
     assert found.exploitable if expected.exploitable else found is expected
 
 
 @pytest.mark.parametrize("countermeasure", ["recompute", "dual"])
 def test_the_same_fault_in_both_passes_gets_through(countermeasure):
-    source = RtlSource(SOC_SET, countermeasure, sites=("*u_address.tree_high_q",), window="2000:25000")
-    assert tally(inject_all(replace(source, double="same-site"), 8))["exploitable"] > 0
+    source = soc_source(SOC_SET, countermeasure, sites=("*u_address.tree_high_q",), window="2000:25000")
+    assert tally(inject_all(varied(source, double="same-site"), 8))["exploitable"] > 0
     assert tally(inject_all(source, 8))["changed"] == 0
 
 
 def test_one_fault_in_the_comparator_lets_no_faulty_signature_past():
     sites = ("*gate*", "delay_q", "host_*")
-    counts = tally(inject_all(RtlSource(SMALLEST, "dual", sites=sites, window="decision", after="auto"), 600))
+    counts = tally(
+        inject_all(soc_source(SMALLEST, "dual", sites=sites, window="decision", after="auto"), 600)
+    )
     assert (counts["changed"], counts["secret"]) == (0, 0)
-    source = RtlSource(SMALLEST, "dual", sites=("*gate*",), models=("flip", "stuck0", "stuck1"))
-    counts = tally(inject_all(replace(source, window="decision", after="auto")))
+    source = soc_source(SMALLEST, "dual", sites=("*gate*",), models=("flip", "stuck0", "stuck1"))
+    counts = tally(inject_all(varied(source, window="decision", after="auto")))
     assert counts["detected"] == counts["injections"] > 2000
 
 
 def test_the_decision_window_starts_after_a_standing_fault_within_it():
-    source = replace(BOOT_SKIPS, window="decision")
+    source = varied(BOOT_SKIPS, window="decision")
     with source.open() as injector:
-        late = injector.window[50]
-    with replace(source, after=f"flip:cycle={late},address=0x27000").open() as injector:
-        assert injector.window.start == late + 1
+        late = injector.injector.window[50]
+    with varied(source, after=f"flip:cycle={late},address=0x27000").open() as injector:
+        assert injector.injector.window.start == late + 1
 
 
 def test_no_skip_in_the_comparison_lets_a_faulty_signature_past():
     counts = tally(
-        inject_all(RtlSource(SMALLEST, "recompute", models=("skip",), window="decision", after="auto"))
+        inject_all(soc_source(SMALLEST, "recompute", models=("skip",), window="decision", after="auto"))
     )
     assert (counts["exploitable"], counts["secret"]) == (0, 0) and counts["detected"] > 1000
 
@@ -181,22 +190,22 @@ def test_no_skip_in_the_comparison_lets_a_faulty_signature_past():
 def test_that_sweep_finds_the_skip_once_the_copy_no_longer_compares(tmp_path):
     old, new = "other_low = b[0], other_high = b[1]", "other_low = low, other_high = high"
     design = altered(tmp_path, "accel", "firmware", "core/slh_guard.c", old, new)
-    source = RtlSource(SMALLEST, "recompute", models=("skip",), window="decision", after="auto")
-    assert tally(inject_all(replace(source, firmware=design.firmware)))["exploitable"] > 0
+    source = soc_source(SMALLEST, "recompute", models=("skip",), window="decision", after="auto")
+    assert tally(inject_all(varied(source, firmware=design.firmware)))["exploitable"] > 0
 
 
 @pytest.mark.parametrize("target", ["accel", pytest.param("cpu", marks=long)])
 def test_no_flip_in_the_answer_sends_a_word_of_the_key_along(target):
-    source = RtlSource(SMALLEST, "recompute", target=target, sites=("u_cpu.*", "u_ram.*"))
+    source = soc_source(SMALLEST, "recompute", target=target, sites=("u_cpu.*", "u_ram.*"))
     with source.open() as injector:
-        end = injector.cycles.stop
-    counts = tally(inject_all(replace(source, window=f"{end - 70}:{end}")))
+        end = injector.injector.cycles.stop
+    counts = tally(inject_all(varied(source, window=f"{end - 70}:{end}")))
     assert (counts["exploitable"], counts["secret"]) == (0, 0) and counts["injections"] > 10_000
 
 
 def test_a_bit_that_is_stuck_from_the_start_misleads_both_passes_but_not_both_instances():
     def stuck(countermeasure, prefix):
-        with RtlSource(SOC_SET, countermeasure).open() as injector:
+        with soc_source(SOC_SET, countermeasure).open() as injector:
             # The top layer is layer 1, so its root still comes out as PK.root.
             return outcome(injector, f"stuck1:cycle=0,register={prefix}g_hash.u_hash.u_address.layer_q,bit=0")
 
@@ -222,11 +231,11 @@ def test_the_hardened_loader_runs_a_good_image_only():
 
 def test_a_skip_while_the_image_is_hashed_misleads_only_one_of_the_two_roots(tmp_path):
     with BOOT_SKIPS.open() as injector:
-        start, stop = injector.trials.events["cycle"][:2]  # the first H_msg
-    source = replace(BOOT_SKIPS, window=f"{start}:{stop}")
+        start, stop = injector.injector.trials.events["cycle"][:2]  # the first H_msg
+    source = varied(BOOT_SKIPS, window=f"{start}:{stop}")
     assert tally(inject_all(source))["exploitable"] == 0
     one_root = altered(tmp_path, "accel", "firmware", "boot/hardened_boot.c", "roots[1][i]", "roots[0][i]")
-    assert tally(inject_all(replace(source, firmware=one_root.firmware)))["exploitable"] > 0
+    assert tally(inject_all(varied(source, firmware=one_root.firmware)))["exploitable"] > 0
 
 
 @long
@@ -238,7 +247,7 @@ def test_no_skip_anywhere_defeats_the_hardened_loader():
 @pytest.mark.parametrize("target", ["accel", "masked"])
 @pytest.mark.parametrize("countermeasure", REDUNDANT)
 def test_random_flips_release_nothing_exploitable(target, countermeasure):
-    counts = tally(inject_all(RtlSource(SOC_SET, countermeasure, target=target), 1000))
+    counts = tally(inject_all(soc_source(SOC_SET, countermeasure, target=target), 1000))
     assert (counts["exploitable"], counts["secret"]) == (0, 0) and counts["detected"] > 50
 
 
@@ -247,7 +256,7 @@ def test_random_flips_release_nothing_exploitable(target, countermeasure):
 @pytest.mark.parametrize("target, countermeasure", [("cpu", "recompute"), ("accel", "dual")])
 def test_every_flip_in_the_comparison_and_release(target, countermeasure, after):
     counts = tally(
-        inject_all(RtlSource(SMALLEST, countermeasure, target=target, window="decision", after=after))
+        inject_all(soc_source(SMALLEST, countermeasure, target=target, window="decision", after=after))
     )
     assert (counts["exploitable"], counts["secret"]) == (0, 0)
 
@@ -257,8 +266,8 @@ def test_a_pointer_that_strays_into_the_mailbox_writes_nothing_faulty_there(coun
     """One flip of bit 17 turns an address in a draft into one that the host can read."""
     drafts, stack = range(MAP.GUARD_FIRST_DRAFT, MAP.GUARD_SECOND_DRAFT + 4096), MAP.MAILBOX_BASE - 4096
     grades = []
-    with RtlSource(SOC_SET, countermeasure).open() as injector:
-        trials = injector.trials
+    with soc_source(SOC_SET, countermeasure).open() as injector:
+        trials = injector.injector.trials
         for cycle in (3_000, 20_000, 67_000, 85_000):
             trials.stop_at(cycle)
             registers, words = trials.soc.register("u_cpu.u_regfile.x_q"), trials.soc.read(stack, 4096)

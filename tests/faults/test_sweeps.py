@@ -4,14 +4,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
-from faults.fault_support import SMALL
+from faults.fault_support import COUNTERMEASURES, SMALL
 from scipy.stats import binomtest
 
 from slhlab import slhdsa
 from slhlab.benchmarks.faults import bench_injection
 from slhlab.campaign import Execution
-from slhlab.faults import COUNTERMEASURES, HashSource
-from slhlab.faults.sweep.run import sweep
+from slhlab.evaluate.faults import sweep
+from slhlab.faults import HashSource
 
 
 @pytest.fixture
@@ -74,14 +74,14 @@ class Interrupted(HashSource):
     @contextmanager
     def open(self):
         with super().open() as injector:
-            inject = injector.inject
+            inject = injector.replay
 
             def interrupt(number):
                 if number == 600:
                     raise KeyboardInterrupt
                 return inject(number)
 
-            injector.inject = interrupt
+            injector.replay = interrupt
             yield injector
 
 
@@ -131,14 +131,14 @@ def test_a_clean_sweep_states_its_bound(run, tmp_path):
     [
         ("--countermeasure triple", "choose from none, verify"),
         ("--countermeasure none,none", "each only once"),
-        ("--level wire", "choose from hash, rtl, boot"),
+        ("--level wire", "choose from rtl, boot, gate"),
         ("--injections 0", "at least 1"),
         ("--injections many", "a number or all"),
         ("--model stuck0", "choose from flip, random"),
         ("--site wots-step:layer=2", "from 0 to 1"),
         ("--double same-time", "needs two passes"),
         ("--faults 0", "from 1 to 64"),
-        ("--window decision", "does not apply to --level hash"),
+        ("--window decision", "does not apply to the hash level"),
         ("--cache-size 1", "needs the countermeasure"),
         ("--countermeasure layer-cache --cache-size 2", "from 1 to 1 layers"),
         ("--level rtl --countermeasure layer-cache", "choose from none"),

@@ -12,12 +12,12 @@ from slhlab import InputError
 from slhlab.campaign import reproduce, tvla
 from slhlab.capture import Experiment
 from slhlab.paper.published import CALLS
-from slhlab.paper.reproduce import Mark, hardware
+from slhlab.paper.reproduce import hardware
 from slhlab.paper.reproduce import run as run_module
 from slhlab.paper.reproduce.hardware import Measured
-from slhlab.paper.reproduce.marks import UNEXPLAINED
+from slhlab.paper.reproduce.marks import UNEXPLAINED, Mark
 from slhlab.paper.stored import load_stored, outputs
-from slhlab.sim import TARGETS, Design
+from slhlab.targets.soc.design import TARGETS, Design
 from slhlab.targets.soc.synthesis import CONFIGURATIONS
 
 

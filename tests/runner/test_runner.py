@@ -11,7 +11,7 @@ import pytest
 from slhlab import InputError, ToolError
 from slhlab.evaluate.leakage.accumulate import trace_shards
 from slhlab.runner import budget
-from slhlab.runner.checkpoint import Checkpoint
+from slhlab.runner.folder import OutputFolder
 from slhlab.runner.loop import even_shards, run_campaign, run_shards
 from slhlab.runner.workers import Execution
 
@@ -50,7 +50,7 @@ class Numbers:
 
 def run(folder, total, numbers=None, **settings):
     numbers = numbers or Numbers()
-    with Checkpoint(folder, "numbers", settings, "seen") as checkpoint:
+    with OutputFolder(folder, "numbers", settings) as checkpoint:
         run_campaign(numbers, numbers, even_shards(7), total, checkpoint, Execution(3), "items")
     return numbers
 
@@ -108,7 +108,7 @@ def test_other_settings_are_refused(tmp_path):
 
 def test_one_run_at_a_time(tmp_path):
     with (
-        Checkpoint(tmp_path, "numbers", {}, "seen"),
+        OutputFolder(tmp_path, "numbers", {}),
         pytest.raises(InputError, match="in use by another run"),
     ):
         run(tmp_path, 10)

@@ -19,7 +19,7 @@ from slhlab import InputError, ToolError
 from slhlab.campaign import Execution, capture, tvla
 from slhlab.capture import session
 from slhlab.runner import budget
-from slhlab.runner.checkpoint import Checkpoint
+from slhlab.runner.folder import OutputFolder
 from slhlab.traces import open_traces
 
 
@@ -141,7 +141,7 @@ def test_fewer_workers_are_chosen_where_memory_is_short(tmp_path, monkeypatch, c
 def test_an_instrument_is_never_shared_among_workers(tmp_path, no_plots):
     with pytest.raises(InputError, match="is one device"):
         tvla(source(100, simulated=False), tmp_path, Execution(2))
-    assert not tvla(source(100, simulated=False), tmp_path).simulated
+    assert not tvla(source(100, simulated=False), tmp_path).provenance.simulated
 
 
 def test_a_short_batch_from_a_device_is_refused(tmp_path, monkeypatch):
@@ -172,5 +172,5 @@ def test_a_full_disk_damages_no_earlier_result(tmp_path, monkeypatch, no_plots, 
 
 
 def test_a_second_run_on_a_folder_is_refused(tmp_path):
-    with Checkpoint(tmp_path, "tvla", {}, "verdict"), pytest.raises(InputError, match="in use"):
+    with OutputFolder(tmp_path, "tvla", {}), pytest.raises(InputError, match="in use"):
         tvla(source(100), tmp_path)

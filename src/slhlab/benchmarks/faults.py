@@ -8,8 +8,9 @@ from pathlib import Path
 
 from slhlab._progress import progress
 from slhlab.benchmarks.host import measure_u
-from slhlab.evaluate.signatures import SignatureCheck, Signatures
-from slhlab.faults import COUNTERMEASURES, FaultedSigner, HashSource, Request
+from slhlab.catalog.countermeasures import countermeasures_at
+from slhlab.evaluate.signatures import SignatureCheck
+from slhlab.faults import FaultedSigner, HashSource, Request
 from slhlab.faults.sweep import rows
 from slhlab.slhdsa import encode_message, get_params
 
@@ -27,14 +28,18 @@ class InjectionRow:
 
 
 def bench_injection(
-    params: str = "shake-128f", countermeasures: Iterable[str] = COUNTERMEASURES, injections: int = 2000
+    params: str = "shake-128f",
+    countermeasures: Iterable[str] = tuple(countermeasures_at("hash")),
+    injections: int = 2000,
 ) -> list[InjectionRow]:
     """A row for each countermeasure. The one fault-free signature that a sweep starts with is not counted."""
     measured = []
     for countermeasure in countermeasures:
         with HashSource(params, countermeasure).open() as injector:
             u, start = measure_u(), time.thread_time()
-            rows.encode(rows.cells(i, countermeasure, i, injector.inject(i)) for i in range(injections))
+            rows.encode(
+                rows.cells(i, countermeasure, i, injector.replay(i).injection) for i in range(injections)
+            )
             each = (time.thread_time() - start) / injections
         measured.append(InjectionRow(params, countermeasure, injections, 1e3 * each, 1e3 * u, each / u))
     return measured
@@ -60,6 +65,6 @@ def bench_analysis(params: str = "shake-128f", count: int = 10_000) -> list[Anal
             Path(folder, f"{i}.sig").write_bytes(signer(encode_message(b"%d" % i)) or b"")
             advance(1)
         u, start = measure_u(), time.thread_time()
-        found = SignatureCheck(Path(folder), key.public_key).answer().find(Signatures)
+        found = SignatureCheck(Path(folder), key.public_key).answer().to_dict()
         seconds = time.thread_time() - start
-    return [AnalysisRow(params, count, len(found.reuses.keys), seconds, seconds / u)]
+    return [AnalysisRow(params, count, found["reused_keys"], seconds, seconds / u)]

@@ -19,6 +19,7 @@ from slhlab.runner.workers import Execution
 from slhlab.sim.engine import Step
 from slhlab.sim.gates.engine import LANES, GateEngine, Recording
 from slhlab.sim.gates.lower import netlist_of
+from slhlab.targets.capabilities import Gates
 from slhlab.targets.rtl.design import Spec
 from slhlab.targets.rtl.target import RtlTarget
 from slhlab.targets.soc.design import Design, hdl
@@ -47,7 +48,7 @@ def _state(traces: int) -> PeerRow:
         {"seed": 128},
     )
     experiment = Experiment(RtlTarget("keccak_state", spec, folder), traces=traces)
-    experiment.subject.gates(experiment.setup).open()
+    experiment.subject.get(Gates).gates(experiment.setup).open()
     return PeerRow("probing keccak_state, traces", traces / timed(lambda: _probe(experiment, False), 1)[0])
 
 
@@ -127,6 +128,6 @@ def bench_gates(full: bool = False) -> list[PeerRow]:
         rows[2] = replace(rows[2], peer="Icarus", peer_in_u=peer, ratio=rows[2].in_u / peer)
     if full:
         masked = Experiment("masked")
-        masked.subject.gates(masked.setup)
+        masked.subject.get(Gates).gates(masked.setup)
         rows.append(PeerRow("probing masked, U for one test", timed(lambda: _probe(masked, True), 1)[0]))
     return rows

@@ -75,6 +75,12 @@ def _measure(signer: MeteredSigner, target: str, params: Params) -> Iterator[Cyc
     yield row("verify", [cycles for _, cycles in answers], all(valid for valid, _ in answers))
 
 
+def check_supported(sets: Sequence[Params], targets: Sequence[str]) -> None:
+    for design in map(Design, targets):
+        for params in sets:
+            design.check_supports(params)
+
+
 def bench_hardware(sets: Sequence[Params], targets: Sequence[str] = ("accel", "masked")) -> list[CycleRow]:
     """Each set on each target that can hold its key. Every result is checked against the host signer."""
     rows: list[CycleRow] = []

@@ -89,7 +89,7 @@ def _time_case(experiment: Experiment, traces: int) -> ModelRow:
     return ModelRow(
         experiment.subject.name,
         experiment.parameter_set.name,
-        experiment.window,
+        str(experiment.setup.window),
         device.n_samples,
         simd_path(),
         model_ms=1e3 * model,

@@ -15,9 +15,10 @@ from slhlab.benchmarks.host import measure_u
 from slhlab.capture import Experiment, Source
 from slhlab.errors import ToolError
 from slhlab.sim.verilate import verilate
+from slhlab.targets.capabilities import Traces
 from slhlab.targets.rtl.target import RtlTarget
+from slhlab.targets.simulator import Setup
 from slhlab.targets.soc.regmap import source_folder
-from slhlab.targets.target import Setup
 from slhlab.traces import open_traces
 
 _Result = TypeVar("_Result")
@@ -49,7 +50,7 @@ def _recording(example: str, traces: int) -> tuple[Experiment, float, int]:
     experiment = Experiment(source_folder("examples") / example / "target.toml", traces=traces)
     target, schedule = experiment.subject, Source(experiment).schedule
     setup = Setup(experiment.parameter_set, target.window("first-prf"), 0)
-    simulator = target.simulator(setup, target.best_engine(setup)[0])
+    simulator = target.get(Traces).simulator(setup, target.get(Traces).best_engine(setup)[0])
     inputs = [schedule[index] for index in range(traces)]
     return experiment, timed(lambda: simulator.record(inputs, lambda _: None))[0], simulator.n_samples
 

@@ -1,10 +1,6 @@
-"""Fault sweeps: many injections, in parallel and resumable, with a report; and a device's signatures."""
+"""Fault sweeps, and the grading of the signatures that a glitched device released."""
 
+from slhlab.evaluate.faults import sweep
 from slhlab.evaluate.signatures import SignatureCheck
-from slhlab.faults.sweep.counts import Counts
-from slhlab.faults.sweep.result import SweepResult
-from slhlab.faults.sweep.rows import replay_row
-from slhlab.faults.sweep.run import sweep
-from slhlab.slhdsa.form import MessageForm
 
-__all__ = ["Counts", "MessageForm", "SignatureCheck", "SweepResult", "replay_row", "sweep"]
+__all__ = ["SignatureCheck", "sweep"]

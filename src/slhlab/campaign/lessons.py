@@ -1,22 +1,16 @@
 """The tables and plots of the notebooks. Each shows itself in Jupyter, and fits into a report."""
 
-from slhlab.paper.lessons import (
-    Folders,
-    call_map,
-    example,
-    false_alarms,
+from slhlab.faults.grading import signed_digits
+from slhlab.paper.lessons.chance import false_alarms, noise_t, power, thresholds
+from slhlab.paper.lessons.folders import Folders, example
+from slhlab.paper.lessons.runs import (
     first_traces,
     forgeries,
-    noise_t,
-    parameter_sets,
     plans,
-    power,
-    secret_flow,
     side_by_side,
-    signed_digits,
     stored_run,
-    thresholds,
 )
+from slhlab.paper.lessons.tour import call_map, parameter_sets, secret_flow
 
 __all__ = [
     "Folders",

@@ -1,27 +1,16 @@
 """Sets each published figure beside ours. Every mark follows from the results, by the rule of its table."""
 
-from slhlab.paper.reproduce import (
-    Comparison,
-    Comparisons,
-    Mark,
-    Reproduction,
+from slhlab.paper.reproduce.faults import compare_faults
+from slhlab.paper.reproduce.hardware import (
     compare_area,
     compare_cycles,
-    compare_faults,
-    compare_figure_5,
-    compare_figure_6,
-    compare_figure_7,
     compare_hash_calls,
     compare_memory,
     count_cycles,
-    reproduce,
 )
+from slhlab.paper.reproduce.leakage import compare_figure_5, compare_figure_6, compare_figure_7
 
 __all__ = [
-    "Comparison",
-    "Comparisons",
-    "Mark",
-    "Reproduction",
     "compare_area",
     "compare_cycles",
     "compare_faults",
@@ -31,5 +20,4 @@ __all__ = [
     "compare_hash_calls",
     "compare_memory",
     "count_cycles",
-    "reproduce",
 ]

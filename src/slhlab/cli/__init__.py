@@ -1,16 +1,44 @@
 """The `slhlab` command: arguments and printing only."""
 
 import errno
-import importlib
 import inspect
-import pkgutil
 import sys
 from typing import Annotated
 
 import typer
 
 from slhlab import InputError, ToolError, __version__
-from slhlab.cli import commands
+from slhlab.cli.commands import (
+    align,
+    bench,
+    bitstream,
+    boot,
+    calibrate,
+    capture,
+    convert,
+    demo,
+    doctor,
+    evaluate,
+    faults,
+    info,
+    init,
+    keygen,
+    plan,
+    probe,
+    recover,
+    reproduce,
+    run,
+    sign,
+    synth,
+    timing,
+    tvla,
+    verify,
+)
+
+_COMMANDS = (
+    *(align, bench, bitstream, boot, calibrate, capture, convert, demo, doctor, evaluate, faults, info),
+    *(init, keygen, plan, probe, recover, reproduce, run, sign, synth, timing, tvla, verify),
+)
 
 _BAD_PATH = {
     errno.EACCES,
@@ -53,8 +81,8 @@ def _summarise(app: typer.Typer) -> None:
 def _app() -> typer.Typer:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    for module in _COMMANDS:
+        module.register(app)
     _summarise(app)
     return app
 

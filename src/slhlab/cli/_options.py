@@ -16,8 +16,14 @@ def option(flag: str, metavar: str, text: str) -> Any:
 RtlOption = Annotated[Path | None, option("--rtl", "DIR", "Your own copy of the RTL, from `slhlab init`.")]
 FirmwareOption = Annotated[Path | None, option("--firmware", "DIR", "Your own copy of the firmware.")]
 AlphaOption = Annotated[
-    float, typer.Option("--alpha", metavar="P", help="The chance of a false alarm in the whole trace.")
+    float, typer.Option("--alpha", metavar="P", help="The chance of a false alarm in the whole test.")
 ]
+
+
+FailOption = Annotated[
+    bool, typer.Option("--fail-on-leak", help="Exit with status 1 on anything but a pass.")
+]
+ReportOption = Annotated[Path, option("--out", "DIR", "The folder for result.json and report.html.")]
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -3,11 +3,15 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from slhlab._files import to_json
+
+if TYPE_CHECKING:
+    from slhlab.report.result import Result
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
@@ -22,6 +26,22 @@ def emit(result: Mapping[str, Any], text: str, as_json: bool) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it ends
         if not isinstance(error, BrokenPipeError):  # a reader that has left changes no verdict
             raise OSError(error.errno, error.strerror, "standard output") from None
+
+
+def show(result: "Result", out: Path | None, as_json: bool, *more: str, subject: str | None = None) -> None:
+    """Print a check's result. `more` lines follow its summary."""
+    simulated = " (simulated)" if result.provenance.simulated else ""
+    lines = [
+        f"{result.verdict.text}: {subject or result.title}{simulated}",
+        result.summary,
+        *more,
+        *result.remarks(),
+    ]
+    emit(result.to_dict(), "\n".join([*lines, f"Report: {out / 'report.html'}"] if out else lines), as_json)
+
+
+def status(result: "Result", fail_on_leak: bool) -> int:
+    return int(fail_on_leak and result.verdict.tone != "good")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -15,7 +15,7 @@ from slhlab.errors import InputError
 if TYPE_CHECKING:
     from slhlab.slhdsa import Params
     from slhlab.slhdsa.form import MessageForm
-    from slhlab.targets.soc.design import Design
+    from slhlab.targets.target import Target
 
 TargetOption = Annotated[
     str, typer.Option("--target", metavar="T", help="host, or a simulated target: cpu, accel or masked.")
@@ -50,22 +50,15 @@ InternalOption = Annotated[
 ]
 
 
-def simulated_design(
-    target: str, rtl: Path | None, firmware: Path | None, countermeasure: str = "none"
-) -> "Design | None":
+def simulated(target: str, rtl: Path | None, firmware: Path | None) -> "Target | None":
     """None for the host."""
     if target == "host":
         if rtl or firmware:
             raise InputError("--rtl and --firmware need a simulated --target")
         return None
-    from slhlab.targets.lookup import is_file
-    from slhlab.targets.soc.design import TARGETS, Design
+    from slhlab.targets.lookup import find_target
 
-    if is_file(target):
-        raise InputError(f"a target file only signs: choose from host, {', '.join(TARGETS)}")
-    if target not in TARGETS:
-        raise InputError(f"unknown target {target!r}: choose from host, {', '.join(TARGETS)}")
-    return Design(target, rtl, firmware, countermeasure)
+    return find_target(target, rtl, firmware)
 
 
 def parse_hex(option: str, text: str) -> bytes:

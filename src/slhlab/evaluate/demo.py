@@ -1,109 +1,122 @@
 """The demonstration: four TVLA campaigns, and one page that sets them side by side."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from slhlab._guard import check_folder
-from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK
+from slhlab.analysis.figures import Growth, embed, plot_growth, plot_noise_sweep
 from slhlab.capture import Experiment
 from slhlab.evaluate.check import Suite
-from slhlab.evaluate.leakage import leak_text
 from slhlab.evaluate.leakage.check import LeakageCheck
-from slhlab.evaluate.leakage.result import TvlaResult
-from slhlab.report.page import Badge, Block, Facts, Link, Report, Section, Table, Text
-from slhlab.report.result import SIMULATION_LIMITS
-from slhlab.runner.checkpoint import FILE_NAME, other_results
+from slhlab.evaluate.leakage.result import TvlaResult, traces_to_detection
+from slhlab.report.coverage import Coverage
+from slhlab.report.limits import SIMULATION_LIMITS
+from slhlab.report.page import Link, Section, Table, Text
+from slhlab.report.result import LEAKS, PASSES, Result, Verdict
+from slhlab.runner.folder import OutputFolder
 from slhlab.runner.workers import Execution
+from slhlab.targets.provenance import Provenance
 
-# Each run's folder, experiment, expected verdict and description.
-RUNS = {
-    "cpu": (
+
+class Run(NamedTuple):
+    folder: str
+    experiment: Experiment
+    expected: Verdict
+    description: str
+
+
+RUNS = (
+    Run(
+        "cpu",
         Experiment("cpu", traces=1_000),
-        LEAK,
+        LEAKS,
         "Software Keccak on the RISC-V core. SK.seed lies in RAM.",
     ),
-    "accel": (
+    Run(
+        "accel",
         Experiment("accel", traces=10_000),
-        LEAK,
+        LEAKS,
         "The unmasked Keccak unit. SK.seed lies in a write-only register.",
     ),
-    "masked": (
+    Run(
+        "masked",
         Experiment("masked", traces=100_000),
-        NO_LEAK,
+        PASSES,
         "The three-share threshold unit. SK.seed is never whole.",
     ),
-    "masks-off": (
+    Run(
+        "masks-off",
         Experiment("masked", traces=10_000, masks=False),
-        LEAK,
+        LEAKS,
         "The same unit with its masks off: the control which shows that this test can see it leak.",
     ),
-}
+)
 
 
-def demo(out: str | Path, execution: Execution | None = None) -> dict[str, TvlaResult]:
-    """Run the four campaigns in folders of `out`, and write `out`/report.html."""
-    folder = Path(out)
-    check_folder(folder, ["report.html"])
-    if any((folder / name).exists() for name in (FILE_NAME, "result.json")):  # its own page has neither
-        raise other_results(folder)
-    suite = Suite({name: LeakageCheck(experiment) for name, (experiment, _, _) in RUNS.items()})
-    results = {name: result.find(TvlaResult) for name, result in suite.run(folder, execution or Execution())}
-    _overview(results).write(folder / "report.html")
-    return results
+@dataclass(frozen=True, kw_only=True)
+class DemoResult(Result):
+    runs: Mapping[str, TvlaResult]
 
+    def as_keys(self) -> dict[str, Any]:
+        return {"runs": {name: result.to_dict() for name, result in self.runs.items()}}
 
-def surprises(results: dict[str, TvlaResult]) -> list[str]:
-    """The runs whose verdict is not the one that the target was designed for."""
-    return [name for name, result in results.items() if result.verdict != RUNS[name][1]]
-
-
-def _overview(results: dict[str, TvlaResult]) -> Report:
-    from slhlab.analysis.figures import Growth, embed, plot_growth, plot_noise_sweep, plot_t
-    from slhlab.evaluate.leakage.sections import bands
-
-    rows = [
-        [
-            Link(name, f"{name}/report.html"),
-            Badge(*result.headline),
-            result.assessment.n_traces,
-            len(result.assessment.t),
-            result.assessment.max_abs_t,
-            result.assessment.critical_value,
-            result.traces_to_detection,
+    def as_sections(self) -> list[Section]:
+        rows = [
+            [
+                Link(name, f"{name}/report.html"),
+                result.verdict.badge,
+                *(found.n_traces, len(found.t), found.max_abs_t, found.critical_value),
+                traces_to_detection(result.growth),
+            ]
+            for name, result in self.runs.items()
+            for found in [result.assessment]
         ]
-        for name, result in results.items()
-    ]
-    header = ["Report", "Verdict", "Traces", "Cycles", "Largest |t|", "Critical value", "Detected by trace"]
-    growth = plot_growth([Growth(name, result.growth) for name, result in results.items()])
-    sections = [
-        Section("Verdicts", [Table(header, rows, "Each name links to its full report.")]),
-        Section("Largest |t| against traces", [embed(growth, "Each run's critical value is dashed.")]),
-    ]
-    curves = [result.noise_sweep[0] for result in results.values()]
-    if any(curve.points for curve in curves):
-        caption = (
-            "The traces that give an even chance of detection, projected from each run's leaking samples."
+        header = [
+            "Report",
+            "Verdict",
+            "Traces",
+            "Cycles",
+            "Largest |t|",
+            "Critical value",
+            "Detected by trace",
+        ]
+        growth = plot_growth([Growth(name, result.growth) for name, result in self.runs.items()])
+        sections = [
+            Section("Verdicts", [Table(header, rows, "Each name links to its full report.")]),
+            Section("Largest |t| against traces", [embed(growth, "Each run's critical value is dashed.")]),
+        ]
+        curves = [result.noise_sweep[0] for result in self.runs.values()]
+        if any(curve.points for curve in curves):
+            caption = (
+                "The traces that give an even chance of detection, projected from each run's leaking samples."
+            )
+            sweep = embed(plot_noise_sweep(curves, "Noise, in toggles"), caption)
+            sections.append(Section("Traces to detection against noise", [sweep]))
+        for run, result in zip(RUNS, self.runs.values(), strict=True):
+            blocks = [Text(f"{run.description} {result.summary}"), *result.highlights()]
+            sections.append(Section(f"{run.folder}: {result.verdict.text.lower()}", blocks))
+        return [*sections, SIMULATION_LIMITS]
+
+
+def demo(out: Path, execution: Execution) -> DemoResult:
+    """Run the four campaigns in folders of `out`, and write one report of them there."""
+    with OutputFolder(out, "demo", {}) as folder:
+        folder.save()
+        suite = Suite({run.folder: LeakageCheck(run.experiment) for run in RUNS})
+        runs = {name: each for name, each in suite.run(out, execution) if isinstance(each, TvlaResult)}
+        verdict = Verdict("as-designed", "Only the masked target shows no leak")
+        if unexpected := [run.folder for run in RUNS if runs[run.folder].verdict != run.expected]:
+            verdict = Verdict("unexpected", f"Unexpected verdict: {', '.join(unexpected)}", "bad")
+        result = DemoResult(
+            title="Does signing leak SK.seed?",
+            verdict=verdict,
+            summary="Fixed against random SK.seed on SLH-DSA-SHAKE-128f, without noise.",
+            coverage=Coverage.joined(
+                [each.coverage for each in runs.values()], "up to the end of the first PRF call", {}
+            ),
+            provenance=Provenance(simulated=True),
+            runs=runs,
         )
-        sweep = embed(plot_noise_sweep(curves, "Noise, in toggles"), caption)
-        sections.append(Section("Traces to detection against noise", [sweep]))
-    for name, result in results.items():
-        found = result.assessment
-        plot = embed(
-            plot_t(found, result.x_label, 2.4, bands(result.phases, result.samples_per_cycle)),
-            found.summary(),
-        )
-        causes = leak_text.columns(found.leaks[0]) if found.leaks else {}
-        strongest: list[Block] = [Text("The strongest leak:"), Facts(causes)] if causes else []
-        blocks: list[Block] = [Text(RUNS[name][2]), plot, *strongest]
-        sections.append(Section(f"{name}: {result.headline[0].lower()}", blocks))
-    unexpected = surprises(results)
-    return Report(
-        "Does signing leak SK.seed?",
-        f"Unexpected verdict: {', '.join(unexpected)}"
-        if unexpected
-        else "Only the masked target shows no leak",
-        "bad" if unexpected else "neutral",
-        "Fixed against random SK.seed on SLH-DSA-SHAKE-128f, without noise, from the sign command to the end "
-        "of the first PRF call.",
-        sections=[*sections, SIMULATION_LIMITS],
-        tag="Simulated",
-    )
+        result.write(out)
+    return result

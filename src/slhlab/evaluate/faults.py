@@ -4,17 +4,53 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from slhlab.evaluate.check import Check
+from slhlab.errors import InputError
+from slhlab.evaluate.check import Check, Cost
 from slhlab.faults.source import FaultSource
-from slhlab.faults.sweep.run import sweep
-from slhlab.report.result import Result
+from slhlab.faults.sweep.result import SweepResult
+from slhlab.faults.sweep.run import run_sweep
 from slhlab.runner.workers import Execution
+
+_USUAL_INJECTIONS = 1000
 
 
 @dataclass(frozen=True)
-class FaultCheck(Check):
+class SweepCheck(Check[SweepResult]):
+    """`injections` counts for each source, and is left out for exhaustive ones."""
+
     sources: Sequence[FaultSource]
     injections: int | None = None
 
-    def run(self, out: Path, execution: Execution) -> Result:
-        return sweep(self.sources, out, self.injections, execution).as_result()
+    def __post_init__(self) -> None:
+        if self.injections is not None and any(source.exhaustive for source in self.sources):
+            raise InputError("an exhaustive sweep takes no number of injections")
+        if self.injections is not None and self.injections < 1:
+            raise InputError(f"a sweep needs at least 1 injection, not {self.injections}")
+
+    def plan(self) -> Cost:
+        total, seconds = 0, 0.0
+        for source in self.sources:
+            count = self.injections or _USUAL_INJECTIONS
+            if source.exhaustive:
+                with source.open() as injector:
+                    count = injector.survey().population
+            total, seconds = total + count, seconds + count * source.seconds_each()
+        params = self.sources[0].settings().get("params")
+        return Cost(seconds, f"{total:,} faults in {params}" if params else f"{total:,} faults")
+
+    def _run(self, out: Path, execution: Execution) -> SweepResult:
+        return run_sweep(self.sources, out, self.injections or _USUAL_INJECTIONS, execution)
+
+
+def sweep(
+    sources: Sequence[FaultSource],
+    out: Path | str,
+    injections: int | None = None,
+    execution: Execution | None = None,
+) -> SweepResult:
+    """Inject faults from each source, and write injections.csv, result.json and report.html into `out`.
+
+    `injections` counts for each source: by default 1,000. The same call again resumes the sweep, and a larger
+    number extends it.
+    """
+    return SweepCheck(sources, injections).run(out, execution)

@@ -2,28 +2,33 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from slhlab._guard import claim_folder
-from slhlab._progress import progress
+import numpy as np
+
+from slhlab._progress import counted, progress
 from slhlab.doubts import Doubt
 from slhlab.errors import InputError
-from slhlab.evaluate.check import Check
+from slhlab.evaluate.check import Check, Cost
 from slhlab.faults.captured import Captured, read_captured
 from slhlab.faults.forgery import MOST_WORK, graft
 from slhlab.faults.locate import Located, locate
 from slhlab.faults.reuse import ReusedKey, Reuses, find_reuses
-from slhlab.faults.source import Draws
+from slhlab.report.coverage import Coverage
 from slhlab.report.page import Section, Table, Text
-from slhlab.report.result import FILES, INCONCLUSIVE, Finding, Result, Verdict
+from slhlab.report.result import INCONCLUSIVE, Finding, Result, Verdict
+from slhlab.runner.folder import ANOTHER, OutputFolder, State
 from slhlab.runner.workers import Execution
 from slhlab.slhdsa import PublicKey, SecretKey
 from slhlab.slhdsa.form import MessageForm
+from slhlab.targets.faulting import Draws
 from slhlab.targets.provenance import Provenance
 
 _EXPLOITABLE = Verdict("exploitable", "Exploitable", "bad")
 _NONE_FOUND = Verdict("none-found", "No reused key found", "good")
+_SECONDS_EACH = 0.01
 _LINES, _ROWS = 5, 200
 _LIMITS = (
     "With the public key alone, a fault shows only where two of these signatures use the same one-time key. "
@@ -33,7 +38,7 @@ _LIMITS = (
 
 
 @dataclass(frozen=True)
-class SignatureCheck(Check):
+class SignatureCheck(Check[Result]):
     """The pairs NAME.msg and NAME.sig in `folder`.
 
     Attributes:
@@ -48,17 +53,50 @@ class SignatureCheck(Check):
     forge: bytes | None = None
     seed: int = 0
 
-    def run(self, out: Path, execution: Execution) -> Result:
-        with claim_folder(out, FILES):
-            result = self.answer()
+    def plan(self) -> Cost:
+        count = len(list(self.folder.glob("*.[sS][iI][gG]")))
+        return Cost(count * _SECONDS_EACH, counted(count, "signature"))
+
+    def _run(self, out: Path, execution: Execution) -> Result:
+        """An earlier result is replaced only if all its signatures are still there, beside any new."""
+        settings = self._settings() | {"folder": str(self.folder.resolve()), "pk_root": self.key.pk_root}
+        with OutputFolder(out, "faults analyse", settings) as folder:
+            captured = self._read()
+            digests = np.array(
+                [sha256(each.signature.read_bytes()).hexdigest() for each in captured.signatures]
+            )
+
+            def compare(saved: State) -> None:
+                if not np.isin(saved["signatures"], digests).all():
+                    raise InputError(f"{out} holds the result of other signatures: {ANOTHER}")
+
+            if folder.done:
+                folder.load(compare)
+            result = self._grade(captured)
+            folder.save(len(digests), {"signatures": digests})
             result.write(out)
         return result
 
     def answer(self) -> Result:
         """The result, without any file."""
+        return self._grade(self._read())
+
+    def _settings(self) -> dict[str, Any]:
+        form = self.form
+        spelt = {"context": form.context.hex() or None, "prehash": form.prehash, "digest": form.digest}
+        return {
+            "folder": str(self.folder),
+            "params": self.key.params.name,
+            **spelt,
+            "internal": form.internal,
+        }
+
+    def _read(self) -> Captured:
         if self.secret and self.secret.public_key != self.key:
             raise InputError("the secret key does not belong to this public key")
-        captured = read_captured(self.folder, self.key, self.form)
+        return read_captured(self.folder, self.key, self.form)
+
+    def _grade(self, captured: Captured) -> Result:
         if self.forge is not None:
             for signed in captured.signatures:
                 if captured.message(signed) == self.forge:
@@ -69,24 +107,27 @@ class SignatureCheck(Check):
         found = Signatures(captured, reuses, self._locate(captured), self._forge(reuses))
         doubts = found.doubts()
         verdict = _EXPLOITABLE if found.exploitable else INCONCLUSIVE if doubts else _NONE_FOUND
-        form = {"context": self.form.context.hex() or None, "prehash": self.form.prehash}
         return Result(
-            f"Signatures in {self.folder}",
-            verdict,
-            found.summary(),
-            Provenance(simulated=False, tools={"pk_root": self.key.pk_root.hex()}),
-            {"folder": str(self.folder), "params": self.key.params.name, **form}
-            | {"digest": self.form.digest, "internal": self.form.internal, "seed": self.seed},
-            [found],
-            {"Signatures": len(captured.signatures), "Valid": found.valid, "Reused keys": len(reuses.keys)},
-            doubts,
-            found.as_warnings(),
+            title=f"Signatures in {self.folder}",
+            verdict=verdict,
+            summary=found.summary(),
+            coverage=found.coverage(),
+            provenance=Provenance(simulated=False, tools={"pk_root": self.key.pk_root.hex()}),
+            settings=self._settings() | {"seed": self.seed},
+            findings=[found],
+            facts={
+                "Signatures": len(captured.signatures),
+                "Valid": found.valid,
+                "Reused keys": len(reuses.keys),
+            },
+            doubts=doubts,
+            warnings=found.as_warnings(),
         )
 
     @staticmethod
     def forgery(result: Result) -> bytes | None:
         """The signature that `forge` asked for, if one was found."""
-        attempt = result.find(Signatures).attempt
+        attempt = next(each.attempt for each in result.findings if isinstance(each, Signatures))
         return attempt.signature if attempt else None
 
     def _locate(self, captured: Captured) -> dict[str, Located] | None:
@@ -161,6 +202,17 @@ class Signatures(Finding):
         if self.faults is None and not self.reuses.compared[-1]:
             return [Doubt("no-shared-key", "no two signatures use the same one-time key", remedy)]
         return []
+
+    def coverage(self) -> Coverage:
+        total, skipped = len(self.captured.signatures), len(self.captured.skipped)
+        layers = {f"layer {layer}": count for layer, count in enumerate(self.reuses.compared)}
+        seen = [name for name, count in layers.items() if count or self.faults is not None]
+        left_out = {counted(skipped, "file"): "they could not be used"} if skipped else {}
+        if len(seen) < len(layers):
+            left_out[f"layers 0 to {len(layers) - len(seen) - 1}"] = "no two signatures share a key there"
+        return Coverage(
+            ["chain values"], seen, counted(total, "signature"), total / (total + skipped), left_out
+        )
 
     def summary(self) -> str:
         total, keys = len(self.captured.signatures), self.reuses.keys
@@ -244,11 +296,13 @@ class Signatures(Finding):
 
     def as_warnings(self) -> list[str]:
         skipped = [f"{name} was skipped: {why}" for name, why in self.captured.skipped.items()]
-        return skipped[:_LINES] + [f"{len(skipped):,} files were skipped in all"] * (len(skipped) > _LINES)
+        return skipped[:_LINES] + (
+            [f"{len(skipped):,} files were skipped in all"] if skipped[_LINES:] else []
+        )
 
 
 def _cut(count: int, shown: int) -> str:
-    return f"the first {shown} of {count:,}; the JSON has them all" * (count > shown)
+    return f"the first {shown} of {count:,}; the JSON has them all" if count > shown else ""
 
 
 def _work(log2: float | None) -> str:

@@ -11,20 +11,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab._progress import duration, note
+from slhlab._progress import counted, duration, note
 from slhlab.capture import Experiment, Schedule
 from slhlab.doubts import Doubt
-from slhlab.evaluate.check import Check
+from slhlab.errors import Unavailable
+from slhlab.evaluate.check import Check, Cost
+from slhlab.evaluate.coverage import SECRETS, window_coverage
 from slhlab.report.page import Section, Table, Text
 from slhlab.report.result import Finding, Result, leak_verdict
-from slhlab.runner.checkpoint import Checkpoint, State
+from slhlab.runner.folder import OutputFolder, State
 from slhlab.runner.loop import even_shards, run_campaign
 from slhlab.runner.workers import Advance, Execution, WorkerResources
-from slhlab.targets.provenance import Provenance
+from slhlab.targets.capabilities import Registers, Timing, Traces
 from slhlab.targets.timing import MASKS, PUBLIC, Comparison, Pair, TimingComparator
 
 _CONTROLLED = 16  # the first traces also vary the public inputs, and the masks
 _USUAL_CYCLES, _USUAL_TRACES = 10_000_000, (4, 1000)
+_USUAL_SECONDS = 10
 _SHOWN = 5
 
 
@@ -34,7 +37,7 @@ class _Job:
 
     @contextmanager
     def open(self) -> Iterator[TimingComparator]:
-        yield self.experiment.subject.comparator(self.experiment.setup)
+        yield self.experiment.subject.get(Timing).comparator(self.experiment.setup)
 
     def run(
         self, comparator: TimingComparator, indices: range, advance: Advance
@@ -78,7 +81,7 @@ class Branch:
         return {name: value for name, value in asdict(self).items() if name != "place"} | dict(self.place)
 
 
-class Timing(Finding):
+class Branches(Finding):
     """The tally of a timing check, and then its finding."""
 
     def __init__(self) -> None:
@@ -126,9 +129,7 @@ class Timing(Finding):
 
     def summary(self, doubted: bool) -> str:
         if count := len(self.leaks):
-            return (
-                f"Timing follows a secret at {count} place{'s' * (count > 1)}, in {self.n_traces:,} traces."
-            )
+            return f"Timing follows a secret at {counted(count, 'place')}, in {self.n_traces:,} traces."
         share = 1 - 0.05 ** (1 / (self.n_traces - self.n_traces // 4))  # the rest had the fixed key
         power = f"The run had 95% power to find a branch that parts {share:.2%} of all pairs of keys."
         ending = "That is no verdict, for the reasons below." if doubted else power
@@ -176,48 +177,62 @@ class Timing(Finding):
 
 
 @dataclass(frozen=True)
-class TimingCheck(Check):
-    """With `sized`, the number of traces follows from the length of a run, and not from the experiment."""
+class TimingCheck(Check[Result]):
+    """Whether the course of the experiment's target follows a secret.
+
+    Unless the experiment names a number of traces, that follows from the length of a run.
+    """
 
     experiment: Experiment
-    sized: bool = False
 
-    def run(self, out: Path, execution: Execution) -> Result:
-        experiment, schedule, timing = self.experiment, Schedule(self.experiment), Timing()
+    def plan(self) -> Cost:
+        self.experiment.subject.get(Timing)
+        if self.experiment.on_the_bench:
+            raise Unavailable("it needs a simulated target")
+        return Cost(_USUAL_SECONDS)
+
+    def _run(self, out: Path, execution: Execution) -> Result:
+        experiment, schedule, timing = self.experiment, Schedule(self.experiment), Branches()
         job, target = _Job(experiment), experiment.subject
+        self.plan()
         settings = {
             key: value for key, value in schedule.settings().items() if key not in ("schedule", "noise")
         }
         with (
-            Checkpoint(out, "timing", settings | target.identity(), "other_branches") as checkpoint,
+            OutputFolder(out, "timing", settings | target.identity()) as folder,
             closing(WorkerResources(job.open)) as resources,
         ):
             with resources.borrow() as comparator:
-                target.check_answers(experiment.setup, schedule.samples())
+                target.get(Traces).check_answers(experiment.setup, schedule.samples())
                 cycles, step = comparator.cycles, comparator.pairs_at_once
                 timing.method, watched = comparator.method, f"{comparator.watched} {experiment.setup.window}"
                 usual = int(np.clip(_USUAL_CYCLES // cycles, *_USUAL_TRACES))
-                total = max(usual, checkpoint.done) if self.sized else experiment.traces
+                total = experiment.traces or max(usual, folder.done)
                 began = time.perf_counter()
                 job.run(comparator, range(_CONTROLLED, _CONTROLLED + step), lambda _: None)
-                seconds = (time.perf_counter() - began) * (total - checkpoint.done) / step / execution.threads
+                seconds = (time.perf_counter() - began) * (total - folder.done) / step / execution.threads
                 note(f"{total:,} traces of {cycles:,} cycles, and their twins: about {duration(seconds)}")
             run_campaign(
-                job, timing, even_shards(step), total, checkpoint, execution, "traces", resources=resources
+                job, timing, even_shards(step), total, folder, execution, "traces", resources=resources
             )
             doubts, leaks = timing.doubts(watched), bool(timing.leaks)
+            timeline = (
+                target.get(Registers).inspector(experiment.setup).timeline
+                if target.offers(Registers)
+                else None
+            )
+            secrets = SECRETS if experiment.signs else target.secrets
             result = Result(
-                f"Timing of {experiment.label}, {experiment.setup.window}",
-                leak_verdict(leaks, doubts),
-                timing.summary(bool(doubts)),
-                Provenance.read(
-                    {"simulated": True, "target": target.name, **target.identity(), **target.tools()}
-                ),
-                settings,
-                [timing],
-                {"Traces": total, "Cycles": cycles, "Leaks": len(timing.leaks)},
-                [] if leaks else doubts,
-                [*target.cautions(experiment.setup), *(map(str, doubts) if leaks else ())],
+                title=f"Timing of {experiment.label}, {experiment.setup.window}",
+                verdict=leak_verdict(leaks, doubts),
+                summary=timing.summary(bool(doubts)),
+                coverage=window_coverage(experiment, timeline, secrets, cycles, ""),
+                provenance=target.provenance(),
+                settings=settings,
+                findings=[timing],
+                facts={"Traces": total, "Cycles": cycles, "Leaks": len(timing.leaks)},
+                doubts=[] if leaks else doubts,
+                warnings=[*target.cautions(experiment.setup), *(map(str, doubts) if leaks else ())],
             )
             result.write(out)
         return result

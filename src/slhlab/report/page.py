@@ -97,6 +97,7 @@ class Report(_Inline):
     sections: list[Section] = field(default_factory=list)
     warnings: Sequence[str] = ()
     tag: str = ""
+    coverage: Sequence[str] = ()
 
     def html(self) -> str:
         return _render("report.html", report=self)

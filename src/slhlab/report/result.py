@@ -6,29 +6,30 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import replacing, to_json
 from slhlab.doubts import Doubt
-from slhlab.errors import Unavailable
-from slhlab.report.page import Badge, Facts, Report, Section, Text, Tone
+from slhlab.report.coverage import Coverage
+from slhlab.report.page import Badge, Block, Facts, Figure, Report, Section, Text, Tone
 from slhlab.targets.provenance import Provenance
 
 FORMAT_VERSION = 1
-FILES = ("result.json", "report.html")
-
-Kind = TypeVar("Kind", bound="Finding")
 
 
-class Verdict(NamedTuple):
-    """`code` is for programs, and `text` for people."""
+class Verdict(str):
+    """A word such as "leak", to which it compares equal. `text` says the same to people."""
 
-    code: str
     text: str
     tone: Tone
+
+    def __new__(cls, word: str, text: str = "", tone: Tone = "neutral") -> Self:
+        verdict = super().__new__(cls, word)
+        verdict.text, verdict.tone = text, tone
+        return verdict
 
     @property
     def badge(self) -> Badge:
@@ -40,41 +41,13 @@ PASSES = Verdict("no-leak-detected", "No leak detected", "good")
 INCONCLUSIVE = Verdict("inconclusive", "Inconclusive", "doubtful")
 NOT_RUN = Verdict("not-run", "Not run", "neutral")
 
-SIMULATION_LIMITS = Section(
-    "What simulation leaves out",
-    [
-        Text(
-            "These traces are simulated; no chip was measured. A sample is the number of flip-flops that "
-            "toggle at one clock edge, over the whole system but its RAM array, plus any Gaussian noise that "
-            "the settings name. A leakage setting, if there is one, changes that model."
-        ),
-        Text(
-            "The model has no glitches in combinational logic, no coupling between wires, no unequal loads, "
-            "no static power and at most a simple measuring chain, and synthesis may merge or move "
-            "registers. Each of these can make a chip leak where its RTL does not. So a leak found here is "
-            "a flaw in the design, while a pass is no evidence about silicon."
-        ),
-    ],
-)
-GATE_LIMITS = Section(
-    SIMULATION_LIMITS.title,
-    [
-        Text(
-            "These traces are simulated; no chip was measured. A sample counts the transitions of all nets "
-            "in one clock period, in the netlist of the RTL as it is written. Synthesis and layout give "
-            "other gates, delays and loads, and add coupling between wires. So a pass is no evidence about "
-            "silicon. `slhlab probe` covers every choice of delays."
-        )
-    ],
-)
-
 
 def leak_verdict(leaks: bool, doubts: Sequence[Doubt] = ()) -> Verdict:
     return INCONCLUSIVE if any(doubt.applies(leaks) for doubt in doubts) else LEAKS if leaks else PASSES
 
 
 class Finding:
-    """One typed part of a result. Each method gives what it adds to one form of the result."""
+    """A part of a result. Each method gives what it adds to the JSON, the page, the files or the terminal."""
 
     def as_keys(self) -> dict[str, Any]:
         return {}
@@ -92,32 +65,53 @@ class Finding:
         return []
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Result:
-    """`facts` are the page's headline figures, and `doubts` the reasons for an inconclusive verdict."""
+    """What every check returns. A subclass adds the figures of one kind of check.
+
+    Attributes:
+        doubts: The reasons for an inconclusive verdict. `warnings` leave the verdict standing.
+        facts: The headline figures of the page.
+        private: Whether result.json holds a secret key, and so is for its owner alone.
+    """
 
     title: str
     verdict: Verdict
     summary: str
+    coverage: Coverage
     provenance: Provenance
     settings: Mapping[str, Any] = field(default_factory=dict)
-    findings: Sequence[Finding] = ()
+    findings: Sequence[Finding] = field(default=(), repr=False)
     facts: Mapping[str, object] = field(default_factory=dict)
     doubts: Sequence[Doubt] = ()
     warnings: Sequence[str] = ()
+    private: bool = False
 
-    def find(self, kind: type[Kind]) -> Kind:
-        for finding in self.findings:
-            if isinstance(finding, kind):
-                return finding
-        raise Unavailable(self.summary)
+    def as_keys(self) -> dict[str, Any]:
+        return {key: value for finding in self.findings for key, value in finding.as_keys().items()}
+
+    def as_sections(self) -> list[Section]:
+        return [section for finding in self.findings for section in finding.as_sections()]
+
+    def as_files(self) -> dict[str, NDArray[Any]]:
+        return {name: array for finding in self.findings for name, array in finding.as_files().items()}
+
+    def as_lines(self) -> list[str]:
+        return [line for finding in self.findings for line in finding.as_lines()]
+
+    def highlights(self) -> list[Block]:
+        """What a page about several results shows of this one."""
+        figures = [block for each in self.as_sections() for block in each.blocks if isinstance(block, Figure)]
+        return [*figures[:1], *(Text(line.strip()) for line in self.as_lines()[:4])]
 
     def to_dict(self) -> dict[str, Any]:
+        """The contents of result.json."""
         return {
             "format_version": FORMAT_VERSION,
-            "verdict": self.verdict.code,
+            "verdict": str(self.verdict),
             "doubts": [doubt.to_dict() for doubt in self.doubts],
-            **{key: value for finding in self.findings for key, value in finding.as_keys().items()},
+            "coverage": self.coverage.to_dict(),
+            **self.as_keys(),
             "simulated": self.provenance.simulated,
             "warnings": list(self.warnings),
             "settings": dict(self.settings),
@@ -125,9 +119,10 @@ class Result:
         }
 
     def remarks(self) -> list[str]:
-        """What a terminal shows below the verdict."""
+        """What a terminal shows below the verdict and the summary."""
         return [
-            *(line for finding in self.findings for line in finding.as_lines()),
+            *self.as_lines(),
+            *self.coverage.lines(),
             *(f"doubt: {doubt}" for doubt in self.doubts),
             *(f"warning: {warning}" for warning in self.warnings),
         ]
@@ -143,16 +138,16 @@ class Result:
             for name, value in described.items()
             if value not in (None, (), [])
         }
-        sections = [section for finding in self.findings for section in finding.as_sections()]
         return Report(
             self.title,
             self.verdict.text,
             self.verdict.tone,
             self.summary,
             self.facts,
-            [*sections, Section("Settings and provenance", [Facts(shown)])],
+            [*self.as_sections(), Section("Settings and provenance", [Facts(shown)])],
             [*map(str, self.doubts), *self.warnings],
             "Simulated" if self.provenance.simulated else "",
+            self.coverage.lines(),
         )
 
     def _repr_html_(self) -> str:
@@ -161,37 +156,20 @@ class Result:
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(f"{self.verdict.text}: {self.summary}")
 
-    def write(self, out: Path, secret: bool = False) -> None:
-        """A `secret` result.json is for its owner alone. A failure leaves the earlier files whole."""
-        arrays = {name: array for finding in self.findings for name, array in finding.as_files().items()}
+    def write(self, out: Path) -> None:
+        """Write the files into a folder that has been claimed. A failure leaves the earlier ones whole."""
         contents = {
             "result.json": (to_json(self.to_dict()) + "\n").encode(),
-            **{name: _npy(array) for name, array in arrays.items()},
+            **{name: _npy(array) for name, array in self.as_files().items()},
             "report.html": self.report().encoded(),
         }
         with ExitStack() as replacements:
             for name, content in contents.items():
-                mode = 0o600 if secret and name == "result.json" else 0o666
+                mode = 0o600 if self.private and name == "result.json" else 0o666
                 with replacements.enter_context(replacing(out / name, mode)).open("wb") as file:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
-
-
-class Rendered(Finding):
-    """A finding that is a command's whole answer, and so can stand for its result."""
-
-    def as_result(self) -> Result:
-        raise NotImplementedError
-
-    def to_dict(self) -> dict[str, Any]:
-        return self.as_result().to_dict()
-
-    def report(self) -> Report:
-        return self.as_result().report()
-
-    def _repr_html_(self) -> str:
-        return self.report()._repr_html_()
 
 
 def _npy(array: NDArray[Any]) -> bytes:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from slhlab._progress import note, progress
 from slhlab.errors import InputError
-from slhlab.runner.checkpoint import Checkpoint, State
 from slhlab.runner.cluster import run_on_cluster
+from slhlab.runner.folder import ANOTHER, OutputFolder, State
 from slhlab.runner.workers import Execution, Job, Part, Tools, WorkerResources, run_in_threads
 
 Part_contra = TypeVar("Part_contra", contravariant=True)
@@ -84,7 +84,7 @@ def run_campaign(
     tally: Tally[Part],
     shards: Shards,
     total: int,
-    checkpoint: Checkpoint,
+    folder: OutputFolder,
     execution: Execution,
     label: str,
     *,
@@ -92,23 +92,22 @@ def run_campaign(
     ahead: int | None = None,
 ) -> None:
     """Bring `tally` to the first `total` items, from the checkpoint on, and keep the checkpoint current."""
-    done = checkpoint.done
+    done = folder.done
     if done > total:
         raise InputError(
-            f"{checkpoint.folder} already holds {done:,} {label}, more than the {total:,} asked for: "
-            "choose another --out"
+            f"{folder.path} already holds {done:,} {label}, more than the {total:,} asked for: {ANOTHER}"
         )
     if done:
-        checkpoint.load(tally.restore)
+        folder.load(tally.restore)
         note(f"Resuming after {done:,} of {total:,} {label}")
     next_save = time.monotonic() + execution.checkpoint_seconds
     consistent = True
 
     def save() -> None:
         nonlocal next_save
-        if consistent and done > checkpoint.done:
+        if consistent and done > folder.done:
             began = time.monotonic()
-            checkpoint.save(done, tally.state())
+            folder.save(done, tally.state())
             now = time.monotonic()
             next_save = now + max(execution.checkpoint_seconds, (now - began) / _MOST_TIME_SAVING)
 

@@ -1,29 +1,18 @@
-"""The build cache, Verilator, Yosys and the fast model.
+"""The build cache, Verilator, Yosys, the gate engine and the fast model.
 
-The names below drive the built-in SoC. They belong to `slhlab.targets`, and are loaded on first use.
+`Recorder` and `Signer`, which drive a built-in target, are offered to users under this name. No module of the
+lab takes them from here, and they are loaded at their first use, since the targets rest on this package.
 """
 
-import importlib
 from typing import Any
 
-_MODULES = {
-    "TARGETS": "soc.design",
-    "BootResult": "soc.boot",
-    "Design": "soc.design",
-    "HashCall": "timeline",
-    "KeyLoad": "inputs",
-    "ProgramResult": "soc.execute",
-    "Recorder": "soc.recorder",
-    "Signer": "soc.signer",
-    "Window": "window",
-    "copy_sources": "soc.sources",
-    "run_program": "soc.execute",
-    "secure_boot": "soc.boot",
-}
-__all__ = list(_MODULES)
+__all__ = ["Recorder", "Signer"]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"slhlab.targets.{_MODULES[name]}"), name)
+    from slhlab.targets.soc.recorder import Recorder
+    from slhlab.targets.soc.signer import Signer
+
+    return {"Recorder": Recorder, "Signer": Signer}[name]

@@ -1,1 +1,1 @@
-"""What is tested. Each kind of target is one module here, with a subclass of `Target`."""
+"""What is tested. Each kind of target has a folder here, with a subclass of `Target`."""

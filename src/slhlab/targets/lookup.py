@@ -1,14 +1,21 @@
-"""From what the user typed after --target to a Target."""
+"""From the name or the file that the user gave to a Target. Only this module knows every kind."""
 
-import importlib
-import pkgutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from slhlab import targets
+import slhlab.targets.board.target
+import slhlab.targets.firmware.target
+import slhlab.targets.rtl.target  # noqa: F401 (importing a kind makes it known)
 from slhlab._settings import choose, read_toml
 from slhlab.errors import InputError
+from slhlab.targets.circuit import Circuit
+from slhlab.targets.soc.synthesis import CONFIGURATIONS, SocCircuit
+from slhlab.targets.soc.target import SocTarget
 from slhlab.targets.target import Target
+
+BUILT_IN = SocTarget.names
+CIRCUITS = tuple(CONFIGURATIONS)
 
 
 def _kinds(base: type[Target] = Target) -> Iterator[type[Target]]:
@@ -21,16 +28,26 @@ def is_file(target: object) -> bool:
     return isinstance(target, Path) or (isinstance(target, str) and target.strip().lower().endswith(".toml"))
 
 
+def is_target_file(table: dict[str, object]) -> bool:
+    """Whether the contents of a TOML file describe a target."""
+    return any(isinstance(table.get(kind.table), dict) for kind in _kinds() if kind.table)
+
+
 def find_target(target: Target | str | Path, rtl: Path | None = None, firmware: Path | None = None) -> Target:
     """`target` is a name, or the path of a target file. `rtl` and `firmware` replace built-in sources."""
-    for module in pkgutil.iter_modules(targets.__path__):
-        importlib.import_module(f"{targets.__name__}.{module.name}{'.target' * module.ispkg}")
     if not (isinstance(target, Target) or is_file(target)):
-        named = {name: kind for kind in _kinds() for name in kind.names}
-        return named[choose("target", str(target), named)].named(str(target), rtl, firmware)
+        name, named = str(target).strip().lower(), {name: kind for kind in _kinds() for name in kind.names}
+        return named[choose("target", name, named)].named(name, rtl, firmware)
     if rtl or firmware:
-        raise InputError("--rtl and --firmware replace the built-in sources: name yours in the target file")
-    return target if isinstance(target, Target) else _read(Path(target))
+        raise InputError("rtl and firmware replace the built-in sources: name yours in the target file")
+    return (
+        target if isinstance(target, Target) else replace(_read(Path(target)), file=Path(target).absolute())
+    )
+
+
+def find_circuit(name: str, rtl: Path | None = None) -> Circuit:
+    """That of a target file, or one of `CIRCUITS`."""
+    return find_target(name, rtl).get(Circuit) if is_file(name) else SocCircuit(name, rtl)
 
 
 def _read(path: Path) -> Target:

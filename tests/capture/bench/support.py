@@ -6,7 +6,8 @@ import numpy as np
 
 from slhlab.capture import Experiment, Schedule
 from slhlab.capture.backends.cw305 import BenchDevice
-from slhlab.sim import Design, Recorder
+from slhlab.sim import Recorder
+from slhlab.targets.soc.design import Design
 
 TINY = "shake:n=16,h=2,d=2,a=2,k=2"
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from slhlab.capture.instruments import sources
-from slhlab.sim import Design
 from slhlab.sim.tools import VERILATOR
+from slhlab.targets.soc.design import Design
 
 # Vivado's commands only log their arguments. Tcl's own, such as set, foreach and source, are real.
 STUBS = """

@@ -14,7 +14,8 @@ from slhlab.capture.instruments import sources
 from slhlab.capture.instruments.board import Board
 from slhlab.capture.instruments.script import Report, Script
 from slhlab.capture.instruments.sources import BOARD
-from slhlab.sim import Design, Signer
+from slhlab.sim import Signer
+from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.regmap import MAP
 
 NEWAE = files("chipwhisperer") / "hardware" / "firmware" / "cw305"

@@ -5,8 +5,8 @@ import pytest
 from capture.bench.support import TINY, assert_belong_to
 
 from slhlab import InputError
-from slhlab.campaign import load_experiment
 from slhlab.capture import Experiment, Schedule
+from slhlab.capture.experiment_file import load_experiment
 from slhlab.capture.instruments.settings import Bench
 from slhlab.sim import Recorder
 from slhlab.traces import load_labels, open_traces

@@ -7,7 +7,7 @@ from capture.bench.support import TINY
 
 from slhlab import InputError
 from slhlab._settings import parse_span
-from slhlab.faults.sources.glitch_options import parse_percents
+from slhlab.capture.backends.glitching import parse_percents
 from slhlab.sim import Recorder
 
 SWEEP = ("faults", "sweep", "--params", TINY)

@@ -6,7 +6,10 @@ import sys
 import numpy as np
 import pytest
 from capture.bench.support import TINY
+from evaluate.every_check import run_every_check
 
+from slhlab.capture import Experiment
+from slhlab.capture.bench import Bench
 from slhlab.traces import open_traces
 
 
@@ -137,3 +140,11 @@ def test_glitched_signatures_are_kept_for_analysis(own, cli, tmp_path, scope):
     ).json
     assert analysed["signatures"] == 1 + sum(each != "harmless" for each in outcomes[1::3])
     assert analysed["reused_keys"] > 0
+
+
+def test_every_check_gives_a_result_or_a_reason(own, tmp_path, no_plots):
+    _, folder, _ = own()
+    experiment = Experiment(
+        folder / "target.toml", traces=100, window="0:100", bench=Bench(scope="lite", clock_mhz=7.37)
+    )
+    assert run_every_check(experiment, tmp_path / "out") == {"tvla", "keys", "recovery"}

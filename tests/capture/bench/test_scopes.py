@@ -18,7 +18,8 @@ from slhlab import InputError, ToolError
 from slhlab.capture import Experiment, Schedule
 from slhlab.capture.backends.cw305 import BenchDevice
 from slhlab.capture.instruments.settings import SCOPES
-from slhlab.sim import Design, Recorder
+from slhlab.sim import Recorder
+from slhlab.targets.soc.design import Design
 
 FOUR = ("lite", "pro", "husky", "picoscope")
 

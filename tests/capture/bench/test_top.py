@@ -6,9 +6,8 @@ from dataclasses import replace
 import pytest
 
 from slhlab.capture.instruments import sources
-from slhlab.sim import Design
 from slhlab.sim.synth.netlist import ARTIX7, run_yosys
-from slhlab.targets.soc.design import hdl
+from slhlab.targets.soc.design import Design, hdl
 from slhlab.targets.soc.synthesis import summarize
 
 # AMD's figures for the XC7A100T.

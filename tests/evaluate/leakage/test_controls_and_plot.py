@@ -14,7 +14,7 @@ from slhlab.analysis.zoom import Calls, zoomable_t
 from slhlab.campaign import tvla, tvla_on_set
 from slhlab.capture import Experiment
 from slhlab.report.page import Report, Section
-from slhlab.sim import Design
+from slhlab.targets.soc.design import Design
 from slhlab.traces import open_traces
 
 

@@ -15,7 +15,7 @@ WHOLE_CHAINS = {"masked": "1350:3300", "accel": "1550:3600"}
 
 
 def by_name(result, key):
-    rows = result.extra["intermediates"]
+    rows = result.to_dict()["intermediates"]
     return {
         name: max(row[key] for row in rows if row["name"] == name) for name in {row["name"] for row in rows}
     }
@@ -49,13 +49,15 @@ def test_specific_tests_over_whole_chains(target, traces, tmp_path):
 )
 def test_no_flip_flop_of_masked_leaks(window, traces, tmp_path):
     result = tvla(Experiment("masked", traces=traces, window=window), tmp_path, test=FlipFlopTest())
-    assert result.verdict == "no-leak-detected" and result.extra["flip_flops"]["n_tested"] > 14_000
+    assert result.verdict == "no-leak-detected" and result.to_dict()["flip_flops"]["n_tested"] > 14_000
     assert result.controls["masks_off"].passed and result.controls["shuffled_labels"].passed
 
 
 def test_the_flip_flops_of_accel_that_hold_the_key_leak(tmp_path):
     result = tvla(Experiment("accel", traces=400), tmp_path, test=FlipFlopTest("hash"))
-    leaking = {row["name"].partition(".u_hash.")[2]: row for row in result.extra["flip_flops"]["registers"]}
+    leaking = {
+        row["name"].partition(".u_hash.")[2]: row for row in result.to_dict()["flip_flops"]["registers"]
+    }
     prf = result.calls[-1]
     for lane in (0, 1):
         assert leaking[f"u_sk_seed.g_share[0].g_lane[{lane}].lane_q"]["n_leaking"] == 64

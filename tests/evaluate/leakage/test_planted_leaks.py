@@ -7,8 +7,9 @@ import pytest
 
 from slhlab.campaign import BivariateTest, Execution, SpecificTest, tvla
 from slhlab.capture import Experiment
-from slhlab.sim import Recorder, copy_sources
+from slhlab.sim import Recorder
 from slhlab.slhdsa.hashes import AddressType
+from slhlab.targets.templates import copy_sources
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 

@@ -9,7 +9,7 @@ import pytest
 
 from slhlab import slhdsa
 from slhlab.capture import Preparation
-from slhlab.evaluate.recovery import recover
+from slhlab.evaluate.recovery.attack import recover
 from slhlab.sim import Recorder
 
 pytestmark = pytest.mark.long

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from slhlab import slhdsa
-from slhlab.evaluate.recovery import recover
+from slhlab.evaluate.recovery.attack import recover
 
 PARAMS, LENGTH = "shake-128f", 900
 RHO = [0, 1, 62, 28, 27, 36, 44, 6, 55, 20, 3, 10, 43, 25, 39, 41, 45, 15, 21, 8, 18, 2, 61, 56, 14]

@@ -12,7 +12,8 @@ from slhlab.capture import Experiment, Schedule
 from slhlab.capture.recorded import Sources
 from slhlab.evaluate.recovery.attack import _confirms, recover
 from slhlab.evaluate.recovery.sets import OBSERVED, CapturedSet, Cut, Site, cut_calls
-from slhlab.sim import Design, Recorder
+from slhlab.sim import Recorder
+from slhlab.targets.soc.design import Design
 from slhlab.traces import StoreWriter, open_traces
 
 TINY = "shake:n=16,h=12,d=3,a=3,k=4"
@@ -60,7 +61,7 @@ def test_too_much_noise_leaves_the_key_and_its_entropy(cpu, victim):
     blind = recover(path, cpu[2].profile, effort=0.02)
     graded = recover(path, cpu[2].profile, effort=0.02, key=key)
     assert (blind.sk_seed, blind.entropy) == (None, None)
-    assert "Nothing recovered" in blind.summary() and "pass it with --key" in blind.report().html()
+    assert "Nothing recovered" in blind.summary and "give it as `key`" in blind.report().html()
     assert (graded.sk_seed, graded.guesses) == (None, blind.guesses)
     assert graded.entropy > 100
     assert [each.successes for each in graded.by_traces] == [0, 0]

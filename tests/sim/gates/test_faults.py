@@ -58,4 +58,3 @@ def test_a_sweep_that_could_not_grade_is_refused(gadget, cli, tmp_path):
     sweep(gadget(BODY, alarm="alarm_n")).assert_error(3, "raised even without a fault")
     sweep(gadget(BODY, alarm="alarm")).assert_error(2, "did you mean alarm_n?")
     sweep(gadget(BODY), "--site", "frist_q[0]").assert_error(2, "did you mean first_q[0]?")
-    sweep("accel").assert_error(2, "needs an [rtl] target file")

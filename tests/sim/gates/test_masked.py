@@ -3,7 +3,8 @@
 import pytest
 from release.stored import unpack
 
-from slhlab.sim import Recorder, copy_sources
+from slhlab.sim import Recorder
+from slhlab.targets.templates import copy_sources
 
 
 @pytest.fixture(params=["around a load", pytest.param("default", marks=pytest.mark.long)])

@@ -12,9 +12,10 @@ from sim.model.model_support import (
 )
 
 from slhlab import InputError, ToolError
-from slhlab.sim import TARGETS, Design, Recorder
+from slhlab.sim import Recorder
 from slhlab.sim.model import build
 from slhlab.sim.model.build import VectorPath
+from slhlab.targets.soc.design import TARGETS, Design
 from slhlab.targets.soc.model_recorder import CHECKED_RTL, ModelRecorder, circuit_hash
 
 FAMILIES = ("shake", "sha2", "sha2-keccak-prf")

@@ -17,7 +17,7 @@ from slhlab.capture import Experiment, Source
 from slhlab.evaluate.leakage import streaming
 from slhlab.evaluate.leakage.accumulate import AccumulateJob
 from slhlab.evaluate.leakage.univariate import ByClass
-from slhlab.sim import Design
+from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.model_recorder import ModelRecorder, circuit_hash
 from slhlab.traces import open_traces
 
@@ -45,7 +45,7 @@ def test_t_does_not_depend_on_backend_or_workers(tmp_path, monkeypatch, small_pi
         found = tvla(
             replace(experiment, backend="model"), tmp_path / f"{workers}", Execution(workers), order=order
         )
-        assert found.provenance["backend"] == "model"
+        assert found.provenance.backend == "model"
         assert np.array_equal(found.assessment.t, expected.assessment.t)
     assert small_pieces
 

@@ -3,9 +3,9 @@
 import random
 import shutil
 
-from slhlab.sim import Design, KeyLoad
 from slhlab.sim.tools import RISCV_GCC
-from slhlab.targets.inputs import SPLIT_BYTES
+from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
+from slhlab.targets.soc.design import Design
 
 # A Yosys flow that maps nothing: seconds, where synthesis takes minutes.
 ELABORATE = "proc -noopt; flatten; opt_clean; memory_collect; hierarchy"

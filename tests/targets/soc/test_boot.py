@@ -6,9 +6,9 @@ import pytest
 from targets.soc.sim_support import assemble
 
 from slhlab import slhdsa
-from slhlab.sim import secure_boot
 from slhlab.sim.tools import RISCV_GCC
 from slhlab.sim.tools import run as run_tool
+from slhlab.targets.soc.boot import secure_boot
 from slhlab.targets.soc.regmap import MAP
 
 

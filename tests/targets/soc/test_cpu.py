@@ -9,8 +9,8 @@ import pytest
 from targets.soc.random_programs import CODE_AT, DATA_AT, INSTRUCTIONS, generate
 from targets.soc.sim_support import assemble
 
-from slhlab.sim import run_program
 from slhlab.sim.tools import RISCV_GCC
+from slhlab.targets.soc.execute import run_program
 from slhlab.targets.soc.machine import Probes, Soc
 from slhlab.targets.soc.program import Program
 

@@ -7,11 +7,11 @@ import pytest
 from targets.soc.sim_support import ELABORATE, altered, random_input
 
 from slhlab.paper.published import YOSYS_LUTS
-from slhlab.sim import Design, Recorder
-from slhlab.sim.synth import synthesize
+from slhlab.sim import Recorder
 from slhlab.sim.synth.netlist import run_yosys
 from slhlab.slhdsa.hashes import Hashes
-from slhlab.targets.soc.design import hdl
+from slhlab.targets.lookup import find_circuit
+from slhlab.targets.soc.design import Design, hdl
 from slhlab.targets.soc.masking import check_masking
 from slhlab.targets.soc.regmap import MAP
 
@@ -100,7 +100,7 @@ def test_the_netlist_check_fails_when_shares_are_merged_or_absent(tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("target", ["accel", "masked"])
 def test_artix7_netlists_are_no_larger_than_sloths(target):
-    result = synthesize(target)
+    result = find_circuit(target).synthesize()
     assert result.luts <= YOSYS_LUTS[target]
     assert result.slowest.estimated_ns < 10
     assert target == "accel" or result.masking.passed

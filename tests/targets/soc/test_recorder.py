@@ -7,11 +7,13 @@ import pytest
 from targets.soc.sim_support import ELABORATE, altered, random_input
 
 from slhlab import InputError, ToolError
-from slhlab.sim import TARGETS, Design, KeyLoad, Recorder, Window
+from slhlab.sim import Recorder
 from slhlab.sim.synth.netlist import run_yosys
 from slhlab.slhdsa.sizes import signing_hash_calls
-from slhlab.targets.soc.design import hdl
+from slhlab.targets.inputs import KeyLoad
+from slhlab.targets.soc.design import TARGETS, Design, hdl
 from slhlab.targets.soc.machine import Soc
+from slhlab.targets.window import Window
 
 TINY = "shake:n=16,h=1,d=1,a=1,k=1"
 

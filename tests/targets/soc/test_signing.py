@@ -10,11 +10,12 @@ import pytest
 from slhlab import slhdsa
 from slhlab.benchmarks.hardware import bench_hardware
 from slhlab.paper import published
-from slhlab.sim import TARGETS, Design, Signer
+from slhlab.sim import Signer
 from slhlab.slhdsa import PublicKey, SecretKey, get_params, reference
 from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.booted import BootedSoc
+from slhlab.targets.soc.design import TARGETS, Design
 from slhlab.targets.soc.regmap import MAP
 
 SMALL = [

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from targets.soc.sim_support import altered
 
-from slhlab.sim import copy_sources
 from slhlab.sim.cache import cached
+from slhlab.targets.templates import copy_sources
 
 SMALL = "shake:n=16,h=2,d=2,a=2,k=2"
 SIGN = ("sign", "--key", "sk.pem", "--in", "message", "--sig", "sig")

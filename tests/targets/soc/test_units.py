@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from slhlab.sim import Design
 from slhlab.targets.soc._native import Stop
 from slhlab.targets.soc.booted import BootedSoc
-from slhlab.targets.soc.design import build_firmware
+from slhlab.targets.soc.design import Design, build_firmware
 from slhlab.targets.soc.regmap import MAP
 
 READ, PLAY = 0x100, 3

@@ -42,7 +42,6 @@ def _hardware(choice: _Choice) -> _Part:
     from slhlab.benchmarks.hardware import bench_hardware
     from slhlab.paper.published import cycles_of
     from slhlab.slhdsa import STANDARD_SETS
-    from slhlab.targets.soc.calls import FUNCTIONS
 
     sets = choice.sets or [params for params in STANDARD_SETS if choice.full or params.name.endswith("f")]
     rows = [
@@ -57,7 +56,7 @@ def _hardware(choice: _Choice) -> _Part:
         "SLotH": "sloth_cycles",
         "ratio": lambda row: row.sloth_cycles and row.cycles / row.sloth_cycles,
         "a call": "cycles_per_call",
-        **{name: _calls_of(name) for name in FUNCTIONS[2:]},
+        **{name: _calls_of(name) for name in ("PRF", "F", "H", "T")},
         "stack": "stack_bytes",
         "firmware": "firmware_bytes",
     }
@@ -216,13 +215,12 @@ def bench(
     Example:
       slhlab bench --only hardware --params shake-128f
     """
+    from slhlab.benchmarks.hardware import check_supported
     from slhlab.slhdsa import get_params
-    from slhlab.targets.soc.design import Design
+    from slhlab.targets.lookup import find_target
 
     choice = _Choice([get_params(name) for name in params or []], targets or [], full)
-    for design in map(Design, choice.targets):
-        for chosen in choice.sets:
-            design.check_supports(chosen)
+    check_supported(choice.sets, choice.targets)
     for name in only or []:
         if name not in _PARTS:
             raise InputError(f"unknown benchmark {name!r}: choose from {', '.join(_PARTS)}")
@@ -231,7 +229,9 @@ def bench(
     parts = {name: _PARTS[name](choice) for name in dict.fromkeys(only or default)}
     result: dict[str, object] = {name: [asdict(row) for row in rows] for name, (rows, _) in parts.items()}
     if "hardware" in parts:
-        result["sources"] = Design("masked").hashes()
+        result["sources"] = {
+            k: v for k, v in find_target("masked").identity().items() if k.endswith("_sha256")
+        }
     emit(result, "\n\n".join(text for _, text in parts.values()), as_json)
 
 

@@ -34,11 +34,10 @@ def bitstream(
       slhlab bitstream --target masked --out build/masked
     """
     from slhlab.capture.instruments.bitstream import build_bitstream
-    from slhlab.targets.soc.design import Design
+    from slhlab.targets.lookup import find_target
 
-    result = build_bitstream(
-        Design(target.strip().lower(), rtl, None, countermeasure.strip().lower()), out, project_only
-    )
+    design = find_target(target, rtl).protected(countermeasure.strip().lower())
+    result = build_bitstream(design, out, project_only)
     made = result.bitstream or f"{result.script} (run it with `vivado -mode batch -source`)"
     emit(
         asdict(result), f"{made}: {result.target} for the {result.part}, identity {result.identity}", as_json

@@ -27,15 +27,12 @@ def boot(
       slhlab boot --pub pk.pem --in image.bin --sig image.sig
     """
     from slhlab import slhdsa
-    from slhlab.targets.soc.boot import secure_boot
-    from slhlab.targets.soc.design import Design
-    from slhlab.targets.soc.regmap import MAP
+    from slhlab.targets.capabilities import RunsPrograms
+    from slhlab.targets.lookup import find_target
 
-    design = Design(target, rtl, firmware)
+    machine = find_target(target, rtl, firmware).get(RunsPrograms)
     key = slhdsa.read_public_key(pub, params)
-    with image.open("rb") as file:
-        content = file.read(MAP.LIMIT_MESSAGE + 1)
-    result = secure_boot(key, content, shared.read_signature(sig, key.params), design)
+    result = machine.boot(key, image, shared.read_signature(sig, key.params))
     facts, text = shared.outcome(key.params, target, result.cycles)
     verdict = f"The image ran, and left a0 = {result.a0}" if result.booted else "The image was refused"
     emit({"booted": result.booted, "a0": result.a0, **facts}, f"{verdict}: {text}", as_json)

@@ -50,14 +50,14 @@ def calibrate(
       slhlab calibrate board.zarr
       slhlab calibrate scope.trs --labels classes.npy --target accel
     """
-    from slhlab import campaign
     from slhlab.capture import calibration
+    from slhlab.capture.experiment_file import load_experiment
     from slhlab.traces import load_labels, open_traces
 
     described: dict[str, Any] = dict(params=params, window=window, fixed_key=fixed_key)
     with open_traces(file, channel=channel, dtype=dtype, decimal=decimal) as measured:
         if target is not None:
-            experiment, _ = campaign.load_experiment(
+            experiment, _ = load_experiment(
                 None, target=target, traces=traces, rtl=rtl, firmware=firmware, **described
             )
             result = calibration.calibrate_by_t(

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_experiment, write_waveform
+from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_settings, write_waveform
 from slhlab.cli._output import JsonOption, emit
 
 
-@with_experiment
+@with_settings()
 def capture(
     *,
     file: Annotated[
@@ -31,11 +31,12 @@ def capture(
     Example:
       slhlab capture --target cpu --schedule one-key --key sk.pem --traces 50 --out victim.zarr
     """
-    from slhlab import campaign
+    from slhlab.capture import recording
+    from slhlab.capture.experiment_file import load_experiment
 
-    experiment, execution = campaign.load_experiment(file, **options)
+    experiment, execution = load_experiment(file, **options)
     write_waveform(experiment, waveform, waveform_trace)
-    result = campaign.capture(experiment, out, execution)
+    result = recording.capture(experiment, out, execution)
     kind = "simulated traces" if result.simulated else "traces"
     lines = [
         f"{out}: {result.n_traces:,} {kind} of {result.n_samples:,} samples",

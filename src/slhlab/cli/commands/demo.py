@@ -1,21 +1,18 @@
 """slhlab demo."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
 import typer
 
-from slhlab.cli._experiment import SchedulerOption, WorkersOption
+from slhlab.cli._experiment import EXECUTION, with_settings
+from slhlab.cli._options import ReportOption
 from slhlab.cli._output import JsonOption, emit, table
 
 
+@with_settings(*EXECUTION)
 def demo(
-    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the reports.")] = Path(
-        "out/demo"
-    ),
-    workers: WorkersOption = None,
-    scheduler: SchedulerOption = None,
-    as_json: JsonOption = False,
+    *, out: ReportOption = Path("out/demo"), options: dict[str, Any], as_json: JsonOption = False
 ) -> None:
     """Test cpu, accel, masked, and masked with its masks off, and write one report.
 
@@ -23,19 +20,19 @@ def demo(
     Example:
       slhlab demo --out out/demo
     """
-    from slhlab import campaign
+    from slhlab.evaluate.demo import demo as run
+    from slhlab.runner.workers import Execution
 
-    results = campaign.demo(out, campaign.Execution(workers, scheduler))
+    whole = run(out, Execution(**options))
     rows = [
-        [name, result.headline[0].lower(), found.n_traces, found.max_abs_t, found.critical_value]
-        for name, result in results.items()
+        [name, result.verdict.text.lower(), found.n_traces, found.max_abs_t, found.critical_value]
+        for name, result in whole.runs.items()
         for found in [result.assessment]
     ]
     report = out / "report.html"
     text = table(["simulated target", "verdict", "traces", "max |t|", "critical value"], rows)
-    runs = {name: result.to_dict() for name, result in results.items()}
     own = "To test a design of your own, start from `slhlab init mine --template firmware`, or rtl, or board."
-    emit({"report": report, "runs": runs}, f"{text}\nReport: {report}\n{own}", as_json)
+    emit(whole.to_dict() | {"report": report}, f"{text}\nReport: {report}\n{own}", as_json)
 
 
 def register(app: typer.Typer) -> None:

@@ -39,14 +39,12 @@ def doctor(
     refuse("only with --bench", settings=settings or None, target=target, rtl=rtl)
     from dataclasses import asdict
 
-    from slhlab.doctor import diagnose
-    from slhlab.targets.soc.design import TARGETS, Design
+    from slhlab.doctor import build_targets, diagnose
 
     findings = diagnose()
     missing = [finding for finding in findings if finding.required and not finding.ok]
     if build and not missing:
-        for target in TARGETS:
-            Design(target).build()
+        build_targets()
     rows = [[f.name, "ok" if f.ok else "MISSING" if f.required else "optional", f.detail] for f in findings]
     result = {"ok": not missing, "checks": [asdict(finding) for finding in findings]}
     emit(result, table(["part", "state", "detail"], rows), as_json)
@@ -59,11 +57,12 @@ def _walk(settings: list[str], target: str, rtl: Path | None, as_json: bool) -> 
     from slhlab.capture import Experiment
     from slhlab.capture.experiment_file import load_bench
     from slhlab.capture.first_contact import first_contact
-    from slhlab.targets.lookup import find_target, is_file
+    from slhlab.targets.capabilities import Traces
+    from slhlab.targets.lookup import find_target
 
-    found = find_target(target if is_file(target) else target.strip().lower(), rtl)
+    found = find_target(target, rtl)
     experiment = Experiment(
-        found, backend="auto" if found.is_physical else "cw305", bench=load_bench(settings)
+        found, backend="cw305" if found.offers(Traces) else "auto", bench=load_bench(settings)
     )
     steps = []
     for name, ok, detail in first_contact(experiment):

@@ -2,41 +2,37 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from slhlab.cli._experiment import SchedulerOption, WorkersOption
-from slhlab.cli._options import FirmwareOption, RtlOption, given, option
-from slhlab.cli._output import JsonOption, emit, table
+from slhlab.cli._experiment import EXECUTION, with_settings
+from slhlab.cli._options import (
+    FailOption,
+    given,
+    option,
+)
+from slhlab.cli._output import JsonOption, show, status, table
 from slhlab.cli._traces import LabelFieldOption, LabelsOption
 
 
+@with_settings("target", "params", "seed", "rtl", "firmware", *EXECUTION)
 def evaluate(
+    *,
     out: Annotated[Path, option("--out", "DIR", "The folder for the report, and for each test.")],
     file: Annotated[
         Path | None, typer.Argument(metavar="[SET | PLAN.toml]", help="A stored trace set, or a plan.")
     ] = None,
-    target: Annotated[str | None, option("--target", "T", "cpu, accel, masked, or a target file.")] = None,
+    options: dict[str, Any],
     level: Annotated[str | None, option("--level", "quick|3|4", "Default: quick.")] = None,
-    seed: Annotated[
-        int | None, option("--seed", "S", "Selects keys, messages and faults. Default: 0.")
-    ] = None,
-    params: Annotated[str | None, option("--params", "SET", "The parameter set.")] = None,
     device: Annotated[str | None, option("--device", "NAME", "The device's name in the report.")] = None,
     evaluator: Annotated[str | None, option("--evaluator", "NAME", "Who signs the report.")] = None,
     labels: LabelsOption = None,
     label_field: LabelFieldOption = None,
-    rtl: RtlOption = None,
-    firmware: FirmwareOption = None,
     compare: Annotated[
         Path | None, option("--compare", "OLD", "Show what has changed since this one.")
     ] = None,
-    fail_on_leak: Annotated[
-        bool, typer.Option("--fail-on-leak", help="Exit with status 1 unless the evaluation passes.")
-    ] = False,
-    workers: WorkersOption = None,
-    scheduler: SchedulerOption = None,
+    fail_on_leak: FailOption = False,
     as_json: JsonOption = False,
 ) -> int:
     """Run every test that applies, and write one report.
@@ -52,25 +48,16 @@ def evaluate(
     from slhlab.evaluate.evaluation.run import evaluate as run
     from slhlab.runner.workers import Execution
 
-    options = given(target=target, level=level and level.strip().lower(), seed=seed, params=params)
-    options |= given(device=device, evaluator=evaluator, labels=labels, label_field=label_field)
-    options |= given(rtl=rtl, firmware=firmware)
+    execution = Execution(*(options.pop(name, None) for name in EXECUTION))
+    options |= given(level=level and level.strip().lower(), device=device, evaluator=evaluator)
+    options |= given(labels=labels, label_field=label_field)
     words = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
-    command = shlex.join(map(str, ["slhlab", "evaluate", *[file] * bool(file), *words, "--out", out]))
-    result = run(
-        Plan.read(file, **options), out, Execution(workers, scheduler), compare=compare, command=command
-    )
+    command = shlex.join(map(str, ["slhlab", "evaluate", *([file] if file else []), *words, "--out", out]))
+    result = run(Plan.read(file, **options), out, execution, compare=compare, command=command)
     keys = result.to_dict()
     rows = [[each["name"], each["verdict"], "yes" if each["claimed"] else "no"] for each in keys["tests"]]
-    lines = [
-        f"{result.verdict.text}: {keys['device']}" + " (simulated)" * keys["simulated"],
-        result.summary,
-        table(["test", "verdict", "claimed"], rows),
-        *result.remarks(),
-        f"Report: {out / 'report.html'}",
-    ]
-    emit(keys, "\n".join(lines), as_json)
-    return int(fail_on_leak and result.verdict.tone != "good")
+    show(result, out, as_json, table(["test", "verdict", "claimed"], rows), subject=keys["device"])
+    return status(result, fail_on_leak)
 
 
 def register(app: typer.Typer) -> None:

@@ -26,8 +26,7 @@ def init(
       slhlab init mine
       slhlab tvla --target masked --rtl mine/rtl --firmware mine/firmware --out out/mine
     """
-    from slhlab.targets.soc.sources import copy_sources
-    from slhlab.targets.templates import TARGET_FILE, copy_template
+    from slhlab.targets.templates import TARGET_FILE, copy_sources, copy_template
 
     if template is not None:
         files, target = copy_template(template, folder), folder / TARGET_FILE

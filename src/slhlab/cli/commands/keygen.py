@@ -41,20 +41,19 @@ def keygen(
 
     chosen = slhdsa.get_params(params)
     n = chosen.n
-    design = shared.simulated_design(target, rtl, firmware)
+    simulated = shared.simulated(target, rtl, firmware)
     if key_format not in KEY_FORMATS:
         raise InputError(f"unknown key format {key_format!r}: choose from {', '.join(KEY_FORMATS)}")
     seed = secrets.token_bytes(3 * n) if key_seed is None else shared.parse_hex("--key-seed", key_seed)
     check_length(chosen, "--key-seed", seed, 3 * n)
     check_key_paths(key, pub, force)
 
-    if design is None:
+    if simulated is None:
         secret, cycles = slhdsa.keygen(chosen, seed), None
     else:
-        from slhlab.targets.soc.signer import Signer
+        from slhlab.targets.capabilities import MakesKeys
 
-        design.check_supports(chosen)
-        secret, cycles = Signer(design).keygen(chosen, seed[:n], seed[n : 2 * n], seed[2 * n :])
+        secret, cycles = simulated.get(MakesKeys).keygen(chosen, seed)
     slhdsa.write_key_pair(secret, key, pub, key_format, force)
     result, text = shared.outcome(chosen, target, cycles)
     emit({**result, "key": key, "pub": pub}, f"Wrote {key} and {pub}: {text}", as_json)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from slhlab.cli._output import JsonOption, emit, table
+from slhlab.cli._output import JsonOption, show, table
 from slhlab.cli._traces import (
     AlignOption,
     AlignToOption,
@@ -75,13 +75,12 @@ def recover(
       slhlab capture --target cpu --schedule one-key --key sk.pem --traces 50 --out victim.zarr
       slhlab recover victim.zarr --out recovery
     """
-    from slhlab._progress import note
     from slhlab.capture.preparing import Preparation
-    from slhlab.evaluate import recovery
+    from slhlab.evaluate.recovery import attack
     from slhlab.slhdsa import read_secret_key
 
     known = read_secret_key(key) if key else None
-    result = recovery.recover(
+    result = attack.recover(
         traces,
         profile,
         out,
@@ -95,20 +94,13 @@ def recover(
         profiled=not no_profile,
         preparation=Preparation(samples, band_pass, align, align_to, resample, sum_cycles),
     )
-    for warning in result.warnings:
-        note(f"warning: {warning}")
-    lines = [result.summary()]
-    if result.sk_seed:
-        lines.append(f"SK.seed: {result.sk_seed.hex()}")
-    elif result.entropy is not None:
-        lines.append(f"Remaining entropy: {result.entropy:.0f} bits")
-    for unit, grades in (("Traces", result.by_traces), ("PRF calls of one signature", result.by_calls)):
+    lines = [f"SK.seed: {result.sk_seed.hex()}"] if result.sk_seed else []
+    curves = {"Traces": result.attack.by_traces, "PRF calls of one signature": result.attack.by_calls}
+    for unit, grades in curves.items():
         if len(grades) > 1:
             rows = [[each.count, each.trials, each.successes, each.entropy] for each in grades]
-            lines += ["", table([unit, "Trials", "Recovered", "Entropy, bits"], rows)]
-    if out:
-        lines.append(f"Report: {out / 'report.html'}")
-    emit(result.to_dict(), "\n".join(lines), as_json)
+            lines.append(table([unit, "Trials", "Recovered", "Entropy, bits"], rows))
+    show(result, out, as_json, *lines)
 
 
 def register(app: typer.Typer) -> None:

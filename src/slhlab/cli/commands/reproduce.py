@@ -1,15 +1,17 @@
 """slhlab reproduce."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from slhlab.cli._experiment import SchedulerOption, WorkersOption
+from slhlab.cli._experiment import EXECUTION, with_settings
 from slhlab.cli._output import JsonOption, emit, table
 
 
+@with_settings(*EXECUTION)
 def reproduce(
+    *,
     full: Annotated[
         bool,
         typer.Option("--full", help="The paper's sizes, with no stored result. It takes hours, and Yosys."),
@@ -18,8 +20,7 @@ def reproduce(
         Path | None,
         typer.Option("--out", metavar="DIR", help="Default: out/reproduce, or out/reproduce-full."),
     ] = None,
-    workers: WorkersOption = None,
-    scheduler: SchedulerOption = None,
+    options: dict[str, Any],
     as_json: JsonOption = False,
 ) -> None:
     """Set each published figure beside ours: it agrees, differs, or cannot be tested here.
@@ -31,12 +32,12 @@ def reproduce(
     Example:
       slhlab reproduce --out out/reproduce
     """
-    from slhlab.paper.reproduce import Mark
-    from slhlab.paper.reproduce import reproduce as compare
+    from slhlab.paper.reproduce.marks import Mark
+    from slhlab.paper.reproduce.run import reproduce as compare
     from slhlab.runner.workers import Execution
 
     folder = out or Path("out/reproduce-full" if full else "out/reproduce")
-    result = compare(folder, full, Execution(workers, scheduler))
+    result = compare(folder, full, Execution(**options))
     rows = [[part.title, *map(part.count, Mark)] for part in result.parts]
     text = table(["published in", *Mark], rows)
     emit(result.to_dict(), f"{text}\nReport (simulated): {folder / 'report.html'}", as_json)

@@ -26,10 +26,10 @@ def run(
       riscv64-unknown-elf-gcc -march=rv32imc -mabi=ilp32 -nostdlib -Wl,-Ttext=0 test.S -o test.elf
       slhlab run test.elf
     """
-    from slhlab.targets.soc.design import Design
-    from slhlab.targets.soc.execute import run_program
+    from slhlab.targets.capabilities import RunsPrograms
+    from slhlab.targets.lookup import find_target
 
-    result = run_program(program, Design(target, rtl), max_cycles)
+    result = find_target(target, rtl).get(RunsPrograms).run_program(program, max_cycles)
     emit(
         {"a0": result.a0, "cycles": result.cycles, "registers": result.registers, "simulated": True},
         f"a0 = {result.a0} ({result.a0:#010x}) after {result.cycles:,} simulated cycles",

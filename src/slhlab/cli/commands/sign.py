@@ -1,40 +1,13 @@
 """slhlab sign."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from slhlab.cli import _signing as shared
 from slhlab.cli._options import FirmwareOption, RtlOption
 from slhlab.cli._output import JsonOption, emit
-from slhlab.errors import InputError
-
-if TYPE_CHECKING:
-    from slhlab.slhdsa import Params, SecretKey
-
-_Sign = Callable[["SecretKey", bytes, bytes], tuple[bytes, int]]
-
-
-def _simulated(
-    target: str, params: "Params", rtl: Path | None, firmware: Path | None, countermeasure: str
-) -> tuple[str, _Sign | None]:
-    """The target's name, and what signs on it. None stands for the host."""
-    if target != "host":
-        from slhlab.targets.lookup import find_target, is_file
-
-        if is_file(target):
-            if countermeasure != "none":
-                raise InputError("--countermeasure changes the built-in signers: put yours in your sources")
-            own = find_target(target, rtl, firmware)
-            return own.name, own.sign
-    if (design := shared.simulated_design(target, rtl, firmware, countermeasure)) is None:
-        return target, None
-    from slhlab.targets.soc.signer import Signer
-
-    design.check_supports(params)
-    return target, lambda *request: Signer(design).sign(*request)
 
 
 def sign(
@@ -77,7 +50,7 @@ def sign(
     form = shared.message_form(context, context_hex, prehash, digest, internal)
     secret = slhdsa.read_secret_key(key, params)
     shared.check_destination(sig, secret.params, key, message)
-    target, simulated = _simulated(target, secret.params, rtl, firmware, countermeasure)
+    simulated = shared.simulated(target, rtl, firmware)
     opt_rand, cycles = choose_opt_rand(secret, deterministic, None), None
 
     with shared.reading(message, 1 if prehash else 2) as (source, advance):
@@ -88,9 +61,12 @@ def sign(
         else:
             encoded = form.encode(source, secret.params)
     if simulated is not None:
-        signature, cycles = simulated(secret, encoded, opt_rand)
+        from slhlab.targets.capabilities import Signs
+
+        target = simulated.name
+        signature, cycles = simulated.protected(countermeasure).get(Signs).sign(secret, encoded, opt_rand)
     elif countermeasure != "none" or form.prepared:
-        from slhlab.faults import sign_guarded
+        from slhlab.faults.countermeasures import sign_guarded
 
         signature = sign_guarded(secret, encoded, countermeasure, opt_rand)
 

@@ -1,13 +1,16 @@
 """slhlab synth."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from slhlab._settings import choose
 from slhlab.cli._options import RtlOption, option
 from slhlab.cli._output import JsonOption, emit, table
+
+if TYPE_CHECKING:
+    from slhlab.targets.circuit import Circuit
 
 
 def synth(
@@ -41,18 +44,14 @@ def synth(
     from dataclasses import asdict
 
     from slhlab.paper.published import YOSYS_LUTS
-    from slhlab.targets.lookup import is_file
-    from slhlab.targets.soc.design import TARGETS, Design
-    from slhlab.targets.soc.synthesis import CONFIGURATIONS, synthesize
+    from slhlab.targets.lookup import BUILT_IN, CIRCUITS, find_circuit, find_target, is_file
 
-    names = list(CONFIGURATIONS if everything else dict.fromkeys(configurations or TARGETS))
-    for name in names:
-        if not is_file(name):
-            choose("configuration", name, CONFIGURATIONS)
+    names = list(CIRCUITS if everything else dict.fromkeys(configurations or BUILT_IN))
+    circuits = {name: find_circuit(name, rtl) for name in names}
     if liberty or place is not None:
-        return _implement(names, liberty, place, rtl, as_json)
+        return _implement(circuits, liberty, place, as_json)
     with ThreadPoolExecutor(2) as pool:  # each Yosys takes about 1 GB
-        results = list(pool.map(lambda name: synthesize(name, rtl), names))
+        results = list(pool.map(lambda name: circuits[name].synthesize(), names))
 
     header = ["configuration", "LUTs", "SLotH", "flip-flops", "LUT depth", "estimated ns", "masking check"]
     rows = [
@@ -71,7 +70,7 @@ def synth(
         {
             "configurations": [asdict(result) for result in results],
             "masking_passed": not problems,
-            "sources": {"rtl_sha256": Design("masked", rtl).rtl_hash()},
+            "sources": {"rtl_sha256": find_target("masked", rtl).identity()["rtl_sha256"]},
         },
         "\n".join([table(header, rows), *problems, footer]),
         as_json,
@@ -81,28 +80,26 @@ def synth(
 
 
 def _implement(
-    names: list[str], liberty: Path | None, place: str | None, rtl: Path | None, as_json: bool
+    circuits: dict[str, "Circuit"], liberty: Path | None, place: str | None, as_json: bool
 ) -> None:
     from dataclasses import asdict
 
-    from slhlab.targets.soc.synthesis import in_cells, on_ecp5
-
     if place is not None:
         choose("FPGA", place.strip().lower(), ["ecp5"])
-    results: list[dict[str, Any]] = [{"configuration": name} for name in names]
+    results: list[dict[str, Any]] = [{"configuration": name} for name in circuits]
     parts = []
     if liberty:
         rows = []
-        for name, result in zip(names, results, strict=True):
-            cells = in_cells(name, liberty, rtl)
+        for name, result in zip(circuits, results, strict=True):
+            cells = circuits[name].in_cells(liberty)
             result |= {"gate_equivalents": cells.gate_equivalents, "standard_cells": asdict(cells)}
             rows.append([name, cells.gate_equivalents, cells.longest_ns, cells.start, cells.end])
         parts += [table(["configuration", "gate equivalents", "longest ns", "from", "to"], rows)]
         parts += ["A SoC's RAM is left out. Nothing was placed, so delays have no wires."]
     if place is not None:
         rows = []
-        for name, result in zip(names, results, strict=True):
-            routed = on_ecp5(name, rtl)
+        for name, result in zip(circuits, results, strict=True):
+            routed = circuits[name].on_ecp5()
             result |= {"mhz": routed.mhz, "placement": asdict(routed)}
             rows.append([name, routed.mhz, routed.lut4s, routed.start, routed.end])
         parts += [table(["configuration", "MHz", "LUT4s", "slowest from", "to"], rows)]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from slhlab import InputError
-from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_experiment, write_waveform
-from slhlab.cli._options import AlphaOption, given, refuse
-from slhlab.cli._output import JsonOption, emit
+from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_settings, write_waveform
+from slhlab.cli._options import AlphaOption, FailOption, given, refuse
+from slhlab.cli._output import JsonOption, show, status
 from slhlab.cli._traces import (
     AlignOption,
     AlignToOption,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from slhlab.evaluate.leakage.method import Method
 
 
-@with_experiment
+@with_settings()
 def tvla(
     *,
     file: Annotated[
@@ -90,10 +90,7 @@ def tvla(
         ),
     ] = None,
     alpha: AlphaOption = 1e-5,
-    fail_on_leak: Annotated[
-        bool,
-        typer.Option("--fail-on-leak", help="Exit with status 1 on a leak, and on an inconclusive verdict."),
-    ] = False,
+    fail_on_leak: FailOption = False,
     waveform: WaveformOption = None,
     waveform_trace: WaveformTraceOption = None,
     labels: LabelsOption = None,
@@ -180,15 +177,8 @@ def tvla(
                 experiment, keys, out, execution, order=order, alpha=alpha, test=test
             )
 
-    whole = result.as_result()
-    lines = [
-        f"{whole.verdict.text}: {result.subject}" + (" (simulated)" if result.simulated else ""),
-        f"{result.title}: " * bool(test) + whole.summary,
-        *whole.remarks(),
-        f"Report: {out / 'report.html'}",
-    ]
-    emit(whole.to_dict(), "\n".join(lines), as_json)
-    return int(fail_on_leak and whole.verdict.tone != "good")
+    show(result, out, as_json, subject=None if test else result.subject)
+    return status(result, fail_on_leak)
 
 
 def _choose_test(

@@ -30,16 +30,15 @@ def verify(
     """
     from slhlab import slhdsa
 
-    design = shared.simulated_design(target, rtl, firmware)
+    simulated = shared.simulated(target, rtl, firmware)
     form = shared.message_form(context, context_hex, prehash, digest, internal)
     key = form.verifying_key(pub, params)
     signature, cycles = shared.read_signature(sig, key.params), None
     with shared.reading(message, 1) as (source, advance):
-        if design is not None:
-            from slhlab.targets.soc.signer import Signer
+        if simulated is not None:
+            from slhlab.targets.capabilities import Verifies
 
-            design.check_supports(key.params, signing=False)
-            valid, cycles = Signer(design).verify(key, form.encode(source, key.params), signature)
+            valid, cycles = simulated.get(Verifies).verify(key, form.encode(source, key.params), signature)
         elif form.prepared:
             valid = slhdsa.verify_internal(key, form.encode(source, key.params), signature)
         else:

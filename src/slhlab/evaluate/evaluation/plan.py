@@ -1,18 +1,19 @@
 """What is evaluated, how deeply, and what it claims."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from slhlab._settings import choose, read_toml, typed
 from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha
+from slhlab.catalog.settings import TargetSettings
 from slhlab.errors import InputError
-from slhlab.targets.lookup import is_file
+from slhlab.targets.lookup import is_file, is_target_file
 
 LEVELS = ("quick", "3", "4")
 KINDS = ("timing", "leakage", "recovery", "faults")
 
-_OF_A_TARGET = ("window", "noise", "leakage", "backend", "bench", "rtl", "firmware", "traces")
+_OF_A_SET = ("labels", "label_field", "channel", "align")
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ class Claims:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """One of `target` and `set` is evaluated. Options that are not explained here are those of `tvla`.
+class Plan(TargetSettings):
+    """One of `target` and `set` is evaluated. Settings that are not explained here are those of `tvla`.
 
     Args:
         set: A stored trace set.
@@ -45,25 +46,14 @@ class Plan:
         skip: Kinds of test to leave out. They are listed as not run.
     """
 
-    target: str | None = None
     set: Path | None = None
     level: str = "quick"
-    seed: int = 0
     device: str | None = None
     evaluator: str | None = None
     claims: Claims = field(default_factory=Claims)
     alpha: float = ALPHA
     fixed_keys: int = 3
-    traces: int | None = None
     skip: list[str] = field(default_factory=list)
-    params: str | None = None
-    window: str | None = None
-    noise: float | None = None
-    leakage: str | None = None
-    backend: str | None = None
-    bench: list[str] | None = None
-    rtl: Path | None = None
-    firmware: Path | None = None
     labels: Path | None = None
     label_field: str | None = None
     channel: str | None = None
@@ -71,7 +61,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         if bool(self.target) == bool(self.set):
-            raise InputError("name one thing to evaluate: a --target, or a stored set")
+            raise InputError("name one thing to evaluate: a target, or a stored set")
         choose("level", self.level, LEVELS)
         check_alpha(self.alpha)
         for kind in self.skip:
@@ -80,11 +70,17 @@ class Plan:
             raise InputError(f"fixed-keys must be from 1 to 100, not {self.fixed_keys}")
         if self.traces is not None and self.level != "quick":
             raise InputError(f"level {self.level} sets the number of traces itself: leave out traces")
-        for name in _OF_A_TARGET if self.set else ("labels", "label_field", "channel", "align"):
+        of_a_target = self.target_settings().keys() - {"params", "seed"}
+        for name in of_a_target if self.set else _OF_A_SET:
             if getattr(self, name) is not None:
                 raise InputError(
                     f"{name.replace('_', '-')} applies only to a {'target' if self.set else 'set'}"
                 )
+
+    def target_settings(self) -> dict[str, Any]:
+        """Those of an experiment that the plan states."""
+        stated = (each.name for each in fields(TargetSettings) if getattr(self, each.name) != each.default)
+        return {name: getattr(self, name) for name in stated}
 
     @classmethod
     def read(cls, path: Path | None, **given: Any) -> "Plan":
@@ -92,7 +88,7 @@ class Plan:
         if not (path and is_file(str(path))):
             return cls(set=path, **given)
         table = {key.strip().lower(): value for key, value in read_toml(path).items()}
-        if any(isinstance(table.get(kind), dict) for kind in ("rtl", "firmware", "board")):
+        if is_target_file(table):
             return cls(**(given if "target" in given else given | {"target": str(path)}))
         if not isinstance(claims := table.pop("claims", {}), dict):
             raise InputError(f"{path}: claims must be a table, [claims]")

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from slhlab.evaluate.evaluation.outcome import Outcome
+from slhlab.evaluate.evaluation.judging import Judged
 from slhlab.evaluate.evaluation.plan import Plan
-from slhlab.evaluate.leakage import leak_text
-from slhlab.evaluate.leakage.result import TvlaResult
-from slhlab.report.page import Block, Facts, Figure, Section, Table, Text
+from slhlab.report.page import Block, Facts, Section, Table, Text
 from slhlab.report.result import Finding, Result
 
 _TO_TRY = {
@@ -32,19 +30,7 @@ _LIMITS = "A pass holds for the tested windows, orders and numbers of traces. A 
 
 def shown(kind: str, result: Result) -> list[Block]:
     """A finding's plot, its cause and what to try."""
-    blocks: list[Block] = [Text(result.summary)]
-    if tvla := next((each for each in result.findings if isinstance(each, TvlaResult)), None):
-        from slhlab.analysis.figures import embed, plot_t
-        from slhlab.evaluate.leakage.sections import bands
-
-        plot = plot_t(tvla.assessment, tvla.x_label, 2.4, bands(tvla.phases, tvla.samples_per_cycle))
-        blocks.append(embed(plot, "t at each sample. The critical value is dashed."))
-        if tvla.assessment.leaks:
-            blocks += [Text("The strongest leak:"), Facts(leak_text.columns(tvla.assessment.leaks[0]))]
-    else:
-        own = [block for section in result.report().sections for block in section.blocks]
-        blocks += [block for block in own if isinstance(block, Figure)][:1]
-        blocks += [Text(line.strip()) for finding in result.findings for line in finding.as_lines()][:4]
+    blocks: list[Block] = [Text(result.summary), *result.highlights()]
     if result.doubts:
         return [*blocks, *(Text(f"Doubt: {doubt}") for doubt in result.doubts)]
     return [*blocks, Text(f"What to try: {_TO_TRY[kind]}")]
@@ -59,7 +45,7 @@ class Evaluation(Finding):
     date: str
     command: str
     simulated: bool
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[Judged]
     changes: Sequence[dict[str, str]] | None
 
     def as_keys(self) -> dict[str, Any]:
@@ -75,19 +61,19 @@ class Evaluation(Finding):
         }
 
     def as_lines(self) -> list[str]:
-        lines = [f"not run: {each.name}: {each.summary}" for each in self.outcomes if not each.ran]
-        lines += ["{change}: {name}, from {before} to {now}".format(**each) for each in self.changes or ()]
-        return lines + ["No verdict has changed."] * (self.changes == [])
+        lines = ["{change}: {name}, from {before} to {now}".format(**each) for each in self.changes or ()]
+        return ["No verdict has changed."] if self.changes == [] else lines
 
     def as_sections(self) -> list[Section]:
         ran = [each for each in self.outcomes if each.ran]
         rows = [[each.name, each.verdict.badge, each.claimed, each.amount] for each in ran]
         first: list[Block] = [Table(["Test", "Verdict", "Claimed", "Extent"], rows)]
-        first += [Text(f"Not run: {each.name}, as {each.summary}.") for each in self.outcomes if not each.ran]
         covered = " and ".join(
             text for kind, text in _IN_THE_STANDARD.items() if any(each.kind == kind for each in ran)
         )
-        limits = " ".join([*[_SIMULATED] * self.simulated, _LIMITS, _STANDARD.format(covered or "none")])
+        limits = " ".join(
+            [*([_SIMULATED] if self.simulated else []), _LIMITS, _STANDARD.format(covered or "none")]
+        )
         sections = [Section("Tests", first), Section("Limits", [Text(limits)])]
         if self.changes is not None:
             table = Table(["Test", "Before", "Now", "Change"], [[*each.values()] for each in self.changes])
@@ -95,7 +81,7 @@ class Evaluation(Finding):
         sections += [Section(f"{each.name}: {each.verdict.text}", each.blocks) for each in ran if each.blocks]
         return [*sections, self._controls(ran), Section("To repeat this", [Facts({"command": self.command})])]
 
-    def _controls(self, ran: Sequence[Outcome]) -> Section:
+    def _controls(self, ran: Sequence[Judged]) -> Section:
         rows = []
         for each in ran:
             controls = each.details.get("controls", {})

@@ -2,26 +2,26 @@
 
 import shlex
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from slhlab._files import write_bytes
-from slhlab._guard import claim_folder
-from slhlab._progress import duration, note
-from slhlab.errors import Unavailable
-from slhlab.evaluate.evaluation.outcome import Outcome, changes, junit, overall, read_earlier
+from slhlab.capture.experiment_file import load_experiment
+from slhlab.evaluate.check import Impossible, StatisticalCheck, Suite
+from slhlab.evaluate.evaluation.judging import Judged, changes, junit, overall, read_earlier
 from slhlab.evaluate.evaluation.plan import Plan
 from slhlab.evaluate.evaluation.report import Evaluation, shown
-from slhlab.evaluate.evaluation.steps import Step, steps_of_set, steps_of_target
-from slhlab.report.result import FILES, INCONCLUSIVE, NOT_RUN, Result
-from slhlab.runner.checkpoint import refuse_other_results
+from slhlab.evaluate.evaluation.selection import Test, tests_of_set, tests_of_target
+from slhlab.report.coverage import Coverage
+from slhlab.report.result import INCONCLUSIVE, NOT_RUN, Result
+from slhlab.runner.folder import OutputFolder
 from slhlab.runner.workers import Execution
-from slhlab.targets.lookup import find_target
 from slhlab.targets.provenance import Provenance
 from slhlab.traces import open_traces
 
-_DETAILS = ("max_abs_t", "critical_value", "detectable_effect", "controls", "doubts", "warnings")
+_DETAILS = ("max_abs_t", "critical_value", "detectable_effect", "controls", "doubts", "warnings", "coverage")
 
 
 def evaluate(
@@ -37,63 +37,85 @@ def evaluate(
     `compare` is an earlier evaluation's folder. `command` is what the report gives for repeating this one.
     """
     out, execution, earlier = Path(out), execution or Execution(), compare and read_earlier(compare)
+    settings = {
+        each.name: value for each in fields(plan) if (value := getattr(plan, each.name)) not in (None, [])
+    }
+    settings |= {"claims": asdict(plan.claims)} | ({"bench": str(plan.bench)} if plan.bench else {})
     with ExitStack() as stack:
-        traces = plan.set and stack.enter_context(open_traces(plan.set, channel=plan.channel))
-        steps = steps_of_set(plan, traces) if traces else steps_of_target(plan)
-        stack.enter_context(claim_folder(out, [*FILES, "junit.xml"], [plan.set, plan.labels]))
-        refuse_other_results(out, "not_run")
-        running = [step for step in steps if step.run and step.kind not in plan.skip]
-        note(
-            f"{len(running)} tests, which take about {duration(sum(step.seconds for step in running))} of "
-            "CPU time:"
+        if plan.set:
+            traces = stack.enter_context(open_traces(plan.set, channel=plan.channel))
+            name, words, tests = plan.set.name, [str(plan.set)], list(tests_of_set(plan, traces))
+            subject: dict[str, Any] = {"set": str(plan.set.resolve()), "n_traces": traces.n_traces}
+            subject |= {key: getattr(plan, key) for key in ("params", "label_field", "channel", "align")}
+            subject |= {"labels": plan.labels and plan.labels.resolve()}
+        else:
+            base, _ = load_experiment(**plan.target_settings() | {"traces": None, "window": None})
+            name, tests = base.subject.name, list(tests_of_target(plan, base))
+            settings["target"] = str(base.subject.file or name)
+            words = ["--target", settings["target"]]
+            subject = (
+                replace(base, window=plan.window).conditions() | base.subject.identity() | {"seed": plan.seed}
+            )
+            subject["window"] = plan.window
+        stack.enter_context(
+            OutputFolder(out, "evaluate", subject, ["junit.xml"], [plan.set, plan.labels])
+        ).save()
+
+        skipped = Impossible("the plan skips it")
+        suite = Suite(
+            {test.name: skipped if test.kind in plan.skip else test.check for test in tests}, plan.alpha
         )
-        for step in running:
-            note(f"  {step.name}" + f": {step.amount}" * bool(step.amount))
-        alpha = plan.alpha / max(1, sum(step.shares_alpha for step in running))
         outcomes, provenance = [], None
-        for step in steps:
-            if step not in running:
-                reason = "the plan skips it" if step.run else step.reason
-                outcomes.append(Outcome(step.name, step.kind, step.claimed, step.claimed, NOT_RUN, reason))
-                continue
-            note(f"[{running.index(step) + 1}/{len(running)}] {step.name}")
-            outcome, result = _run(step, out / step.name, execution, alpha)
-            outcomes.append(outcome)
-            if result and (not provenance or step.name.endswith("order-1")):
+        for test, (_, result) in zip(tests, suite.run(out, execution), strict=True):
+            outcomes.append(_judge(plan, test, suite, result))
+            if result.verdict != NOT_RUN and (not provenance or test.name.endswith("order-1")):
                 provenance = result.provenance
-        provenance = provenance or Provenance(simulated=False)
-        device = plan.device or (plan.set.name if plan.set else find_target(str(plan.target)).name)
-        words = [str(plan.set)] if plan.set else ["--target", str(plan.target)]
+
+        provenance, device = provenance or Provenance(simulated=False), plan.device or name
         command = command or shlex.join(["slhlab", "evaluate", *words, "--out", str(out)])
         today, differences = date.today().isoformat(), changes(earlier, outcomes) if earlier else None
-        settings = {name: value for name, value in asdict(plan).items() if value not in (None, [])}
+        ran, (verdict, summary) = [each for each in outcomes if each.ran], overall(outcomes)
+        not_run = {each.name: each.summary for each in outcomes if not each.ran}
         whole = Result(
-            f"Evaluation of {device}",
-            *overall(outcomes),
-            provenance,
-            settings,
-            [Evaluation(plan, device, today, command, provenance.simulated, outcomes, differences)],
-            {"Device": device, "Evaluator": plan.evaluator, "Date": today, "Level": plan.level},
+            title=f"Evaluation of {device}",
+            verdict=verdict,
+            summary=summary,
+            coverage=Coverage.joined(
+                [each.coverage for each in ran], f"{len(ran)} of {len(outcomes)} tests", not_run
+            ),
+            provenance=provenance,
+            settings=settings,
+            findings=[Evaluation(plan, device, today, command, provenance.simulated, outcomes, differences)],
+            facts={"Device": device, "Evaluator": plan.evaluator, "Date": today, "Level": plan.level},
         )
         whole.write(out)
         write_bytes(out / "junit.xml", junit(device, outcomes))
     return whole
 
 
-def _run(step: Step, out: Path, execution: Execution, alpha: float) -> tuple[Outcome, Result | None]:
-    assert step.run
-    try:
-        result = step.run(out, execution, alpha)
-    except Unavailable as reason:
-        return Outcome(step.name, step.kind, step.claimed, True, NOT_RUN, str(reason)), None
-    if step.doubt and result.verdict.tone == "good":
-        result = replace(result, verdict=INCONCLUSIVE, doubts=[step.doubt])
-    keys = result.to_dict()
-    details = {name: keys[name] for name in _DETAILS if name in keys} | (
-        {"alpha": alpha} if step.shares_alpha else {}
+def _judge(plan: Plan, test: Test, suite: Suite, result: Result) -> Judged:
+    cost, check = suite.costs.get(test.name), suite.checks[test.name]
+    claimed = (
+        bool(cost or (test.kind in plan.skip and Suite({"": test.check}).costs))
+        if test.claimed is None
+        else test.claimed
     )
-    blocks = shown(step.kind, result) if result.verdict.tone in ("bad", "doubtful") else []
-    outcome = Outcome(
-        step.name, step.kind, step.claimed, True, result.verdict, result.summary, step.amount, details, blocks
+    if result.verdict == NOT_RUN:
+        return Judged(test.name, test.kind, claimed, NOT_RUN, result.summary, result.coverage)
+    if test.doubt and result.verdict.tone == "good":
+        result = replace(result, verdict=INCONCLUSIVE, doubts=[test.doubt])
+    details = {name: value for name, value in result.to_dict().items() if name in _DETAILS}
+    details |= {"alpha": check.alpha} if isinstance(check, StatisticalCheck) else {}
+    blocks = shown(test.kind, result) if result.verdict.tone in ("bad", "doubtful") else []
+    amount = cost.amount if cost else ""
+    return Judged(
+        test.name,
+        test.kind,
+        claimed,
+        result.verdict,
+        result.summary,
+        result.coverage,
+        amount,
+        details,
+        blocks,
     )
-    return outcome, result

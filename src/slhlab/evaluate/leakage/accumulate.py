@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from slhlab.capture import Batch, Device, Source
 from slhlab.evaluate.leakage.streaming import can_stream, stream
-from slhlab.runner.checkpoint import State, nest, unnest
+from slhlab.runner.folder import State, nest, unnest
 from slhlab.runner.loop import Shards, even_shards
 from slhlab.runner.workers import Advance
 

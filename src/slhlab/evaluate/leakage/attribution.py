@@ -5,6 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from slhlab.analysis.statistics.verdict import Assessment, Leak
+from slhlab.catalog.leakage_models import TOGGLES
 from slhlab.evaluate.leakage.leaking_registers import LeakingRegisters, find_leaking_registers
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Partition
@@ -60,6 +61,6 @@ def _blame(leak: Leak, measurement: Measurement, cycle: int, found: LeakingRegis
     if not (writer := inspector.timeline.instruction(cycle, register)):
         return
     leak.details["firmware"] = writer
-    if found and experiment.leakage_model.counts == "toggles":
+    if found and experiment.leakage_model.counts is TOGGLES:
         earlier = found.written
         writer["overwrites"] = None if earlier is None else inspector.timeline.instruction(earlier, register)

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from slhlab._progress import counted
 from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha, critical_value
-from slhlab.analysis.statistics.verdict import Milestone, judge
+from slhlab.analysis.statistics.verdict import Assessment, Milestone, judge
 from slhlab.capture import Batch, Experiment, Schedule, Source
 from slhlab.capture.preparing import Preparation
 from slhlab.capture.recorded import Sources
 from slhlab.doubts import Doubt
 from slhlab.errors import InputError
-from slhlab.evaluate.check import Check
+from slhlab.evaluate.check import Cost, StatisticalCheck
 from slhlab.evaluate.leakage.accumulate import Accumulators, Totals, next_milestone
 from slhlab.evaluate.leakage.attribution import attribute
 from slhlab.evaluate.leakage.controls import Controls
@@ -26,15 +27,19 @@ from slhlab.evaluate.leakage.feeds import Feed, LiveFeed, StoredFeed, StoredTrac
 from slhlab.evaluate.leakage.findings import Incidents
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method, Statistic
-from slhlab.evaluate.leakage.result import ARRAYS, TvlaResult
+from slhlab.evaluate.leakage.result import ARRAYS, TvlaResult, traces_to_detection
 from slhlab.evaluate.leakage.screening import Screening
 from slhlab.evaluate.leakage.univariate import Univariate
-from slhlab.report.result import Result
-from slhlab.runner.checkpoint import Checkpoint, State
+from slhlab.report.result import leak_verdict
+from slhlab.runner.folder import OutputFolder, State
 from slhlab.runner.loop import run_campaign
 from slhlab.runner.workers import Execution
 from slhlab.slhdsa import Params
+from slhlab.targets.capabilities import Traces
 from slhlab.traces import TraceSet
+
+_SECONDS_A_SAMPLE = 2e-8  # of a stored set
+_WITH_CONTROLS = 1.5  # times the traces alone
 
 
 class _Tally(Totals):
@@ -84,7 +89,7 @@ class _Tally(Totals):
 
 
 @dataclass(frozen=True)
-class LeakageCheck(Check):
+class LeakageCheck(StatisticalCheck[TvlaResult]):
     """`test` is a SpecificTest, a FlipFlopTest or a BivariateTest, in place of the t-test of `order`."""
 
     traces: Experiment | Source | StoredTraces
@@ -95,10 +100,22 @@ class LeakageCheck(Check):
     def method(self, threads: int = 1) -> Method:
         check_alpha(self.alpha)
         if self.test and self.order != 1:
-            raise InputError(f"--order applies to the usual t-test, not to the {self.test.title.lower()}")
+            raise InputError(f"an order applies to the usual t-test, not to the {self.test.title.lower()}")
         return self.test or Univariate(self.order, threads)
 
-    def run(self, out: Path, execution: Execution) -> Result:
+    def plan(self) -> Cost:
+        if isinstance(self.traces, StoredTraces):
+            stored = self.traces.traces
+            seconds = stored.n_traces * stored.n_samples * _SECONDS_A_SAMPLE
+            return Cost(10 * seconds if self.test else seconds, counted(stored.n_traces, "trace"))
+        feed = LiveFeed(self.traces, method := self.method())
+        with feed.open() as measurement:
+            method.maker(measurement)
+            assert feed.session
+            seconds = _WITH_CONTROLS * feed.session.seconds_a_trace() + (1e-3 if method.needs_inputs else 0)
+        return Cost(seconds * feed.n_traces, counted(feed.n_traces, "trace"))
+
+    def _run(self, out: Path, execution: Execution) -> TvlaResult:
         feed: Feed
         if isinstance(self.traces, StoredTraces):
             feed = StoredFeed(self.traces, method := self.method(execution.threads))
@@ -106,25 +123,25 @@ class LeakageCheck(Check):
             feed = LiveFeed(self.traces, method := self.method())
         identity, resumes = feed.identity | method.settings(), isinstance(feed, LiveFeed)
         with (
-            Checkpoint(out, "tvla", identity, "critical_value", ARRAYS, feed.inputs, resumes) as checkpoint,
+            OutputFolder(out, "tvla", identity, ARRAYS, feed.inputs, resumes) as folder,
             feed.open() as measurement,
         ):
             tally, doubts = _Tally(method, measurement, feed), _audit(measurement, method)
             job, shards, execution, resources, ahead = feed.plan(
-                measurement, tally.makers, execution, checkpoint.done, out
+                measurement, tally.makers, execution, folder.done, out
             )
             run_campaign(
                 job,
                 tally,
                 shards,
                 feed.n_traces,
-                checkpoint,
+                folder,
                 execution,
                 "traces",
                 resources=resources,
                 ahead=ahead,
             )
-            result = self._conclude(method, tally, feed, measurement, doubts, execution, out).as_result()
+            result = self._conclude(method, tally, feed, measurement, doubts, execution)
             result.write(out)
         return result
 
@@ -136,7 +153,6 @@ class LeakageCheck(Check):
         measurement: Measurement,
         doubts: list[Doubt],
         execution: Execution,
-        out: Path,
     ) -> TvlaResult:
         statistic, timeline = tally.statistic, measurement.timeline
         method.require(statistic.counts())
@@ -156,12 +172,20 @@ class LeakageCheck(Check):
         doubts, leaks = [*doubts, *screened, *controls.doubts], bool(assessment.n_over)
         known = measurement.experiment if measurement.of_target else None
         last = Milestone(assessment.n_traces, assessment.max_abs_t, assessment.critical_value)
+        growth = [*tally.growth(assessment.n_traces, self.alpha, assessment.order), last]
+        standing = [doubt for doubt in doubts if doubt.applies(leaks)]
+        summary, facts = _headline(assessment, growth, bool(standing))
         return TvlaResult(
-            assessment,
-            [*tally.growth(assessment.n_traces, self.alpha, assessment.order), last],
-            {**measurement.settings, **(self.test.settings() if self.test else {})},
-            measurement.provenance.to_dict(),
-            out,
+            title=f"{method.title} of {measurement.subject}",
+            verdict=leak_verdict(leaks, standing),
+            summary=summary,
+            coverage=measurement.coverage(statistic.secrets()),
+            provenance=measurement.provenance,
+            settings={**measurement.settings, **(self.test.settings() if self.test else {})},
+            facts=facts,
+            subject=measurement.subject,
+            assessment=assessment,
+            growth=growth,
             warnings=[
                 *(known.subject.cautions(known.setup) if known else ()),
                 *(warning for finding in findings for warning in finding.as_warnings()),
@@ -175,18 +199,35 @@ class LeakageCheck(Check):
             phases=timeline.phases if timeline else [],
             calls=timeline.calls if timeline else [],
             samples_per_cycle=measurement.samples_per_cycle,
-            title=method.title,
             method=method.explain(assessment, measurement),
             t_caption=method.t_caption,
             findings=findings,
-            doubts=[doubt for doubt in doubts if doubt.applies(leaks)],
+            doubts=standing,
         )
 
 
+def _headline(found: Assessment, growth: list[Milestone], doubted: bool) -> tuple[str, dict[str, object]]:
+    facts: dict[str, object] = {
+        "Traces": found.n_traces,
+        "Samples": len(found.t),
+        "Largest |t|": found.max_abs_t,
+        "Critical value": found.critical_value,
+    }
+    if doubted:  # what the run had power for is no longer known
+        return f"{found.summary().split('. ')[0]}. That is no verdict, for the reasons below.", facts
+    if found.n_over:
+        return found.summary(), facts | {"Detected by trace": traces_to_detection(growth)}
+    return found.summary(), facts | {
+        "Detectable effect": f"{found.detectable_effect:.3g} \N{GREEK SMALL LETTER SIGMA}"
+    }
+
+
 def _audit(measurement: Measurement, method: Method) -> list[Doubt]:
-    if not (measurement.of_target and (experiment := measurement.experiment)):
+    if not (
+        measurement.of_target and (experiment := measurement.experiment) and experiment.subject.offers(Traces)
+    ):
         return []
-    found = experiment.subject.audit(experiment.setup, Schedule(experiment).samples())
+    found = experiment.subject.get(Traces).audit(experiment.setup, Schedule(experiment).samples())
     return [
         replace(each, undermines="pass") if method.needs_inputs and each.undermines == "specific" else each
         for each in found
@@ -207,9 +248,7 @@ def tvla(
     No traces are stored. A run with the same settings and `out` is resumed, or extended to more traces.
     `test` is a SpecificTest, a FlipFlopTest or a BivariateTest, in place of the usual t-test.
     """
-    return (
-        LeakageCheck(experiment, order, alpha, test).run(Path(out), execution or Execution()).find(TvlaResult)
-    )
+    return LeakageCheck(experiment, order, alpha, test).run(out, execution)
 
 
 def tvla_on_set(
@@ -238,4 +277,4 @@ def tvla_on_set(
     """
     steps = replace(preparation or Preparation(), align=align) if align else preparation or Preparation()
     stored = StoredTraces(traces, labels, Sources(target, rtl, firmware), steps, exclude_outliers, params)
-    return LeakageCheck(stored, order, alpha, test).run(Path(out), Execution(workers)).find(TvlaResult)
+    return LeakageCheck(stored, order, alpha, test).run(out, Execution(workers))

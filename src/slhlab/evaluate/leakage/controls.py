@@ -20,6 +20,7 @@ from slhlab.evaluate.leakage.method import Method, Statistic
 from slhlab.evaluate.leakage.univariate import Univariate
 from slhlab.runner.loop import run_shards
 from slhlab.runner.workers import Execution
+from slhlab.targets.capabilities import Traces
 
 _FIRST_LOOK = 100
 _ALWAYS_AFFORDABLE = 2000  # traces
@@ -116,9 +117,9 @@ class Controls:
     def _remedy(self) -> str:
         """For a test that is blind to the unmasked secret. Toggles tell few fixed keys from random ones."""
         chosen = set(self._measurement.settings.get("fixed_key", "0")) != {"0"}
-        if (experiment := self._measurement.experiment) and not experiment.subject.signs:
+        if (experiment := self._measurement.experiment) and not experiment.signs:
             return "hold the public inputs fixed, use --flip-flops all, or add --traces"
-        return "use " + "the default fixed key or " * chosen + "--specific all, or add --traces"
+        return f"use {'the default fixed key or ' if chosen else ''}--specific all, or add --traces"
 
     def _look_for_the_secret(self, experiment: Experiment, masks_off: Control | None) -> Doubt | None:
         """A simulator is exact: changing one input alone shows which samples depend on it."""
@@ -132,7 +133,7 @@ class Controls:
             schedule.varied(i, i + a, i + b) for i in range(_PAIRS) for a, b in ((0, 0), (9, 0), (0, 9))
         ]
         if own:
-            target = experiment.subject
+            target = experiment.subject.get(Traces)
             simulator = self._measurement.inspector or target.simulator(experiment.setup, target.engines[0])
             traces = self._method.observe(simulator, inputs, self._measurement.samples_per_cycle)
         else:
@@ -140,7 +141,7 @@ class Controls:
             traces = self._session.device.acquire(inputs, lambda _: None)[:, self._tested]
         by_secret, by_masks = ((traces[0::3] != traces[other::3]).any(axis=0) for other in (1, 2))
         if not by_secret.any():
-            window, example = experiment.setup.window, "first-prf" if experiment.subject.signs else "all"
+            window, example = experiment.setup.window, "first-prf" if experiment.signs else "all"
             seen = f"nothing that was tested in the window {window} changes when the secret does"
             return Doubt("no-secret", seen, f"choose a --window that holds work on it, such as {example}")
         if own and not masks_off and (by_secret & ~by_masks).any():

@@ -89,7 +89,7 @@ class LiveFeed(Feed):
             (given.experiment, given.backend) if isinstance(given, Source) else (given, None)
         )
         self._source, self._method = Source(method.prepare(experiment), backend), method
-        self.n_traces, self.identity = self._source.experiment.traces, self._source.settings()
+        self.n_traces, self.identity = self._source.experiment.n_traces, self._source.settings()
 
     @contextmanager
     def open(self) -> Iterator[Measurement]:
@@ -152,7 +152,7 @@ class StoredFeed(Feed):
         )
         self._inputs: Schedule | FieldInputs | None = None
         if stored.params and not method.needs_inputs:
-            raise InputError("--params applies to a stored set only with --specific")
+            raise InputError("a parameter set (params) applies to a stored set only in a specific test")
         if method.needs_inputs:
             own = self._experiment and not stored.params and Schedule(self._experiment)
             self._inputs = own or FieldInputs(traces, stored.params)

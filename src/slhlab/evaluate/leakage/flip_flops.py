@@ -19,11 +19,12 @@ from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method, Statistic, by_label
 from slhlab.report.page import Section, Table, Text
 from slhlab.report.result import Finding
-from slhlab.runner.checkpoint import State
+from slhlab.runner.folder import State
 from slhlab.runner.loop import even_shards
 from slhlab.runner.workers import Advance, Job
 from slhlab.sim.registers import Register, check_group, within
-from slhlab.targets.target import Inspector, Simulator
+from slhlab.targets.capabilities import Traces
+from slhlab.targets.simulator import Inspector, Simulator
 
 _MOST_TRACE_BYTES = 1 << 27
 _TRACES_AT_ONCE = 64
@@ -63,10 +64,10 @@ class FlipFlopTest(Method):
     def prepare(self, experiment: Experiment) -> Experiment:
         if experiment.noise or experiment.leakage:
             raise InputError(
-                "the per-flip-flop test reads the registers themselves: drop --noise and --leakage"
+                "the per-flip-flop test reads the registers, so it takes no noise and no leakage model"
             )
-        if experiment.backend not in ("auto", engine := experiment.subject.engines[0]):
-            raise InputError(f"the per-flip-flop test needs --backend {engine}, not {experiment.backend}")
+        if experiment.backend not in ("auto", engine := experiment.subject.get(Traces).engines[0]):
+            raise InputError(f"the per-flip-flop test needs the backend {engine}, not {experiment.backend}")
         return replace(super().prepare(experiment), backend=engine)
 
     def explain(self, assessment: Assessment, measurement: Measurement) -> list[str]:

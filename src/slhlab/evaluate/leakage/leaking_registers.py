@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from slhlab.analysis import TTest, critical_value
 from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.capture import Experiment, Schedule
+from slhlab.catalog.leakage_models import RegisterModel
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Partition
 from slhlab.runner.loop import even_shards, run_shards
 from slhlab.runner.workers import Advance, Execution
 from slhlab.sim.registers import bits_set
-from slhlab.targets.target import Inspector
+from slhlab.targets.capabilities import Registers
+from slhlab.targets.simulator import Inspector
 
 _FIRST_ROUND = 64  # traces; each later round doubles the total
 _SHARD = 32
@@ -54,7 +56,8 @@ class _Columns:
 
     def __init__(self, inspector: Inspector, experiment: Experiment) -> None:
         model = experiment.leakage_model
-        self._toggles = model.counts == "toggles"
+        assert isinstance(model.counts, RegisterModel)
+        self._bits = model.counts.bits
         self.registers = sorted(
             (r for r in inspector.registers if model.gain(r.group)), key=lambda r: r.group
         )
@@ -68,7 +71,7 @@ class _Columns:
 
     def count(self, values: NDArray[np.uint8]) -> NDArray[np.uint16]:
         """From what `Inspector.watch` gives, a row for each cycle."""
-        bits = bits_set(values[1:] ^ values[:-1] if self._toggles else values[1:])
+        bits = bits_set(self._bits(values[:-1], values[1:]))
         entries = np.add.reduceat(bits, self.first_bytes[:-1], axis=1, dtype=np.uint16)
         return np.hstack([entries, np.add.reduceat(entries, self._first_entries, axis=1, dtype=np.uint16)])
 
@@ -94,7 +97,7 @@ class _Replay:
 
     @contextmanager
     def open(self) -> Iterator[Inspector]:
-        yield self.experiment.subject.inspector(self.experiment.setup)
+        yield self.experiment.subject.get(Registers).inspector(self.experiment.setup)
 
     def run(self, inspector: Inspector, indices: range, advance: Advance) -> dict[int, TTest]:
         schedule, columns = Schedule(self.experiment), _Columns(inspector, self.experiment)

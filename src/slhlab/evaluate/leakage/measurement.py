@@ -1,8 +1,9 @@
 """What is known about the traces of a test."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,12 @@ from slhlab._progress import note
 from slhlab.capture import Experiment
 from slhlab.capture.field_inputs import FieldInputs
 from slhlab.errors import InputError, ToolError, Unavailable
+from slhlab.evaluate.coverage import window_coverage
+from slhlab.report.coverage import Coverage
+from slhlab.slhdsa import get_params
+from slhlab.targets.capabilities import Registers
 from slhlab.targets.provenance import Provenance
-from slhlab.targets.target import Inspector
+from slhlab.targets.simulator import Inspector
 from slhlab.targets.timeline import Timeline
 
 
@@ -60,7 +65,7 @@ class Measurement:
         if not (self.experiment and self.of_target):
             return None
         try:
-            found = self.experiment.subject.inspector(self.experiment.setup)
+            found = self.experiment.subject.get(Registers).inspector(self.experiment.setup)
         except Unavailable:
             return None
         except (ToolError, InputError) as error:
@@ -71,6 +76,33 @@ class Measurement:
     @property
     def timeline(self) -> Timeline | None:
         return self.inspector.timeline if self.inspector else None
+
+    @property
+    def subject(self) -> str:
+        """What was measured, in a few words."""
+        settings, provenance = self.settings, self.provenance
+        if "set" in settings:
+            return Path(settings["set"]).absolute().name
+        name = (
+            settings["target"]
+            if provenance.target == settings["target"]
+            else f"the backend {provenance.backend}"
+        )
+        masks = " with masks off" if settings.get("masks") == "off" else ""
+        params = [get_params(settings["params"]).label] if "params" in settings else []
+        return ", ".join([name + masks, *params, settings["window"]])
+
+    def coverage(self, secrets: Sequence[str] | None) -> Coverage:
+        """That of a test of these secrets, or of whatever the classes differ in."""
+        if not (self.experiment and self.own_classes):
+            unknown = {"the secrets and phases": "the set does not say what its traces hold"}
+            return Coverage(
+                secrets or ["what the classes differ in"], (), f"{self.n_samples:,} samples", None, unknown
+            )
+        cycles, why = self.n_samples // self.samples_per_cycle, "they need another kind of test"
+        return window_coverage(
+            self.experiment, self.timeline, secrets or self.experiment.subject.secrets, cycles, why
+        )
 
     def cycle(self, sample: int) -> int:
         """Counted as --window A:B counts it."""

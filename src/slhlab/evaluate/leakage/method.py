@@ -15,9 +15,9 @@ from slhlab.evaluate.leakage.accumulate import AccumulateJob, Accumulators, Make
 from slhlab.evaluate.leakage.findings import Control
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.report.result import Finding
-from slhlab.runner.checkpoint import State
+from slhlab.runner.folder import State
 from slhlab.runner.workers import Job
-from slhlab.targets.target import MAX_SAMPLES, Simulator
+from slhlab.targets.simulator import MAX_SAMPLES, Simulator
 
 Partition = Callable[[Sequence[TraceInput], Iterable[int]], list[NDArray[np.intp]]]
 """For some leaks, by their numbers, the class of each input: 0, 1, or -1 for neither. It is picklable."""
@@ -45,6 +45,10 @@ class Statistic(ABC):
     @abstractmethod
     def findings(self, assessment: Assessment, measurement: Measurement) -> list[Finding]:
         """What only this test knows. It also adds to the details of the leaks."""
+
+    def secrets(self) -> Sequence[str] | None:
+        """Those that it tested, unless they are what the classes differ in."""
+        return None
 
     def controls(self, alpha: float) -> dict[str, Control]:
         """Those that come from the same sums."""
@@ -105,7 +109,7 @@ class Method(ABC):
         if not self.enough(counts):
             raise InputError(
                 f"this test needs at least {self.fewest_in_a_class} traces in each class, "
-                "but class 0 has {} and class 1 has {}: add --traces".format(*counts)
+                "but class 0 has {} and class 1 has {}: take more traces".format(*counts)
             )
 
     def explain(self, assessment: Assessment, measurement: Measurement) -> list[str]:

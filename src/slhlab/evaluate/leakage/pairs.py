@@ -20,7 +20,7 @@ from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method, Statistic
 from slhlab.report.page import Section
 from slhlab.report.result import Finding
-from slhlab.runner.checkpoint import State, nest, unnest
+from slhlab.runner.folder import State, nest, unnest
 
 
 class BivariateTest(Method):

@@ -20,7 +20,7 @@ from slhlab.capture.preparing import Prepared
 from slhlab.doubts import Doubt
 from slhlab.report.page import Section, Table
 from slhlab.report.result import Finding
-from slhlab.runner.checkpoint import State
+from slhlab.runner.folder import State
 
 _READ_BYTES = (8 << 20, 128 << 20)  # the least and the most that is read from a set at once
 _CHANCE = 1e-3  # of taking a remedy to have followed the classes

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from slhlab._progress import counted, note
 from slhlab.analysis.statistics.thresholds import ALPHA
 from slhlab.capture import Experiment, Source
 from slhlab.errors import InputError
-from slhlab.evaluate.check import Suite
+from slhlab.evaluate.check import Cost, StatisticalCheck
 from slhlab.evaluate.leakage.check import LeakageCheck
 from slhlab.evaluate.leakage.method import Method
-from slhlab.evaluate.leakage.result import ARRAYS, TvlaResult
+from slhlab.evaluate.leakage.result import ARRAYS, TvlaResult, traces_to_detection
 from slhlab.report.page import Link, Section, Table
 from slhlab.report.result import INCONCLUSIVE, LEAKS, PASSES, Finding, Verdict
-from slhlab.runner.checkpoint import Checkpoint
+from slhlab.runner.folder import OutputFolder
 from slhlab.runner.workers import Execution
 
 _MOST_KEYS = 1000
@@ -37,13 +38,11 @@ class FixedKeys(Finding):
     worst: str
 
     def as_keys(self) -> dict[str, Any]:
-        rows = [key._asdict() | {"verdict": key.verdict.code} for key in self.keys]
+        rows = [key._asdict() | {"verdict": str(key.verdict)} for key in self.keys]
         return {"fixed_keys": rows, "worst_key": self.worst}
 
     def as_lines(self) -> list[str]:
-        return [
-            f"  fixed key {key.fixed_key}: {key.verdict.code}, |t| {key.max_abs_t:,.2f}" for key in self.keys
-        ]
+        return [f"  fixed key {key.fixed_key}: {key.verdict}, |t| {key.max_abs_t:,.2f}" for key in self.keys]
 
     def overview(self, n_traces: int, alpha: float) -> Section:
         rows = [
@@ -56,6 +55,72 @@ class FixedKeys(Finding):
             f"The rest of this page is about the worst of them, {self.worst}."
         )
         return Section("Fixed keys", [Table(header, rows, caption)])
+
+
+@dataclass(frozen=True)
+class SeveralKeysCheck(StatisticalCheck[TvlaResult]):
+    """See `tvla_with_keys`."""
+
+    experiment: Experiment
+    keys: int | Sequence[bytes | str]
+    order: int = 1
+    alpha: float = ALPHA
+    test: Method | None = None
+
+    def _runs(self) -> list[Experiment]:
+        experiment, keys = self.experiment, self.keys
+        if experiment.schedule != "fixed-vs-random" or (self.test and self.test.needs_inputs):
+            raise InputError("several fixed keys apply to a test of fixed against random keys")
+        count = keys if isinstance(keys, int) else len(keys)
+        if not 1 <= count <= _MOST_KEYS:
+            raise InputError(f"a campaign takes 1 to {_MOST_KEYS:,} fixed keys, not {count}")
+        if not isinstance(keys, int) and experiment.fixed_key is not None:
+            raise InputError("give one fixed key or a list of them, not both")
+        chosen = [experiment.fixed_key, *["random"] * (count - 1)] if isinstance(keys, int) else keys
+        return [replace(experiment, fixed_key=key, seed=experiment.seed + i) for i, key in enumerate(chosen)]
+
+    def plan(self) -> Cost:
+        runs = self._runs()
+        seconds, amount = LeakageCheck(runs[0], self.order, self.alpha, self.test).plan()
+        return Cost(len(runs) * seconds, f"{counted(len(runs), 'fixed key')}, {amount} each")
+
+    def _run(self, out: Path, execution: Execution) -> TvlaResult:
+        method, runs = LeakageCheck(self.experiment, self.order, self.alpha, self.test).method(), self._runs()
+        settings = Source(method.prepare(runs[0])).settings() | method.settings()
+        with OutputFolder(out, "tvla with several keys", settings, ARRAYS) as folder:
+            folder.save()
+            table, remarks, worst, rank = [], {}, None, (-2, 0.0)
+            for i, experiment in enumerate(runs):
+                name = f"key-{i}"
+                note(f"[{i + 1}/{len(runs)}] {name}")
+                run = LeakageCheck(experiment, 1, self.alpha / len(runs), method).run(out / name, execution)
+                peak, critical = run.assessment.max_abs_t, run.assessment.critical_value
+                table.append(
+                    _Key(
+                        name,
+                        run.settings["fixed_key"],
+                        run.verdict,
+                        peak,
+                        critical,
+                        traces_to_detection(run.growth),
+                    )
+                )
+                remarks[name] = [*map(str, run.doubts), *run.warnings]
+                # That some keys hide a leak is the reason for having several, so one that cannot is enough.
+                hides = bool(run.doubts) and {doubt.code for doubt in run.doubts} <= _OF_THE_KEY
+                if (own := (-1 if hides else _RANKS.index(run.verdict), peak / critical)) > rank:
+                    worst, summary, rank = run, FixedKeys(table, name), own
+            assert worst
+            said = remarks[summary.worst]
+            others = [f"{name}: {text}" for name in remarks for text in remarks[name] if text not in said]
+            worst = replace(
+                worst,
+                warnings=[*worst.warnings, *others],
+                overview=summary.overview(self.experiment.n_traces, self.alpha),
+                findings=[*worst.findings, summary],
+            )
+            worst.write(out)
+        return worst
 
 
 def tvla_with_keys(
@@ -73,42 +138,4 @@ def tvla_with_keys(
     `keys` lists SK.seeds (bytes, hex or "random"), or counts them: the experiment's own, then random ones.
     Key i takes `experiment.traces` traces with the seed `experiment.seed + i`. The keys share `alpha`.
     """
-    method, folder = LeakageCheck(experiment, order, alpha, test).method(), Path(out)
-    if experiment.schedule != "fixed-vs-random" or method.needs_inputs:
-        raise InputError("--fixed-keys applies to a test of fixed against random keys")
-    count = keys if isinstance(keys, int) else len(keys)
-    if not 1 <= count <= _MOST_KEYS:
-        raise InputError(f"a campaign takes 1 to {_MOST_KEYS:,} fixed keys, not {count}")
-    if not isinstance(keys, int) and experiment.fixed_key is not None:
-        raise InputError("give the keys with --fixed-key or with --fixed-keys, not with both")
-    chosen = [experiment.fixed_key, *["random"] * (count - 1)] if isinstance(keys, int) else keys
-    runs = [replace(experiment, fixed_key=key, seed=experiment.seed + i) for i, key in enumerate(chosen)]
-    suite = Suite({f"key-{i}": LeakageCheck(run, 1, alpha / count, method) for i, run in enumerate(runs)})
-    settings = Source(method.prepare(runs[0])).settings() | method.settings()
-    with Checkpoint(folder, "tvla with several keys", settings, "fixed_keys", ARRAYS) as checkpoint:
-        checkpoint.save(0, {})
-        table, remarks, worst, rank = [], {}, None, (-2, 0.0)
-        for name, result in suite.run(folder, execution or Execution()):
-            run = result.find(TvlaResult)
-            peak, critical = run.assessment.max_abs_t, run.assessment.critical_value
-            table.append(
-                _Key(name, run.settings["fixed_key"], result.verdict, peak, critical, run.traces_to_detection)
-            )
-            remarks[name] = [*map(str, run.doubts), *run.warnings]
-            # That some keys hide a leak is the reason for having several, so one that cannot is enough.
-            hides = bool(run.doubts) and {doubt.code for doubt in run.doubts} <= _OF_THE_KEY
-            if (own := (-1 if hides else _RANKS.index(result.verdict), peak / critical)) > rank:
-                worst, rank = run, own
-        assert worst
-        summary = FixedKeys(table, worst.out.name)
-        said = remarks[worst.out.name]
-        others = [f"{name}: {text}" for name in remarks for text in remarks[name] if text not in said]
-        worst = replace(
-            worst,
-            out=folder,
-            warnings=worst.warnings + others,
-            overview=summary.overview(experiment.traces, alpha),
-            findings=[*worst.findings, summary],
-        )
-        worst.write()
-    return worst
+    return SeveralKeysCheck(experiment, keys, order, alpha, test).run(out, execution)

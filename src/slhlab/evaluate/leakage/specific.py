@@ -31,8 +31,9 @@ from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method, Partition, Statistic, keep_stronger
 from slhlab.report.page import Badge, Section, Table
 from slhlab.report.result import LEAKS, Finding
-from slhlab.runner.checkpoint import State, nest
+from slhlab.runner.folder import State, nest
 from slhlab.slhdsa import Params
+from slhlab.targets.capabilities import HashCalls
 
 # Weights fall into nine classes. The middle one is exactly half of the bits, and is left out of the t-test.
 _CLASSES, _MIDDLE = 9, 4
@@ -112,8 +113,8 @@ class SpecificTest(Method):
         return {"test": "specific", "intermediates": list(self.names), "by": list(self.views), **bits}
 
     def prepare(self, experiment: Experiment) -> Experiment:
-        if experiment.window == "first-prf":
-            experiment = replace(experiment, window=experiment.subject.first_secret_output)
+        if experiment.signs and experiment.window in (None, "first-prf"):
+            experiment = replace(experiment, window=experiment.subject.get(HashCalls).first_secret_output)
         if experiment.schedule == "fixed-vs-random" and experiment.fixed_key is None:
             return replace(experiment, schedule="profile")
         return _with_random_keys(experiment)
@@ -132,12 +133,12 @@ class SpecificTest(Method):
             "value counts only in the traces whose signature keeps it secret.",
             "By transition, the bits are the value's XOR with the one before it. By overwrite, they are its "
             "XOR with PK.seed, which takes its place in the Keccak state.",
-            *[_WITHOUT_A_TIMELINE] * bool(measurement.fields),
+            *([_WITHOUT_A_TIMELINE] if measurement.fields else []),
         ]
 
     def _splits(self, measurement: Measurement) -> list[_Split]:
-        if measurement.experiment and not (target := measurement.experiment.subject).signs:
-            raise Unavailable(f"a specific test is of SLH-DSA's values, and {target.name} is not a signer")
+        if measurement.experiment:
+            measurement.experiment.subject.get(HashCalls)
         if fields := measurement.fields:
             if fields.n_keys < 2 * _FEWEST_IN_A_CLASS:
                 raise InputError(
@@ -148,7 +149,7 @@ class SpecificTest(Method):
         elif measurement.experiment and (timeline := measurement.timeline):
             experiment = _with_random_keys(measurement.experiment)
             params, schedule = experiment.parameter_set, Schedule(experiment)
-            first, where = schedule[0], f"the window {experiment.window}"
+            first, where = schedule[0], f"the window {experiment.setup.window}"
             rate, n_cycles = measurement.samples_per_cycle, timeline.n_cycles
             # Where the calls follow the message, some compute just what every signature reveals.
             tried = Values(params, [schedule[i] for i in range(_TRIED)])
@@ -159,7 +160,7 @@ class SpecificTest(Method):
             ]
         else:
             raise Unavailable(
-                "a specific test needs each trace's timing: store the traces, and give --params"
+                "a specific test needs each trace's timing: store the traces, and name their parameter set"
             )
         every = [
             _Split(params, value, view, None, range(rate * value.cycles.start, rate * value.cycles.stop))
@@ -245,6 +246,15 @@ class ByIntermediate(Statistic):
             winner[part][keep_stronger(t[part], welch(high, low))] = split
         return [winner[leak.peak] for leak in leaks]
 
+    def secrets(self) -> list[str]:
+        values = [split.value for split, _ in self._tests if split.secret]
+        derived = ("FORS secrets" if each.chain.layer is None else "chain values" for each in values)
+        names = (
+            "SK.seed" if each.name == "theta-output" else name
+            for each, name in zip(values, derived, strict=True)
+        )
+        return list(dict.fromkeys(names))
+
     def controls(self, alpha: float) -> dict[str, Control]:
         if min(self.counts(secret=False)) < _FEWEST_IN_A_CLASS:
             return {}
@@ -323,5 +333,5 @@ def _chosen(what: str, given: str | Sequence[str], known: tuple[str, ...]) -> tu
 
 def _with_random_keys(experiment: Experiment) -> Experiment:
     if experiment.schedule not in _RANDOM_KEYS:
-        raise InputError("a specific test needs a random key in every trace: use --schedule profile")
+        raise InputError("a specific test needs a random key in every trace: use the schedule profile")
     return experiment

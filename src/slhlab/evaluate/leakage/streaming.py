@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from slhlab.capture import Batch, Device, Source
-from slhlab.runner.checkpoint import State
+from slhlab.runner.folder import State
 from slhlab.runner.loop import even_shards
 from slhlab.runner.workers import Advance
-from slhlab.targets.target import Streaming
+from slhlab.targets.simulator import Streaming
 
 _TRACES_IN_A_BLOCK = 64
 _SAMPLES_IN_A_PIECE = 1 << 14

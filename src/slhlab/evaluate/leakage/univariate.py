@@ -26,7 +26,7 @@ from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method, Partition, Statistic, by_label
 from slhlab.report.page import Badge, Section, Table
 from slhlab.report.result import Finding
-from slhlab.runner.checkpoint import State
+from slhlab.runner.folder import State
 
 _MOST_IN_A_SWEEP = 20_000  # samples
 

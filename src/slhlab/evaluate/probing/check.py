@@ -12,18 +12,19 @@ from slhlab._progress import note
 from slhlab._settings import choose
 from slhlab.analysis.statistics.thresholds import ALPHA
 from slhlab.capture import Experiment, Schedule
-from slhlab.errors import InputError
-from slhlab.evaluate.check import Check
+from slhlab.errors import InputError, Unavailable
+from slhlab.evaluate.check import Cost, StatisticalCheck
+from slhlab.evaluate.coverage import SECRETS
 from slhlab.evaluate.probing.result import Probing, Tally
 from slhlab.report.result import Result, leak_verdict
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
-from slhlab.runner.checkpoint import Checkpoint
+from slhlab.runner.folder import OutputFolder
 from slhlab.runner.loop import even_shards, run_campaign
 from slhlab.runner.workers import Advance, Execution, WorkerResources
 from slhlab.sim.gates.engine import LANES, Recording
 from slhlab.sim.gates.prober import GUIDES, MODELS, ProbedCycles, Test, probe
+from slhlab.targets.capabilities import Gates
 from slhlab.targets.inputs import SPLIT_BYTES, TraceInput
-from slhlab.targets.provenance import Provenance
 from slhlab.targets.window import Window
 
 _STEP = 2 * LANES
@@ -31,6 +32,7 @@ _USUAL_TRACES = {True: 65_536, False: 16_384}  # by whether the design is small
 _SMALL = 1 << 17  # probes
 _MOST_TRACES = 1 << 24
 _MOST_CYCLES = 200_000
+_USUAL_SECONDS = 200
 _MOST_PAIRS = 1 << 31
 _SHARDS_EACH = 3  # for a worker. Each simulates from the start again
 _SECONDS_A_PROBE = 1e-5, 1e-9  # and for each of its traces. Roughly, as they vary tenfold with the cone
@@ -41,9 +43,9 @@ class _Tools:
 
     def __init__(self, experiment: Experiment, window: Window) -> None:
         self._experiment, self._schedule = experiment, Schedule(experiment)
-        self.bench = experiment.subject.gates(replace(experiment.setup, window=window))
+        self.bench = experiment.subject.get(Gates).gates(replace(experiment.setup, window=window))
         if len(self.bench.window) > _MOST_CYCLES:
-            raise InputError(f"at most {_MOST_CYCLES:,} cycles can be probed: choose a shorter --window")
+            raise InputError(f"at most {_MOST_CYCLES:,} cycles can be probed: choose a shorter window")
         self._fixed = self.bench.for_probing(self._schedule.varied(0, None, 0))
         self.engine = self.bench.open()
         self.bench.check(self.engine, self._schedule.samples())
@@ -100,12 +102,12 @@ class _Job:
 
 
 @dataclass(frozen=True)
-class ProbingCheck(Check):
+class ProbingCheck(StatisticalCheck[Result]):
     """Probes every net of the experiment's target in every cycle, with its public inputs held fixed.
 
-    With `sized`, the number of traces follows from the design, and not from the experiment. So does the
-    window with `usual_window`: all of a user's RTL, and on `masked` from the key load to the end of the
-    third PRF call.
+    Unless the experiment names them, the number of traces and the window follow from the design: all of a
+    user's RTL, and on `masked` from the key load to the end of the third PRF call. `sized` and `usual_window`
+    take those even where it does name them.
     """
 
     experiment: Experiment
@@ -120,16 +122,27 @@ class ProbingCheck(Check):
         choose("probing order", self.order, (1, 2))
         if not 0 < self.alpha < 1:
             raise InputError(f"alpha must lie between 0 and 1, not {self.alpha}")
-        if self.experiment.traces > _MOST_TRACES:
+        if self.experiment.n_traces > _MOST_TRACES:
             raise InputError(f"probing takes at most {_MOST_TRACES:,} traces")
         if self.experiment.schedule != "fixed-vs-random" or self.experiment.noise or self.experiment.leakage:
             raise InputError(
                 "probing compares a fixed secret with random ones, without noise or a leakage model"
             )
 
-    def run(self, out: Path, execution: Execution) -> Result:
+    def plan(self) -> Cost:
+        self.experiment.subject.get(Gates)
+        if self.experiment.on_the_bench:
+            raise Unavailable("it needs a simulated netlist")
+        return Cost(_USUAL_SECONDS, f"order {self.order}, {self.model.replace('+', ' and ')}")
+
+    def _run(self, out: Path, execution: Execution) -> Result:
+        self.plan()
         experiment, target, tally = self.experiment, self.experiment.subject, Tally()
-        window = target.probed if self.usual_window else experiment.setup.window
+        window = (
+            target.get(Gates).probed
+            if self.usual_window or not experiment.window
+            else experiment.setup.window
+        )
         with closing(WorkerResources(_Job(experiment, window).open)) as resources:
             with resources.borrow() as tools:
                 test = self._plan(tools)
@@ -140,34 +153,28 @@ class ProbingCheck(Check):
             }
             settings |= {"window": str(window), "model": self.model, "order": self.order}
             settings |= {"traces": test.traces, "alpha": self.alpha}
-            with Checkpoint(out, "probe", settings | target.identity(), "decided_by") as checkpoint:
-                execution = self._state_the_cost(test, tools, execution, checkpoint.done, out)
+            with OutputFolder(out, "probe", settings | target.identity()) as folder:
+                execution = self._state_the_cost(test, tools, execution, folder.done, out)
                 shards = even_shards(-(-len(test.active) // (_SHARDS_EACH * execution.threads)))
                 job = _Job(experiment, window, test)
                 run_campaign(
-                    job, tally, shards, len(test.active), checkpoint, execution, "cycles", resources=resources
+                    job, tally, shards, len(test.active), folder, execution, "cycles", resources=resources
                 )
                 with resources.borrow() as tools:
                     found = Probing(test, tools.bench, tally, self._control(test, tools))
                 doubts, leaks = found.doubts(), bool(tally.counts["leaking"])
+                secrets = SECRETS[:2] if experiment.signs else target.secrets
                 result = Result(
-                    f"Probing of {experiment.label}, {self.model}, order {self.order}",
-                    leak_verdict(leaks, doubts),
-                    found.summary(bool(doubts)),
-                    Provenance.read(
-                        {
-                            "simulated": True,
-                            "target": target.name,
-                            **target.identity(),
-                            **target.tools(),
-                            "yosys": tools.bench.netlist.yosys,
-                        }
-                    ),
-                    settings,
-                    [found],
-                    found.facts(),
-                    [] if leaks else doubts,
-                    [*target.cautions(experiment.setup), *(map(str, doubts) if leaks else ())],
+                    title=f"Probing of {experiment.label}, {self.model}, order {self.order}",
+                    verdict=leak_verdict(leaks, doubts),
+                    summary=found.summary(bool(doubts)),
+                    coverage=found.coverage(secrets, str(window)),
+                    provenance=target.provenance(yosys=tools.bench.netlist.yosys),
+                    settings=settings,
+                    findings=[found],
+                    facts=found.facts(),
+                    doubts=[] if leaks else doubts,
+                    warnings=[*target.cautions(experiment.setup), *(map(str, doubts) if leaks else ())],
                 )
                 result.write(out)
         return result
@@ -178,9 +185,9 @@ class ProbingCheck(Check):
         if self.order == 2 and probes > _MOST_PAIRS:
             raise InputError(
                 f"second order would take up to {probes:,} pairs of probes, and the limit is "
-                f"{_MOST_PAIRS:,}: choose a shorter --window, or test a part of the design"
+                f"{_MOST_PAIRS:,}: choose a shorter window, or test a part of the design"
             )
-        traces = _USUAL_TRACES[probes < _SMALL] if self.sized else self.experiment.traces
+        traces = (not self.sized and self.experiment.traces) or _USUAL_TRACES[probes < _SMALL]
         return replace(test, traces=-(-traces // _STEP) * _STEP)
 
     @staticmethod

@@ -3,17 +3,19 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.doubts import Doubt
+from slhlab.evaluate.coverage import phases_of
 from slhlab.evaluate.leakage.leak_text import place_in_words
+from slhlab.report.coverage import Coverage
 from slhlab.report.page import Section, Table, Text
 from slhlab.report.result import Finding
-from slhlab.runner.checkpoint import State
+from slhlab.runner.folder import State
 from slhlab.sim.gates import prober
 from slhlab.sim.gates.prober import ProbedCycles, Site, Test
 from slhlab.targets.gate_bench import GateBench
@@ -22,6 +24,7 @@ _MOST_FINDINGS = 20_000
 _MOST_LISTED = 100
 _MOST_BITS = 64
 _SHOWN = 4
+_PLACES_LOOKED_AT = 100
 _METHODS = {
     "repeated": (
         "It sees constants, or nothing that another probe did not.",
@@ -158,6 +161,20 @@ class Probing(Finding):
             "That is no verdict, for the reasons below." if doubted else power
         )
 
+    def coverage(self, secrets: Sequence[str], window: str) -> Coverage:
+        cycles = range(len(self._bench.window))
+        places = self._bench.locate(cycles[:: len(cycles) // _PLACES_LOOKED_AT + 1])
+        left_out = dict.fromkeys(self._bench.public, "they are declared public")
+        if undecided := self._counts["undecided"]:
+            left_out[f"{undecided:,} probes"] = "no method decided them"
+        return Coverage(
+            secrets,
+            phases_of(place["phase"] for place in places if place.get("phase")),
+            f"every net in the window {window}, {len(cycles):,} cycles",
+            1.0 if window == "all" and not undecided else None,
+            left_out,
+        )
+
     def facts(self) -> dict[str, object]:
         return {
             "Gates": len(self._netlist.gates),
@@ -191,13 +208,16 @@ class Probing(Finding):
         def short(name: str) -> str:
             return re.sub(r"^.*\.u_", "u_", name)
 
-        bits = [f"{short(bit['name'])}{' (before)' * (bit['cycle'] < leak['cycle'])}" for bit in leak["bits"]]
+        bits = [
+            f"{short(bit['name'])}{' (before)' if bit['cycle'] < leak['cycle'] else ''}"
+            for bit in leak["bits"]
+        ]
         others = "".join(
             f", with {short(each['net'])} in cycle {each['cycle']:,}" for each in leak["other_probes"]
         )
         return {
             "Net": short(leak["net"]) + (f", into {short(leak['feeds'])}" if leak["feeds"] else "") + others,
-            "Combines": ", ".join(bits[:6]) + f" and {len(bits) - 6} more" * (len(bits) > 6),
+            "Combines": ", ".join(bits[:6]) + (f" and {len(bits) - 6} more" if len(bits) > 6 else ""),
             "RTL": ", ".join(leak["lines"][:4]),
             "During": place_in_words(leak),
         }
@@ -208,8 +228,7 @@ class Probing(Finding):
             lines.append(f"  cycle {leak['cycle']:,}: z = {leak['z']:.1f}, by {leak['method']}")
             lines += [f"    {name.lower()}: {text}" for name, text in self._cells(leak).items() if text]
         decided = ", ".join(f"{name} {self._counts[name]:,}" for name in _METHODS)
-        public = [f"Declared public: {', '.join(self._bench.public)}"] * bool(self._bench.public)
-        return [*lines, f"Cleared by: {decided}", *public]
+        return [*lines, f"Cleared by: {decided}"]
 
     def as_sections(self) -> list[Section]:
         def listed(title: str, leaks: list[dict[str, Any]]) -> list[Section]:
@@ -218,7 +237,7 @@ class Probing(Finding):
                 for leak in leaks
             ]
             header = ["First cycle", "Net", "Combines", "RTL", "During", "Method", "Cycles"]
-            return [Section(title, [Table(header, rows, "One of each kind.")])] * bool(leaks)
+            return [Section(title, [Table(header, rows, "One of each kind.")])] if leaks else []
 
         methods = [[name, self._counts[name], *texts] for name, texts in _METHODS.items()]
         control = {True: "leaks, as it must", False: "does not leak"}.get(bool(self._control), "")
@@ -234,8 +253,11 @@ class Probing(Finding):
                 "What cleared the other probes",
                 [Table(["Method", "Probes", "Because", "May miss"], methods, "")],
             ),
-            *[Section("Control", [Text(f"With its masks off the design {control}.")])]
-            * (self._control is not None),
-            *[Section("Public by design", [Text(public)])] * bool(self._bench.public),
+            *(
+                []
+                if self._control is None
+                else [Section("Control", [Text(f"With its masks off the design {control}.")])]
+            ),
+            *([Section("Public by design", [Text(public)])] if self._bench.public else []),
             Section("What the model leaves out", [Text(_LIMITS)]),
         ]

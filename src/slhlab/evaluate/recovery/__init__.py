@@ -1,6 +1,1 @@
-"""Key recovery on stored sets: profiling a target, the attack, and its report."""
-
-from slhlab.evaluate.recovery.attack import recover
-from slhlab.evaluate.recovery.result import RecoveryResult
-
-__all__ = ["RecoveryResult", "recover"]
+"""Key recovery: profiling a target, the attack, and its report."""

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from slhlab import slhdsa
-from slhlab._progress import progress
+from slhlab._guard import matches
+from slhlab._progress import counted, progress
 from slhlab.analysis.recovery import Attempt, Evidence, Search
 from slhlab.analysis.recovery.grading import Grader, counts_below, grade
 from slhlab.analysis.recovery.search import check_effort
 from slhlab.capture import Preparation, Prepared
 from slhlab.capture.recorded import Sources
 from slhlab.capture.schedule import NOT_BLIND, is_guessable
-from slhlab.errors import InputError
+from slhlab.errors import InputError, Unavailable
+from slhlab.evaluate.check import Check, Cost
 from slhlab.evaluate.recovery.profile import (
     UNPROFILED,
     Profile,
@@ -24,123 +28,163 @@ from slhlab.evaluate.recovery.profile import (
     simulated_set,
     sites_within,
 )
-from slhlab.evaluate.recovery.result import RecoveryResult, check_folder
+from slhlab.evaluate.recovery.result import Attack, RecoveryResult, conclude
 from slhlab.evaluate.recovery.sets import CapturedSet, Cut, cut_calls
 from slhlab.evaluate.recovery.unprofiled import correlate, growth
+from slhlab.runner.folder import ANOTHER, OutputFolder
+from slhlab.runner.workers import Execution
 from slhlab.slhdsa import Params, PublicKey, SecretKey
+from slhlab.targets.provenance import Provenance
+from slhlab.targets.target import Target
 from slhlab.traces import TraceSet, open_traces
 
+USUAL_SECONDS = 30
 _TRIALS = 10
 _TRIAL_EFFORT = 0.05
 _MOST_BYTES = 1 << 29
+
+
+@dataclass(frozen=True)
+class RecoveryCheck(Check[RecoveryResult]):
+    """Attacks the traces of one key, with only what an observer has.
+
+    Args:
+        profile: A set with random keys in its field sk_seed, or the `attack.profile` of an earlier result.
+            By default a set that the lab simulated is profiled on the simulator, and any other not at all.
+        key: The true key. It serves only to grade an attack that has failed, after the attack.
+        trials: The most trials at each point of the curves of success and entropy, or 0 for no curves.
+            By default 10 with an output folder or `key`, and otherwise 0.
+        effort: Scales the length of the search.
+        target, rtl, firmware: What the set was captured with, if not the built-in sources.
+        params: The parameter set, if the sets do not name it.
+        channel: As for `open_traces`.
+        preparation: What is done to both sets as they are read. They are aligned to one reference.
+        profiled: False attacks by correlation alone, as one must who cannot set the key.
+    """
+
+    traces: str | Path
+    profile: str | Path | Profile | None = None
+    key: SecretKey | None = None
+    trials: int | None = None
+    effort: float = 1.0
+    target: Target | str | Path | None = None
+    rtl: Path | None = None
+    firmware: Path | None = None
+    params: Params | str | None = None
+    channel: str | None = None
+    preparation: Preparation = field(default_factory=Preparation)
+    profiled: bool = True
+
+    def __post_init__(self) -> None:
+        check_effort(self.effort)
+        if (self.trials or 0) < 0:
+            raise InputError(f"the number of trials must not be negative: {self.trials}")
+        if self.profile and not self.profiled:
+            raise InputError("a profile and an attack without one exclude each other")
+
+    def plan(self) -> Cost:
+        with open_traces(self.traces, channel=self.channel) as traces:
+            try:
+                self._captured(traces).public_key()
+            except InputError:
+                raise Unavailable(
+                    "it needs the traces of one key, with the public inputs as fields"
+                ) from None
+            return Cost(USUAL_SECONDS * self.effort, counted(traces.n_traces, "trace"))
+
+    def _run(self, out: Path, execution: Execution) -> RecoveryResult:
+        profile = self.profile.source if isinstance(self.profile, Profile) else self.profile
+        with open_traces(self.traces, channel=self.channel) as traces:
+            victim = self._captured(traces)
+            inputs = [self.traces, profile, self.preparation.align_to]
+            settings = self._settings(victim) | {
+                "set": str(traces.path.resolve()),
+                "public_key": victim.public_key().to_bytes(),
+                "first_trace": sha256(traces.read(0, 1).tobytes()).hexdigest()[:16],
+                "profile": str(Path(profile).resolve()) if profile else self.profiled,
+            }
+        with OutputFolder(out, "recover", settings, inputs=inputs) as folder:
+            result, earlier = self._attack(_TRIALS), out / "result.json"
+            if not result.sk_seed and matches(earlier, rb'"sk_seed": "'):
+                raise InputError(f"this attack failed, and {out} holds a recovered key: {ANOTHER}")
+            folder.save()
+            result.write(out)
+        return result
+
+    def answer(self) -> RecoveryResult:
+        """The result, without any file."""
+        return self._attack(_TRIALS if self.key else 0)
+
+    def _captured(self, traces: TraceSet, schedule: str = "one-key") -> CapturedSet:
+        return CapturedSet(traces, schedule, Sources(self.target, self.rtl, self.firmware), self.params)
+
+    def _settings(self, victim: CapturedSet) -> dict[str, Any]:
+        return victim.settings | self.preparation.settings() | {"set": str(victim.path)}
+
+    def _attack(self, usual_trials: int) -> RecoveryResult:
+        profile, key, effort, steps = self.profile, self.key, self.effort, self.preparation
+        with ExitStack() as stack:
+
+            def opened(path: str | Path) -> TraceSet:
+                return stack.enter_context(open_traces(path, channel=self.channel))
+
+            victim = self._captured(raw := opened(self.traces))
+            params, public = victim.conditions.params, victim.public_key()
+            if key and key.public_key.to_bytes() != public.to_bytes():
+                raise InputError(f"the given key is not the one that {victim.path} was captured with")
+            sources = Sources(self.target, self.rtl, self.firmware)
+            if on_simulator := self.profiled and not profile and victim.target is not None:
+                profile = stack.enter_context(simulated_set(victim)) if steps.settings() else simulate(victim)
+            known = None
+            if isinstance(profile, str | Path):
+                known = CapturedSet(Prepared(opened(profile), steps), "profile", sources, params)
+            like = known.traces if known else profile.prepared if isinstance(profile, Profile) else None
+            if isinstance(profile, Profile) and (like.asked if like else Preparation()) != steps:
+                raise InputError("the profile's traces were prepared in another way")
+            victim = CapturedSet(Prepared(raw, steps, like), "one-key", sources, params)
+            if known:
+                profile = replace(from_set(victim, known), prepared=like)
+                profile = replace(profile, source="simulator") if on_simulator else profile
+            confirm, guesses = _confirms(params, public), _most_guesses(params, effort)
+            if isinstance(profile, Profile):
+                if profile.source == UNPROFILED:
+                    raise InputError("an attack without a profile leaves none for another set")
+                if difference := profile.conditions.difference(victim.conditions):
+                    raise InputError(f"the profile and {victim.path} differ in {difference}")
+                evidence, correlated = _gather(victim, profile), None
+                noise = victim.noise if profile.noise is None else profile.noise
+                attempt = _search(evidence, noise, params, public, effort)
+                used = [each.calls for each in evidence]
+            else:
+                attempt, profile, correlated = correlate(victim, confirm, effort, guesses)
+                evidence, used, noise = [], [correlated] if correlated else [], profile.noise or 0.0
+        n_traces = len(np.unique(used[0].trace)) if used else raw.n_traces
+        found = Attack(attempt.sk_seed, attempt.guesses, n_traces, sum(map(len, used)), noise, profile)
+        if truth := attempt.sk_seed or (key and key.sk_seed):
+            whole, trials = (
+                grade(n_traces, [attempt], truth),
+                usual_trials if self.trials is None else self.trials,
+            )
+            found = replace(found, entropy=whole.entropy)
+            if trials and evidence:
+                grader = Grader(evidence, noise, truth, effort * _TRIAL_EFFORT, guesses)
+                found = _with_curves(replace(found, by_traces=[whole]), grader, trials)
+            elif trials and correlated:
+                found = replace(found, by_traces=growth(correlated, whole, truth, trials, effort, guesses))
+        guessable = [NOT_BLIND] if is_guessable(victim.provenance, public) else []
+        warnings = [*guessable, *victim.warnings, *profile.warnings]
+        return conclude(found, self._settings(victim), Provenance.read(victim.provenance), warnings)
 
 
 def recover(
     traces: str | Path,
     profile: str | Path | Profile | None = None,
     out: str | Path | None = None,
-    *,
-    key: SecretKey | None = None,
-    trials: int | None = None,
-    effort: float = 1.0,
-    rtl: Path | None = None,
-    firmware: Path | None = None,
-    target: str | Path | None = None,
-    params: Params | str | None = None,
-    channel: str | None = None,
-    preparation: Preparation | None = None,
-    profiled: bool = True,
+    **settings: Any,
 ) -> RecoveryResult:
-    """Attack the traces of one key, with only what an observer has.
-
-    Args:
-        profile: A set with random keys in its field sk_seed, or an earlier result's `profile`. By default
-            a set that the lab simulated is profiled on the simulator, and one from elsewhere not at all.
-        out: A folder for result.json and report.html.
-        key: The true key. It serves only to grade an attack that has failed, after the attack.
-        trials: The most trials at each point of the curves of success and entropy, or 0 for no curves.
-            By default 10 with `out` or `key`, and otherwise 0.
-        effort: Scales the length of the search.
-        rtl, firmware, target: What the set was captured with, if not the built-in sources.
-        params: The parameter set, if the sets do not name it.
-        channel: As for `open_traces`.
-        preparation: What is done to both sets as they are read. They are aligned to one reference.
-        profiled: False attacks by correlation alone, as one must who cannot set the key.
-    """
-    check_effort(effort)
-    if trials is None:
-        trials = _TRIALS if out is not None or key else 0
-    if trials < 0:
-        raise InputError(f"the number of trials must not be negative: {trials}")
-    if profile and not profiled:
-        raise InputError("--no-profile and --profile exclude each other")
-    with ExitStack() as stack:
-        sources, steps = Sources(target, rtl, firmware), preparation or Preparation()
-
-        def opened(path: str | Path) -> TraceSet:
-            return stack.enter_context(open_traces(path, channel=channel))
-
-        raw = opened(traces)
-        victim = CapturedSet(raw, "one-key", sources, params)
-        params, public = victim.conditions.params, victim.public_key()
-        if key and key.public_key.to_bytes() != public.to_bytes():
-            raise InputError(f"the given key is not the one that {victim.path} was captured with")
-        if out is not None:
-            check_folder(
-                Path(out), [traces, None if isinstance(profile, Profile) else profile, steps.align_to]
-            )
-        if on_simulator := profiled and not profile and victim.target is not None:
-            profile = stack.enter_context(simulated_set(victim)) if steps.settings() else simulate(victim)
-        known = None
-        if isinstance(profile, str | Path):
-            known = CapturedSet(Prepared(opened(profile), steps), "profile", sources, params)
-        like = known.traces if known else profile.prepared if isinstance(profile, Profile) else None
-        if isinstance(profile, Profile) and (like.asked if like else Preparation()) != steps:
-            raise InputError("the profile's traces were prepared in another way")
-        victim = CapturedSet(Prepared(raw, steps, like), "one-key", sources, params)
-        if known:
-            profile = replace(from_set(victim, known), prepared=like)
-            profile = replace(profile, source="simulator") if on_simulator else profile
-        confirm, guesses = _confirms(params, public), _most_guesses(params, effort)
-        if isinstance(profile, Profile):
-            if profile.source == UNPROFILED:
-                raise InputError("an attack without a profile leaves none for another set")
-            if difference := profile.conditions.difference(victim.conditions):
-                raise InputError(f"the profile and {victim.path} differ in {difference}")
-            evidence, correlated = _gather(victim, profile), None
-            noise = victim.noise if profile.noise is None else profile.noise
-            attempt = _attack(evidence, noise, params, public, effort)
-            used = [each.calls for each in evidence]
-        else:
-            attempt, profile, correlated = correlate(victim, confirm, effort, guesses)
-            evidence, used, noise = [], [correlated] if correlated else [], profile.noise or 0.0
-    result = RecoveryResult(
-        sk_seed=attempt.sk_seed,
-        guesses=attempt.guesses,
-        path=victim.path,
-        n_traces=len(np.unique(used[0].trace)) if used else raw.n_traces,
-        n_calls=sum(map(len, used)),
-        noise=noise,
-        profile=profile,
-        settings=victim.settings | steps.settings(),
-        provenance=victim.provenance,
-        warnings=[
-            *[NOT_BLIND] * is_guessable(victim.provenance, public),
-            *victim.warnings,
-            *profile.warnings,
-        ],
-    )
-    if truth := attempt.sk_seed or (key and key.sk_seed):
-        whole = grade(result.n_traces, [attempt], truth)
-        result = replace(result, entropy=whole.entropy)
-        if trials and evidence:
-            grader = Grader(evidence, noise, truth, effort * _TRIAL_EFFORT, guesses)
-            result = _with_curves(replace(result, by_traces=[whole]), grader, trials)
-        elif trials and correlated:
-            result = replace(result, by_traces=growth(correlated, whole, truth, trials, effort, guesses))
-    if out is not None:
-        result.write(Path(out))
-    return result
+    """Try to recover SK.seed from a set, and write a report if `out` is given. See `RecoveryCheck`."""
+    check = RecoveryCheck(traces, profile, **settings)
+    return check.answer() if out is None else check.run(out)
 
 
 def _gather(victim: CapturedSet, profile: Profile) -> list[Evidence]:
@@ -174,7 +218,7 @@ def _confirms(params: Params, public: PublicKey) -> Callable[[bytes], bool]:
     )
 
 
-def _attack(
+def _search(
     evidence: list[Evidence], noise: float, params: Params, public: PublicKey, effort: float
 ) -> Attempt:
     if not evidence:
@@ -184,7 +228,7 @@ def _attack(
         return search.attack(_confirms(params, public), effort, _most_guesses(params, effort), advance)
 
 
-def _with_curves(result: RecoveryResult, grader: Grader, trials: int) -> RecoveryResult:
+def _with_curves(result: Attack, grader: Grader, trials: int) -> Attack:
     by_traces = {count: min(trials, result.n_traces // count) for count in counts_below(result.n_traces)}
     by_calls = dict.fromkeys(counts_below(result.calls_a_trace), min(trials, result.n_traces))
     with progress("Grading, trials", sum(by_traces.values()) + sum(by_calls.values())) as advance:

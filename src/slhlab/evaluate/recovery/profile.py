@@ -33,8 +33,10 @@ from slhlab.evaluate.recovery.sets import (
     quietest_deviation,
 )
 from slhlab.slhdsa import Params
+from slhlab.targets.capabilities import HashCalls, Registers
 from slhlab.targets.inputs import MESSAGE_BYTES
-from slhlab.targets.target import Setup, Target
+from slhlab.targets.simulator import Setup
+from slhlab.targets.target import Target
 from slhlab.targets.window import Window
 
 UNPROFILED = "none"
@@ -106,7 +108,7 @@ def _sites(victim: CapturedSet, params: Params, window: Window) -> list[Site]:
     )
     return [
         Site(scale * call.start, scale * call.stop, call.address, call.follows)
-        for call in _target(victim).inspector(setup).timeline.calls
+        for call in _target(victim).get(Registers).inspector(setup).timeline.calls
         if call.function == "PRF" and call.address
     ]
 
@@ -221,7 +223,7 @@ def simulate(victim: CapturedSet) -> Profile:
     templates, shown = {}, None
     for kind, span in _spans(conditions, sites):
         params, window, cut = conditions.params, str(conditions.window), Cut(span.sites[:1], span.offsets)
-        if _target(victim).has_a_schedule:
+        if _target(victim).get(HashCalls).has_a_schedule:
             # The earliest calls of a kind stand for all. With next to no FORS, WOTS+ comes early too.
             params = replace(params, a=1, k=1) if kind == WOTS else params
             cut = Cut(_earliest(victim, params, kind)[: _MOST_CALLS // count], span.offsets)
@@ -241,7 +243,7 @@ def simulate(victim: CapturedSet) -> Profile:
 
 def _record(source: Source, kind: str, opening: list[NDArray[Any]]) -> Iterator[NDArray[Any]]:
     """Batches of traces. The first samples of each also go to `opening`."""
-    count = source.experiment.traces
+    count = source.experiment.n_traces
     with source.backend.open() as device, progress(f"Profiling {kind} calls, traces", count) as advance:
         for start in range(0, count, _BATCH):
             traces = source.acquire(device, range(start, min(count, start + _BATCH)), advance).traces

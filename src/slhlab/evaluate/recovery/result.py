@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from slhlab._guard import Inputs, claim_folder
+from slhlab._progress import counted
 from slhlab.analysis.recovery import Grade
-from slhlab.errors import InputError
 from slhlab.evaluate.recovery.profile import UNPROFILED, Profile
+from slhlab.evaluate.recovery.sets import WOTS
+from slhlab.report.coverage import Coverage
+from slhlab.report.limits import SIMULATION_LIMITS
 from slhlab.report.page import Block, Section, Table, Text
-from slhlab.report.result import FILES, FORMAT_VERSION, SIMULATION_LIMITS, Rendered, Result, Verdict
-from slhlab.runner.checkpoint import refuse_other_results
+from slhlab.report.result import Finding, Result, Verdict
 from slhlab.targets.provenance import Provenance
 
 _RECOVERED = Verdict("recovered", "SK.seed recovered", "bad")
@@ -24,16 +24,9 @@ _ENTROPY = (
 )
 
 
-def check_folder(out: Path, inputs: Inputs = ()) -> None:
-    """Refuse the folder before any long work if it is closed or holds other results."""
-    with claim_folder(out, FILES, inputs):
-        if refuse_other_results(out, "sk_seed").get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"{out} holds the results of a newer slhlab: choose another --out")
-
-
 @dataclass(frozen=True)
-class RecoveryResult(Rendered):
-    """`sk_seed` is None unless it gives the set's PK.root.
+class Attack(Finding):
+    """What an attack found. `sk_seed` is None unless it gives the set's PK.root.
 
     Attributes:
         guesses: How many candidates were checked against PK.root.
@@ -45,14 +38,10 @@ class RecoveryResult(Rendered):
 
     sk_seed: bytes | None = field(repr=False)
     guesses: int
-    path: Path
     n_traces: int
     n_calls: int
     noise: float
     profile: Profile = field(repr=False)
-    settings: dict[str, Any]
-    provenance: dict[str, Any]
-    warnings: Sequence[str] = ()
     entropy: float | None = None
     by_traces: Sequence[Grade] = ()
     by_calls: Sequence[Grade] = ()
@@ -75,7 +64,7 @@ class RecoveryResult(Rendered):
 
     def summary(self) -> str:
         kind = "simulated trace" if self.profile.conditions.simulated else "trace"
-        used = f"{_counted(self.n_calls, 'PRF call')} in {_counted(self.n_traces, kind)}"
+        used = f"{counted(self.n_calls, 'PRF call')} in {counted(self.n_traces, kind)}"
         if self.confirmed:
             how = "" if self.profiled else ", without a profile"
             return f"SK.seed recovered from {used}{how}, and confirmed against PK.root."
@@ -118,39 +107,18 @@ class RecoveryResult(Rendered):
         limits = [SIMULATION_LIMITS] if self.profile.conditions.simulated else []
         return [*self._curve_sections(), self._profile_section(), _METHOD, *limits]
 
-    def as_result(self) -> Result:
-        conditions = self.profile.conditions
-        window = f", {conditions.window}" if conditions.window else ""
-        masks = "" if conditions.masks else " with masks off"
-        return Result(
-            f"Key recovery on {conditions.target}{masks}, {conditions.params.label}{window}",
-            _RECOVERED if self.confirmed else _NOT_RECOVERED,
-            self.summary(),
-            Provenance.read(self.provenance),
-            self.settings | {"set": str(self.path)},
-            [self],
-            {
-                "Traces": self.n_traces,
-                "PRF calls used": self.n_calls,
-                "Points of interest": self.n_points,
-                "Guesses": self.guesses,
-                "Remaining entropy": None if self.entropy is None else f"{self.entropy:.0f} bits",
-            },
-            warnings=self.warnings,
-        )
-
-    def write(self, out: Path) -> None:
-        """Write result.json, which only its owner may read, and report.html."""
-        check_folder(out)
-        self.as_result().write(out, secret=True)
+    def as_lines(self) -> list[str]:
+        unknown = self.sk_seed is None and self.entropy is not None
+        return [f"Remaining entropy: {self.entropy:.0f} bits"] if unknown else []
 
     def _curve_sections(self) -> list[Section]:
         title = "Success and remaining entropy against traces"
         if not self.by_traces:
             unknown = self.n_calls and self.entropy is None
-            return [Section(title, [Text("These need the true key: pass it with --key.")])] if unknown else []
+            return [Section(title, [Text("These need the true key: give it as `key`.")])] if unknown else []
         shorter = "Trials search a twentieth as long as the attack on the whole set, which is the last point."
-        parts = f"Each trial attacks its own part of the set, so all have one key. {shorter * self.profiled}"
+        parts = "Each trial attacks its own part of the set, so all have one key."
+        parts += f" {shorter}" if self.profiled else ""
         sections = [Section(title, self._curve(self.by_traces, "Traces", parts))] if self.n_traces > 1 else []
         if not self.by_calls:
             return sections
@@ -194,6 +162,50 @@ class RecoveryResult(Rendered):
         return Section("Profile", [text, table, *plots])
 
 
+@dataclass(frozen=True, kw_only=True)
+class RecoveryResult(Result):
+    """`sk_seed` is the recovered key, or None. `attack` says what that took."""
+
+    attack: Attack
+
+    @property
+    def sk_seed(self) -> bytes | None:
+        return self.attack.sk_seed
+
+
+def conclude(
+    attack: Attack, settings: dict[str, Any], provenance: Provenance, warnings: Sequence[str]
+) -> RecoveryResult:
+    conditions = attack.profile.conditions
+    window = f", {conditions.window}" if conditions.window else ""
+    masks = "" if conditions.masks else " with masks off"
+    kinds = ["WOTS+" if kind == WOTS else "FORS" for kind in attack.profile.templates]
+    return RecoveryResult(
+        title=f"Key recovery on {conditions.target}{masks}, {conditions.params.label}{window}",
+        verdict=_RECOVERED if attack.confirmed else _NOT_RECOVERED,
+        summary=attack.summary(),
+        coverage=Coverage(
+            ["SK.seed"],
+            list(dict.fromkeys(kinds)),
+            f"{counted(attack.n_calls, 'PRF call')} in {counted(attack.n_traces, 'trace')}",
+            left_out={"attacks of higher order": "this one never combines samples"},
+        ),
+        provenance=provenance,
+        settings=settings,
+        findings=[attack],
+        facts={
+            "Traces": attack.n_traces,
+            "PRF calls used": attack.n_calls,
+            "Points of interest": attack.n_points,
+            "Guesses": attack.guesses,
+            "Remaining entropy": None if attack.entropy is None else f"{attack.entropy:.0f} bits",
+        },
+        warnings=warnings,
+        private=True,
+        attack=attack,
+    )
+
+
 _METHOD = Section(
     "Method",
     [
@@ -209,10 +221,6 @@ _METHOD = Section(
         ),
     ],
 )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _entry(unit: str, grade: Grade) -> dict[str, Any]:

@@ -58,8 +58,8 @@ class Conditions:
         placed = self.window and other.window
         for name in [*vars(self)][:-1] if placed else ("params", "n_samples"):
             if (own := getattr(self, name)) != (theirs := getattr(other, name)):
-                return f"{name} ({own} against {theirs})" + ": cut both with --samples" * (
-                    name == "n_samples"
+                return f"{name} ({own} against {theirs})" + (
+                    ": cut both to the same samples" if name == "n_samples" else ""
                 )
         if not placed:
             return None

@@ -7,7 +7,7 @@ from slhlab.analysis import TracePlan
 from slhlab.analysis.charts import COLOURS
 from slhlab.analysis.figures import Growth, embed, legend, new_figure, plot_growth
 from slhlab.evaluate.leakage.result import TvlaResult
-from slhlab.faults import Forgery
+from slhlab.faults.forgery import Forgery
 from slhlab.paper.reproduce.leakage import origin_of, t_plot
 from slhlab.paper.stored import load_stored
 from slhlab.report.page import Badge, Figure, Section, Table, Text
@@ -19,7 +19,7 @@ _SAMPLES_SHOWN = 2000
 def side_by_side(results: Mapping[str, TvlaResult]) -> Section:
     """The verdicts, and how each run's largest |t| grew."""
     rows = [
-        [name, Badge(*result.headline), found.n_traces, found.max_abs_t, found.critical_value]
+        [name, result.verdict.badge, found.n_traces, found.max_abs_t, found.critical_value]
         for name, result in results.items()
         for found in [result.assessment]
     ]
@@ -27,7 +27,7 @@ def side_by_side(results: Mapping[str, TvlaResult]) -> Section:
     growth = plot_growth([Growth(name, result.growth) for name, result in results.items()])
     caption = "A leak grows with the traces, while chance stays level. Critical values are dashed."
     table = Table(["Run", "Verdict", "Traces", "Largest |t|", "Critical value"], rows)
-    simulated = all(result.simulated for result in results.values())
+    simulated = all(result.provenance.simulated for result in results.values())
     return Section("Simulated runs" if simulated else "Runs", [table, *warnings, embed(growth, caption)])
 
 

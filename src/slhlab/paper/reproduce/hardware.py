@@ -18,7 +18,7 @@ from slhlab.paper.reproduce.marks import (
 )
 from slhlab.paper.stored.outputs import load_output
 from slhlab.slhdsa import Params, get_params
-from slhlab.targets.soc.synthesis import CONFIGURATIONS, synthesize
+from slhlab.targets.soc.synthesis import CONFIGURATIONS, SocCircuit
 
 _COUNTS, _MEAN_COUNTS, _SIZES = 0.01, 0.03, 0.1
 _SIZES_RULE = f"Ours agrees if it lies within {_SIZES:.0%} of the published figure."
@@ -146,7 +146,7 @@ def compare_memory(cycles: Cycles) -> Comparisons:
 def compare_area(run_yosys: bool = False) -> Comparisons:
     """From the stored output of `slhlab synth`, unless `run_yosys`: that takes many minutes."""
     measured = (
-        [Measured(asdict(synthesize(name)), None) for name in CONFIGURATIONS]
+        [Measured(asdict(SocCircuit(name).synthesize()), None) for name in CONFIGURATIONS]
         if run_yosys
         else _stored("synth")
     )

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from slhlab.analysis.figures import embed, plot_t
+from slhlab.analysis.figures import embed
 from slhlab.analysis.statistics.thresholds import critical_value
 from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK
 from slhlab.evaluate.leakage.result import TvlaResult
-from slhlab.evaluate.leakage.sections import bands
 from slhlab.paper.published import FIGURE_5, FIGURE_6, FIGURE_7, Tvla
 from slhlab.paper.reproduce.marks import (
     UNEXPLAINED,
@@ -25,7 +24,7 @@ from slhlab.report.result import INCONCLUSIVE
 
 Run = TvlaResult | StoredRun
 
-_WORDS = {LEAK: "leak", NO_LEAK: "no leak", INCONCLUSIVE.code: "no verdict"}
+_WORDS = {LEAK: "leak", NO_LEAK: "no leak", INCONCLUSIVE: "no verdict"}
 _RARELY = 0.005
 _RULE = (
     "The paper measured a CW305 board; ours is simulated. A verdict agrees if it is the same. The height of "
@@ -69,10 +68,7 @@ def t_plot(run: Run) -> Figure:
     about = f"{settings['target']}, {settings['params']}, window {seen.window}, simulated"
     if isinstance(run, StoredRun):
         return embed(run.plot_t(), f"{about} and stored. {run.summary()}")
-    return embed(
-        plot_t(run.assessment, run.x_label, 2.6, bands(run.phases, run.samples_per_cycle)),
-        f"{about}. {run.assessment.summary()}",
-    )
+    return run.plot(f"{about}. {run.assessment.summary()}", 2.6)
 
 
 def _verdict(quantity: str, theirs: str, paper: Tvla, seen: _Seen, cause: str = UNEXPLAINED) -> Comparison:

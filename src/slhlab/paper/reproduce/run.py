@@ -7,11 +7,9 @@ from typing import Any
 
 from slhlab.capture import Experiment
 from slhlab.evaluate.check import Check, Suite
-from slhlab.evaluate.faults import FaultCheck
+from slhlab.evaluate.faults import SweepCheck
 from slhlab.evaluate.leakage.check import LeakageCheck
-from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.faults import HashSource
-from slhlab.faults.sweep.result import SweepResult
 from slhlab.paper.published import FAULT_SHARES, FIGURE_5, FIGURE_6, FIGURE_7
 from slhlab.paper.reproduce.faults import compare_faults
 from slhlab.paper.reproduce.hardware import (
@@ -24,9 +22,11 @@ from slhlab.paper.reproduce.hardware import (
 from slhlab.paper.reproduce.leakage import Run, compare_figure_5, compare_figure_6, compare_figure_7
 from slhlab.paper.reproduce.marks import Comparisons, Mark
 from slhlab.paper.stored import load_stored
+from slhlab.report.coverage import Coverage
+from slhlab.report.limits import SIMULATION_LIMITS
 from slhlab.report.page import Link, Section, Table
-from slhlab.report.result import SIMULATION_LIMITS, Rendered, Result, Verdict
-from slhlab.runner.checkpoint import Checkpoint
+from slhlab.report.result import Result, Verdict
+from slhlab.runner.folder import OutputFolder
 from slhlab.runner.workers import Execution
 from slhlab.slhdsa import STANDARD_SETS
 from slhlab.targets.provenance import Provenance
@@ -57,13 +57,12 @@ _FULL = _Size(
 )
 
 
-@dataclass(frozen=True)
-class Reproduction(Rendered):
-    """`runs` names the folders in `out` that hold the report of each campaign."""
+@dataclass(frozen=True, kw_only=True)
+class Reproduction(Result):
+    """`runs` names the folders that hold the report of each campaign."""
 
     parts: Sequence[Comparisons]
     full: bool
-    out: Path
     runs: Sequence[str]
 
     def count(self, mark: Mark) -> int:
@@ -75,23 +74,6 @@ class Reproduction(Rendered):
             **{mark.name.lower(): self.count(mark) for mark in Mark},
             "parts": [part.to_dict() for part in self.parts],
         }
-
-    def as_result(self) -> Result:
-        stored = sum(row.stored is not None for part in self.parts for row in part.rows)
-        size = (
-            "Everything was computed at the paper's size."
-            if self.full
-            else f"This is the quick size: {stored} rows are stored results, and labelled so."
-        )
-        counts = "{} agree, {} differ, and {} cannot be tested here".format(*map(self.count, Mark))
-        return Result(
-            "The published figures, and ours",
-            Verdict("compared", counts, "neutral"),
-            "Tables and figures are those of M.-J. O. Saarinen, Accelerating SLH-DSA by Two Orders of "
-            f"Magnitude with a Single Hash Unit (CRYPTO 2024), on the SLotH accelerator. {size}",
-            Provenance(simulated=True),
-            findings=[self],
-        )
 
     def as_sections(self) -> list[Section]:
         overview = Table(
@@ -110,10 +92,10 @@ def reproduce(out: str | Path, full: bool = False, execution: Execution | None =
     `full` takes the paper's traces of whole signatures, synthesizes, and uses no stored result.
     """
     folder = Path(out)
-    with Checkpoint(folder, "reproduce", {"full": full}, "parts") as checkpoint:
-        checkpoint.save(0, {})
+    with OutputFolder(folder, "reproduce", {"full": full}) as claimed:
+        claimed.save()
         result = _compare(folder, full, execution)
-        result.as_result().write(folder)
+        result.write(folder)
     return result
 
 
@@ -128,11 +110,13 @@ def _compare(folder: Path, full: bool, execution: Execution | None) -> Reproduct
     software = {f"cpu-{f}": Experiment("cpu", f"{f}-128f", FIGURE_5.n_traces) for f in ("shake", "sha2")}
     faults = {f"faults-{params}": HashSource(params, models=["random"]) for params in size.faulted_sets}
     experiments = software | {"accel": size.accel, "masked": size.masked}
-    checks: dict[str, Check] = {name: FaultCheck([each], size.injections) for name, each in faults.items()}
+    checks: dict[str, Check[Result]] = {
+        name: SweepCheck([each], size.injections) for name, each in faults.items()
+    }
     checks |= {name: LeakageCheck(each) for name, each in experiments.items()}
-    results = dict(Suite(checks).run(folder, execution or Execution()))
-    shake, sha2, accel, masked = (results[name].find(TvlaResult) for name in experiments)
-    sweeps = [results[name].find(SweepResult) for name in faults]
+    results: dict[str, Any] = dict(Suite(checks).run(folder, execution or Execution()))
+    shake, sha2, accel, masked = (results[name] for name in experiments)
+    sweeps = [results[name] for name in faults]
     parts = [
         compare_figure_5(shake, sha2),
         compare_figure_6([masked, *stored["masked-all"]]),
@@ -144,4 +128,19 @@ def _compare(folder: Path, full: bool, execution: Execution | None) -> Reproduct
         compare_cycles(cycles, "masked"),
         compare_faults(sweeps),
     ]
-    return Reproduction(parts, full, folder, list(checks))
+    rows = [row for part in parts for row in part.rows]
+    counts = [sum(row.mark is mark for row in rows) for mark in Mark]
+    n_stored = sum(row.stored is not None for row in rows)
+    extent = "at the paper's size" if full else f"at the quick size, where {n_stored} rows are stored results"
+    untested = {f"{counts[2]} figures": "they need a board or tools that the lab lacks"}
+    return Reproduction(
+        title="The published figures, and ours",
+        verdict=Verdict("compared", "{} agree, {} differ, and {} cannot be tested here".format(*counts)),
+        summary="Tables and figures are those of M.-J. O. Saarinen, Accelerating SLH-DSA by Two Orders of "
+        "Magnitude with a Single Hash Unit (CRYPTO 2024), on the SLotH accelerator.",
+        coverage=Coverage(extent=f"{len(rows) - counts[2]} published figures, {extent}", left_out=untested),
+        provenance=Provenance(simulated=True),
+        parts=parts,
+        full=full,
+        runs=list(checks),
+    )

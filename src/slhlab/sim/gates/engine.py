@@ -45,7 +45,7 @@ def _library(path: VectorPath) -> ctypes.CDLL:
         CXX.run(*flags, "-shared", SOURCES / "gates.cpp", "-o", out / "gates.so")
 
     library = ctypes.CDLL(str(cached("gate-engine", inputs, build, "Building the gate engine") / "gates.so"))
-    for name in ("memory", "keep", "weigh", "faults", "alarm", "alarms", "public", "write", "poke"):
+    for name in ("memory", "keep", "weigh", "faults", "alarm", "alarms", "public", "write", "poke", "peek"):
         getattr(library, f"gates_{name}").restype = None
     for name in ("power_up", "start", "read", "run", "probe"):
         getattr(library, f"gates_{name}").restype = c_char_p
@@ -197,6 +197,14 @@ class GateEngine(Engine):
             np.ascontiguousarray(value),
         )
         self._do("poke", number, address, rows, rows.shape[1] if len(rows) > 1 else 0)
+
+    def peek(self, memory: str, addresses: range) -> Rows:
+        """Words of a large memory, as (copies, addresses, bytes)."""
+        number = [each["name"] for each in self.netlist.memories].index(memory)
+        width = -(-self.netlist.memories[number]["width"] // 8)
+        rows = np.zeros((self.n_copies, len(addresses), width), np.uint8)
+        self._do("peek", number, addresses.start, len(addresses), rows)
+        return rows
 
     def read(self, port: Port, entry: int) -> Rows:
         return self.values(self._nets[port.name][entry], with_inputs=True)

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from slhlab._settings import typed
-from slhlab.errors import InputError, Unavailable
+from slhlab.errors import InputError
 from slhlab.sim.cache import hash_files
 from slhlab.slhdsa import Params, get_params
-from slhlab.targets.target import Setup, Simulator, Target
+from slhlab.targets.capabilities import HashCalls
+from slhlab.targets.simulator import Setup
+from slhlab.targets.target import Target
 from slhlab.targets.user_code import UserCode
 from slhlab.targets.window import Window
 
@@ -24,13 +26,10 @@ class Spec:
 
 
 @dataclass(frozen=True)
-class BoardTarget(Target):
+class BoardTarget(Target, HashCalls):
     spec: Spec
 
     table = "board"
-    engines = ("board",)
-    has_a_schedule = False
-    is_physical = True
 
     @classmethod
     def from_file(cls, path: Path, name: str, table: dict[str, Any]) -> Target:
@@ -62,11 +61,9 @@ class BoardTarget(Target):
     def cautions(self, setup: Setup) -> list[str]:
         return [f"the lab cannot see whether the window {setup.window} of {self.name} holds work on SK.seed"]
 
-    def window(self, text: str) -> Window:
-        """The lab's default, first-prf, stands for the target file's window."""
+    def window(self, text: str | None) -> Window:
+        """The usual window, also under the name first-prf, is the target file's."""
+        text = text or self.spec.window
         if ":" not in text and text.strip().lower() != "first-prf":
             raise InputError(f"unknown window {text!r}: {self.name} takes A:B, in cycles from its trigger")
         return Window.parse(text if ":" in text else self.spec.window)
-
-    def simulator(self, setup: Setup, engine: str) -> Simulator:
-        raise Unavailable(f"{self.name} is a board, which cannot be simulated: give its code as [firmware]")

@@ -19,11 +19,11 @@ from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.firmware.survey import Survey
 from slhlab.targets.firmware.tracer import Run, Tracer
 from slhlab.targets.inputs import TraceInput
+from slhlab.targets.simulator import Advance, Inspector
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.booted import BootedSoc
 from slhlab.targets.soc.machine import Probes
 from slhlab.targets.soc.timeline import WRITTEN_BY_THE_CORE
-from slhlab.targets.target import Advance, Inspector
 from slhlab.targets.timeline import HashCall, Timeline
 
 _CHECK_EVERY = 10_007  # traces

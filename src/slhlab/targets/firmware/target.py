@@ -16,22 +16,28 @@ from slhlab.sim.tools import CXX, RISCV_GCC, VERILATOR
 from slhlab.slhdsa import Params, SecretKey, get_params
 from slhlab.slhdsa.params import FIPS_205, SPHINCS_3_1
 from slhlab.slhdsa.sizes import signing_hash_calls
+from slhlab.targets.capabilities import HashCalls, Registers, Signs, Timing, Traces
+from slhlab.targets.faulting import Draws, Faults, FaultSpec, Injector, Request
 from slhlab.targets.firmware import signer
 from slhlab.targets.firmware.build import Recipe, build
+from slhlab.targets.firmware.faults import own_signing
 from slhlab.targets.firmware.machine import Machine
 from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.firmware.simulator import FirmwareSimulator
 from slhlab.targets.firmware.survey import survey
 from slhlab.targets.firmware.tracer import MOST_CYCLES, Tracer, too_long
 from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, SPLIT_BYTES, KeyLoad, TraceInput
+from slhlab.targets.simulator import Setup
 from slhlab.targets.soc.design import Design
+from slhlab.targets.soc.faults.rtl_level import RtlInjector, check_soc_spec
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.soc.timing import SocComparator
-from slhlab.targets.target import Setup, Target
+from slhlab.targets.target import Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
 _WINDOWS = "key-load, first-prf, prf:N, function:NAME, or A:B in cycles"
+_SECONDS_A_FAULTED_CALL = 2e-3
 
 
 @dataclass(frozen=True)
@@ -46,16 +52,16 @@ class _Table:
 
 
 @dataclass(frozen=True)
-class FirmwareTarget(Target):
+class FirmwareTarget(Target, HashCalls, Traces, Registers, Timing, Signs, Faults):
     program: Compiled
     own_params: Params
     prf: str | None
     compiler: str
 
     table = "firmware"
-    has_a_schedule = False
     first_secret_output = "prf:2"  # most signers begin with the FORS secret that they reveal
     engines = ("verilator", "model")
+    levels = ("rtl",)
 
     @classmethod
     def from_file(cls, path: Path, name: str, table: dict[str, Any]) -> Target:
@@ -95,7 +101,8 @@ class FirmwareTarget(Target):
     def tools(self) -> dict[str, str]:
         return {"riscv_gcc": self.compiler, "verilator": VERILATOR.version(), "cxx": CXX.version()}
 
-    def window(self, text: str) -> Window:
+    def window(self, text: str | None) -> Window:
+        text = text or "first-prf"
         kind, _, argument = (part.strip() for part in text.partition(":"))
         if (kind := kind.lower()) == "function" and argument:
             self.program.require(argument)
@@ -149,6 +156,18 @@ class FirmwareTarget(Target):
         """An estimate, from the first few hash calls. Wrong code fails here, and not minutes later."""
         tracer = Tracer(self.name, self.program, self.params, Window("prf:2"), self.prf)
         return survey(tracer, MESSAGE_BYTES).cycles_a_call * signing_hash_calls(self.params)
+
+    def seconds_each(self, spec: FaultSpec) -> float:
+        check_soc_spec(spec)
+        if spec.after == "auto":
+            raise InputError("after=auto knows only the built-in signers: name a fault of an earlier sweep")
+        return signing_hash_calls(self.params) * _SECONDS_A_FAULTED_CALL
+
+    def injector(self, spec: FaultSpec, request: Request) -> Injector:
+        randomness = Draws(spec.seed, "soc").take(SPLIT_BYTES)
+        given = self.input_for(request.key, request.message, request.opt_rand, randomness)
+        command = own_signing(self.name, self.program, request, given, self.signature_cycles())
+        return RtlInjector(spec, command, self.params, self.identity())
 
     def audit(self, setup: Setup, inputs: Sequence[TraceInput]) -> list[Doubt]:
         return self.inspector(setup).doubts(inputs)

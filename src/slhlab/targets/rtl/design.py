@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from slhlab._settings import typed
+from slhlab._settings import choose_near, typed
 from slhlab.errors import InputError
 from slhlab.sim.cache import hash_files
 from slhlab.sim.elaborate import Circuit, elaborate, liberty_cells, packages_first
@@ -18,7 +18,7 @@ from slhlab.sim.gates.lower import LIBRARY
 from slhlab.sim.hdl import Hdl
 from slhlab.sim.registers import Register
 from slhlab.sim.verilator_engine import VerilatorEngine
-from slhlab.targets.rtl.driver import Driver, named
+from slhlab.targets.rtl.driver import Driver
 from slhlab.targets.rtl.values import MOST_BITS, whole
 
 _LISTS = ("sources", "clock", "include", "defines", "library_dirs", "public_outputs")
@@ -110,7 +110,7 @@ class Design:
         cells = {LIBRARY: liberty_cells(spec.liberty)} if spec.liberty else {}
         found = elaborate(Hdl(spec.top, files, self._includes, parameters, cells, spec.defines))
         for name in spec.clock:
-            named(
+            choose_near(
                 "input, for the clock,",
                 name,
                 (key for key, port in found.ports.items() if port[0] == "input"),
@@ -150,7 +150,7 @@ class Design:
         )
         for pattern in self.spec.public_outputs:
             wanted = re.compile(".*".join(map(re.escape, pattern.strip().split("*"))))
-            public.update([*filter(wanted.fullmatch, known)] or [named("register", pattern, known)])
+            public.update([*filter(wanted.fullmatch, known)] or [choose_near("register", pattern, known)])
         self.public_ports = sorted(public - every.keys())
         public &= every.keys()
         return [every[name] for name in every if name not in public], [every[name] for name in sorted(public)]

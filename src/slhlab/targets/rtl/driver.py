@@ -1,9 +1,8 @@
 """Runs a user's driver on any engine, and gives its faults the user's own file and line."""
 
-import difflib
 import operator
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._settings import choose_near
 from slhlab.errors import InputError, ToolError
 from slhlab.sim.engine import Engine, Port, Step, Until
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.rtl.values import Bits, Inputs, Value, whole
-from slhlab.targets.target import MAX_SAMPLES
+from slhlab.targets.simulator import MAX_SAMPLES
 from slhlab.targets.user_code import UserCode
 
 
@@ -47,14 +47,6 @@ class Wait(NamedTuple):
     port: str
     cycles: NDArray[np.int64]
     samples: range
-
-
-def named(what: str, name: object, names: Iterable[str]) -> str:
-    if name in (known := list(names)):
-        return str(name)
-    near = difflib.get_close_matches(str(name)[:100], known, 1)
-    hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(known[:20]) or 'none'}"
-    raise InputError(f"the design has no {what} {name!r}; {hint}")
 
 
 def _flat(value: Any) -> list[Value]:
@@ -186,7 +178,7 @@ class Dut:
 
     def _port(self, name: str) -> Port:
         ports = self._engine.ports
-        return ports[name if name in ports else named("input or output", name, ports)]
+        return ports[name if name in ports else choose_near("input or output", name, ports)]
 
     def _input(self, name: str) -> Port:
         if not (port := self._port(name)).is_input:

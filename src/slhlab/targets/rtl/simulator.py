@@ -15,7 +15,7 @@ from slhlab.sim.registers import Register, bits_set
 from slhlab.targets.inputs import KeyLoad, TraceInput
 from slhlab.targets.rtl.design import Design
 from slhlab.targets.rtl.driver import DriverRun, Stretch
-from slhlab.targets.target import Advance, Inspector
+from slhlab.targets.simulator import Advance, Inspector
 from slhlab.targets.timeline import Timeline
 from slhlab.targets.window import Window
 
@@ -25,6 +25,15 @@ _BATCH_BYTES = 1 << 26
 _CYCLES_IN_A_BATCH = 1 << 20  # so that Ctrl-C is heard
 
 _surveys: dict[str, DriverRun] = {}
+
+
+def parse_window(target: str, text: str | None) -> Window:
+    """The usual window, also under its name for signers, is all that follows the trigger."""
+    if text and ":" in text:
+        return Window.parse(text)
+    if text and text.strip().lower() not in ("all", "first-prf"):
+        raise InputError(f"unknown window {text!r}: {target} has all, or A:B in cycles from the trigger")
+    return Window("all")
 
 
 def _made_up(index: int, secret_bits: int) -> TraceInput:

@@ -7,18 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from slhlab.doubts import Doubt
-from slhlab.errors import InputError
 from slhlab.sim import storage
 from slhlab.sim.hdl import Hdl
+from slhlab.sim.synth.netlist import ARTIX7, Netlist
+from slhlab.sim.synth.placement import Placement, place
+from slhlab.sim.synth.sources import through_yosys
+from slhlab.sim.synth.standard_cells import CellFigures, map_to_cells
 from slhlab.sim.tools import CXX, VERILATOR
 from slhlab.slhdsa import Params
+from slhlab.targets.capabilities import Gates, Registers, Timing, Traces
+from slhlab.targets.circuit import Circuit, Synthesis, summarize
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.rtl.design import Design, Spec
+from slhlab.targets.rtl.faults import DrivenFaults
 from slhlab.targets.rtl.gates import DrivenGates
-from slhlab.targets.rtl.simulator import DrivenSimulator, samples_of, survey
+from slhlab.targets.rtl.simulator import DrivenSimulator, parse_window, samples_of, survey
 from slhlab.targets.rtl.timing import DrivenComparator
 from slhlab.targets.rtl.values import Inputs
-from slhlab.targets.target import Setup, Simulator, Target
+from slhlab.targets.simulator import Setup, Simulator
+from slhlab.targets.target import Capability, Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
@@ -34,12 +41,11 @@ def _some(names: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class RtlTarget(Target):
+class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
     spec: Spec
     folder: Path
 
     table = "rtl"
-    signs = False
 
     @classmethod
     def from_file(cls, path: Path, name: str, table: dict[str, Any]) -> Target:
@@ -57,6 +63,10 @@ class RtlTarget(Target):
 
     def tools(self) -> dict[str, str]:
         return {"verilator": VERILATOR.version(), "cxx": CXX.version()}
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        return list(self.spec.secret)
 
     def secret_bits(self, params: Params) -> int:
         return self.spec.secret_bits
@@ -78,23 +88,35 @@ class RtlTarget(Target):
                 said.append(f"{text}: {_some(names)}")
         return said
 
-    def window(self, text: str) -> Window:
-        """The lab's default, first-prf, stands for all that follows the trigger."""
-        if ":" in text:
-            return Window.parse(text)
-        if text.strip().lower() not in ("all", "first-prf"):
-            raise InputError(
-                f"unknown window {text!r}: {self.name} has all, or A:B in cycles from the trigger"
-            )
-        return Window("all")
+    def window(self, text: str | None) -> Window:
+        return parse_window(self.name, text)
+
+    def parts(self) -> Sequence[Capability]:
+        return [DrivenFaults(self.name, self.design)]
 
     def traces_at_once(self, engine: str) -> int:
         return 64
 
     def simulator(self, setup: Setup, engine: str) -> Simulator:
+        return self.inspector(setup)
+
+    def inspector(self, setup: Setup) -> DrivenSimulator:
         return DrivenSimulator(self.design(), setup.window)
 
-    def circuit(self) -> tuple[Hdl, Sequence[Path]]:
+    def synthesize(self) -> Synthesis:
+        hdl, folders = self._circuit()
+        made = through_yosys(hdl, folders, f"{ARTIX7} -top {hdl.top}", f"Synthesizing {self.name}")
+        return summarize(self.name, Netlist.read(made.netlist, hdl.top), made.yosys)
+
+    def in_cells(self, liberty: Path) -> CellFigures:
+        hdl, folders = self._circuit()
+        return map_to_cells(hdl, liberty, folders, "")
+
+    def on_ecp5(self) -> Placement:
+        return place(*self._circuit(), "")
+
+    def _circuit(self) -> tuple[Hdl, Sequence[Path]]:
+        """The design, and the folders in which its `$readmemh` looks."""
         design = self.design()
         return design.circuit.hdl, design.folders
 

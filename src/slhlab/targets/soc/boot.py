@@ -1,24 +1,15 @@
 """The secure-boot example (firmware/boot) on a simulated target."""
 
-from dataclasses import dataclass
-
 from slhlab.errors import InputError, ToolError
 from slhlab.slhdsa import PublicKey
 from slhlab.slhdsa.keys import check_length
+from slhlab.targets.capabilities import BootResult
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc._native import Stop
 from slhlab.targets.soc.booted import BootedSoc
 from slhlab.targets.soc.design import Design, build_firmware
 from slhlab.targets.soc.execute import DEFAULT_MAX_CYCLES
 from slhlab.targets.soc.regmap import MAP
-
-
-@dataclass(frozen=True)
-class BootResult:
-    booted: bool
-    a0: int | None
-    """What the image left in a0 at its `ebreak`."""
-    cycles: int
 
 
 def provisioned_loader(design: Design, key: PublicKey, loader: str = "boot/secure_boot.c") -> BootedSoc:

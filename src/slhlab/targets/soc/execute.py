@@ -1,10 +1,10 @@
 """Runs a bare program on a target."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from slhlab._progress import progress
 from slhlab.errors import InputError, ToolError
+from slhlab.targets.capabilities import ProgramResult
 from slhlab.targets.soc._native import Stop
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.machine import Soc
@@ -13,17 +13,6 @@ from slhlab.targets.soc.regmap import MAP
 
 DEFAULT_MAX_CYCLES = 100_000_000
 _PROGRESS_CYCLES = 1 << 20
-
-
-@dataclass(frozen=True)
-class ProgramResult:
-    registers: tuple[int, ...]
-    """x0 to x31, unsigned."""
-    cycles: int
-
-    @property
-    def a0(self) -> int:
-        return self.registers[10]
 
 
 def _run_to_ebreak(soc: Soc, program: Program, max_cycles: int) -> ProgramResult:
@@ -36,12 +25,12 @@ def _run_to_ebreak(soc: Soc, program: Program, max_cycles: int) -> ProgramResult
             advance(cycles)
     if stop is Stop.LIMIT:
         raise ToolError(
-            f"{program.path} hung at pc {soc.pc:#x}: no ebreak in {max_cycles:,} cycles (see --max-cycles)"
+            f"{program.path} hung at pc {soc.pc:#x}: no ebreak in {max_cycles:,} cycles (max-cycles)"
         )
     if soc.halt != MAP.HALT_EBREAK:
         raise ToolError(f"{program.path} crashed after {total:,} cycles: {soc.halt_cause()}")
     file = soc.register("u_cpu.u_regfile.x_q")
-    return ProgramResult(tuple(file.value(i) for i in range(32)), total)
+    return ProgramResult(file.value(10), total, tuple(file.value(i) for i in range(32)))
 
 
 def run_program(

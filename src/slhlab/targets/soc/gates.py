@@ -11,10 +11,12 @@ from slhlab.errors import InputError
 from slhlab.sim.engine import Step
 from slhlab.sim.gates.engine import GateEngine
 from slhlab.sim.gates.lower import netlist_of
+from slhlab.sim.gates.netlist import Netlist
 from slhlab.sim.registers import Register
 from slhlab.targets.gate_bench import GateBench
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.signing import Signing
+from slhlab.targets.simulator import Setup
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.booted import BOOT_CYCLES, BootedSoc
 from slhlab.targets.soc.design import Design, hdl
@@ -22,13 +24,12 @@ from slhlab.targets.soc.masking import RECOMBINATION_POINTS
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.soc.timeline import SocTimeline
-from slhlab.targets.target import Setup
 from slhlab.targets.window import Window
 
 PROBED = Window("three-prf")
 """From the key load to the end of the third PRF call. The second is the one that the signature shows."""
 
-_BANKS = ("u_ram.even_bank", "u_ram.odd_bank")
+BANKS = ("u_ram.even_bank", "u_ram.odd_bank")
 _RESET_CYCLES = 4
 _LONGEST_COMMAND = 1000  # cycles, from a tap to its chain's end
 
@@ -46,8 +47,6 @@ class SocGates(GateBench):
             window = Window("cycles", 0, _third_prf(design, setup))
         recorder = Recorder(design, setup.params, window, setup.message_bytes)
         self._timeline, self.netlist = SocTimeline(recorder, setup.message_bytes), netlist_of(hdl(design))
-        if sorted(memory["name"] for memory in self.netlist.memories) != [*_BANKS]:
-            raise InputError(f"the large arrays of the netlist must be {' and '.join(_BANKS)}")
         self._signing = window.start + recorder.n_samples - recorder.key_load_samples
         self._loading = recorder.cycles - self._signing
         self._sampled_loading = self._loading if probed else recorder.key_load_samples
@@ -57,27 +56,16 @@ class SocGates(GateBench):
             self.public = [name for name in self.netlist.registers if name.endswith(RECOMBINATION_POINTS)]
 
     def open(self) -> GateEngine:
-        ram = np.zeros(MAP.RAM_BYTES, np.uint8)
-        for address, data in BootedSoc(self._design).firmware.pieces:
-            ram[address : address + len(data)] = list(data)
-        bits = np.unpackbits(ram, bitorder="little").reshape(-1, 2, 16)
-        engine = GateEngine(
-            self.netlist, ["clk_i"], initial={name: bits[:, i].copy() for i, name in enumerate(_BANKS)}
-        )
-        _tick(engine, _RESET_CYCLES)
-        _set(engine, "rst_ni", 1)
-        _tick(engine, BOOT_CYCLES)
-        engine.keep()
-        return engine
+        return boot_gates(BootedSoc(self._design), self.netlist)
 
     def play(self, engine: GateEngine, inputs: Sequence[TraceInput], beyond: bool = False) -> None:
         params = self._params
         engine.start(len(inputs))
-        _post(engine, [mailbox.load_key(params, each.key_load) for each in inputs])
-        _command(engine, self._loading, 0 if self._sampled_loading else None)
+        post(engine, [mailbox.load_key(params, each.key_load) for each in inputs])
+        run_command(engine, self._loading, 0 if self._sampled_loading else None)
         if self._signing:
-            _post(engine, [mailbox.sign(params, each.message, each.opt_rand) for each in inputs])
-            _command(engine, self._signing + _LONGEST_COMMAND * beyond, self._sampled_loading)
+            post(engine, [mailbox.sign(params, each.message, each.opt_rand) for each in inputs])
+            run_command(engine, self._signing + _LONGEST_COMMAND * beyond, self._sampled_loading)
 
     def verilated(self, given: TraceInput) -> Iterable[tuple[Register, NDArray[np.uint8]]]:
         soc = BootedSoc(self._design)
@@ -98,6 +86,22 @@ class SocGates(GateBench):
         return next(each for each in tried if Signing(self._params, each).revealed_leaves[0] == 1)
 
 
+def boot_gates(soc: BootedSoc, netlist: Netlist) -> GateEngine:
+    """An engine that starts each run where `soc` has booted its firmware."""
+    if sorted(memory["name"] for memory in netlist.memories) != [*BANKS]:
+        raise InputError(f"the large arrays of the netlist must be {' and '.join(BANKS)}")
+    ram = np.zeros(MAP.RAM_BYTES, np.uint8)
+    for address, data in soc.firmware.pieces:
+        ram[address : address + len(data)] = list(data)
+    bits = np.unpackbits(ram, bitorder="little").reshape(-1, 2, 16)
+    engine = GateEngine(netlist, ["clk_i"], initial={name: bits[:, i].copy() for i, name in enumerate(BANKS)})
+    _tick(engine, _RESET_CYCLES)
+    _set(engine, "rst_ni", 1)
+    _tick(engine, BOOT_CYCLES)
+    engine.keep()
+    return engine
+
+
 def _set(engine: GateEngine, port: str, value: int) -> None:
     engine.write(engine.ports[port], 0, np.full((1, 1), value, np.uint8))
 
@@ -107,16 +111,16 @@ def _tick(engine: GateEngine, cycles: int, sample: int | None = None) -> None:
     engine.run(Step(np.full(engine.n_copies, cycles), None, (), np.zeros(0, np.uint64), samples))
 
 
-def _command(engine: GateEngine, cycles: int, sample: int | None) -> None:
+def run_command(engine: GateEngine, cycles: int, sample: int | None) -> None:
     _set(engine, "start_i", 1)
     _tick(engine, 1, sample)
     _set(engine, "start_i", 0)
     _tick(engine, cycles - 1, None if sample is None else sample + 1)
 
 
-def _post(engine: GateEngine, requests: Sequence[mailbox.Request]) -> None:
+def post(engine: GateEngine, requests: Sequence[mailbox.Request]) -> None:
     for parts in zip(*requests, strict=True):
         rows = np.frombuffer(b"".join(data for _, data in parts), np.uint8).reshape(len(parts), -1)
         for at in range(0, rows.shape[1], 2):
             word, half = divmod((parts[0][0] + at) // 2, 2)
-            engine.poke(_BANKS[half], word, rows[:, at : at + 2])
+            engine.poke(BANKS[half], word, rows[:, at : at + 2])

@@ -7,9 +7,9 @@ it also holds for values that the linear layer has mixed.
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 from slhlab.sim.synth.netlist import Net, Netlist
+from slhlab.targets.circuit import MaskingCheck
 
 RECOMBINATION_POINTS = ("u_result.result_q", "u_result.tap_q")
 """The registers that take a published value whole."""
@@ -17,18 +17,6 @@ RECOMBINATION_POINTS = ("u_result.result_q", "u_result.tap_q")
 _SHARED = re.compile(r"g_share\[([012])\].*_q$|guard_([bc])_q$")
 _PUBLIC = "u_pk_seed."
 _ALL_SHARES = 0b111
-
-
-@dataclass(frozen=True)
-class MaskingCheck:
-    shared_flip_flops: tuple[int, int, int]
-    recombining: dict[str, int]
-    """The listed recombination points: how many of their bits see all three shares."""
-    problems: list[str]
-
-    @property
-    def passed(self) -> bool:
-        return not self.problems
 
 
 def check_masking(netlist: Netlist) -> MaskingCheck:

@@ -12,6 +12,7 @@ from slhlab.errors import InputError, ToolError
 from slhlab.sim.registers import Register
 from slhlab.slhdsa import Params, get_params
 from slhlab.targets.inputs import KeyLoad, TraceInput
+from slhlab.targets.simulator import MAX_SAMPLES
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc._native import EVENT, Stop
 from slhlab.targets.soc.booted import NO_PROBES, BootedSoc
@@ -19,7 +20,6 @@ from slhlab.targets.soc.calls import hash_calls
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.machine import Probes
 from slhlab.targets.soc.regmap import MAP
-from slhlab.targets.target import MAX_SAMPLES
 from slhlab.targets.timeline import HashCall
 from slhlab.targets.window import Window
 

@@ -12,11 +12,11 @@ from slhlab.sim.registers import Register
 from slhlab.slhdsa.host import code_path
 from slhlab.slhdsa.sizes import signing_hash_calls
 from slhlab.targets.inputs import TraceInput
+from slhlab.targets.simulator import Advance, Inspector, Setup, Simulator
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.model_recorder import Inputs, ModelRecorder, fits_the_model
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.timeline import SocTimeline
-from slhlab.targets.target import Advance, Inspector, Setup, Simulator
 
 MOST_LANES = 8
 """A batch of a multiple of this many traces leaves no lane of any vector path idle."""

@@ -1,35 +1,64 @@
 """The three built-in targets: one SoC, with no Keccak unit, a plain one or a masked one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from slhlab.doubts import Doubt
 from slhlab.sim.tools import CXX, RISCV_GCC, VERILATOR
+from slhlab.slhdsa import Params, PublicKey, SecretKey
+from slhlab.targets.capabilities import (
+    BootResult,
+    Gates,
+    HashCalls,
+    MakesKeys,
+    ProgramResult,
+    Registers,
+    RunsPrograms,
+    Signs,
+    Timing,
+    Traces,
+    Verifies,
+)
 from slhlab.targets.inputs import KeyLoad, TraceInput
+from slhlab.targets.simulator import Setup, Simulator
 from slhlab.targets.soc.audit import check_answers, check_schedule
+from slhlab.targets.soc.boot import secure_boot
 from slhlab.targets.soc.booted import BootedSoc
 from slhlab.targets.soc.design import TARGETS, Design
+from slhlab.targets.soc.execute import run_program
+from slhlab.targets.soc.faults.levels import SocFaults
 from slhlab.targets.soc.gates import PROBED, SocGates
 from slhlab.targets.soc.recorder import Recorder
+from slhlab.targets.soc.regmap import MAP
+from slhlab.targets.soc.signer import Signer
 from slhlab.targets.soc.simulators import MOST_LANES, ModelSimulator, RtlSimulator, why_not_the_model
 from slhlab.targets.soc.timing import SocComparator
-from slhlab.targets.target import Setup, Simulator, Target
+from slhlab.targets.target import Capability, Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
 
 @dataclass(frozen=True)
-class SocTarget(Target):
+class SocTarget(
+    Target, HashCalls, Traces, Registers, Timing, Gates, Signs, Verifies, MakesKeys, RunsPrograms
+):
     design: Design
 
     names = TARGETS
     engines = ("verilator", "model")
+    has_a_schedule = True
 
     @classmethod
     def named(cls, name: str, rtl: Path | None, firmware: Path | None) -> Target:
         return cls(name, Design(name, rtl, firmware))
+
+    def parts(self) -> Sequence[Capability]:
+        return [SocFaults(self.design)]
+
+    def protected(self, countermeasure: str) -> Target:
+        return replace(self, design=replace(self.design, countermeasure=countermeasure))
 
     @property
     def masked(self) -> bool:
@@ -56,6 +85,29 @@ class SocTarget(Target):
     def simulator(self, setup: Setup, engine: str) -> Simulator:
         reference = RtlSimulator(self.design, setup)
         return ModelSimulator(reference.recorder, setup) if engine == "model" else reference
+
+    def inspector(self, setup: Setup) -> RtlSimulator:
+        return RtlSimulator(self.design, setup)
+
+    def sign(self, key: SecretKey, message: bytes, opt_rand: bytes) -> tuple[bytes, int]:
+        self.design.check_supports(key.params)
+        return Signer(self.design).sign(key, message, opt_rand)
+
+    def verify(self, key: PublicKey, message: bytes, signature: bytes) -> tuple[bool, int]:
+        self.design.check_supports(key.params, signing=False)
+        return Signer(self.design).verify(key, message, signature)
+
+    def keygen(self, params: Params, seed: bytes) -> tuple[SecretKey, int]:
+        self.design.check_supports(params)
+        n = params.n
+        return Signer(self.design).keygen(params, seed[:n], seed[n : 2 * n], seed[2 * n :])
+
+    def run_program(self, elf: Path, max_cycles: int) -> ProgramResult:
+        return run_program(elf, self.design, max_cycles)
+
+    def boot(self, key: PublicKey, image: Path, signature: bytes) -> BootResult:
+        with image.open("rb") as file:
+            return secure_boot(key, file.read(MAP.LIMIT_MESSAGE + 1), signature, self.design)
 
     def gates(self, setup: Setup) -> SocGates:
         return SocGates(self.design, setup)

@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from slhlab.capture.instruments import sources
-from slhlab.sim import Design
 from slhlab.sim.verilate import verilate
-from slhlab.targets.soc.design import HARNESS, hdl
+from slhlab.targets.soc.design import HARNESS, Design, hdl
 
 HERE = Path(__file__).parent
 

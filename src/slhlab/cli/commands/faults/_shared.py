@@ -1,31 +1,59 @@
 """The options and printing that the fault commands share."""
 
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from slhlab.cli._options import option
+from slhlab._settings import choose
+from slhlab.catalog.countermeasures import COUNTERMEASURES as PROTECTIONS
+from slhlab.catalog.countermeasures import Countermeasure
+from slhlab.catalog.fault_models import FAULT_MODELS, FaultModel
+from slhlab.cli._options import given, option, refuse
+from slhlab.errors import InputError
 
 if TYPE_CHECKING:
-    from slhlab.faults import Reuse
+    from slhlab.faults.grading import Reuse
+    from slhlab.faults.source import FaultSource
 
-COUNTERMEASURES = (
-    "none (default), verify, recompute, shuffled, dual; at hash level also layer-cache and branch-cache"
-)
 
-Params = Annotated[str | None, option("--params", "SET", "The parameter set. Default: shake-128f.")]
+def _by_level(catalogue: Iterable[Countermeasure | FaultModel]) -> str:
+    return ", ".join(
+        f"{each.name} ({'/'.join(each.levels)})" if each.levels else each.name for each in catalogue
+    )
+
+
+COUNTERMEASURES = f"By default the first. With the levels that have them: {_by_level(PROTECTIONS)}."
+MODELS = f"By default the first. With the levels that have them: {_by_level(FAULT_MODELS)}."
+
 Level = Annotated[
     str | None,
     option(
         "--level",
         "L",
-        "hash (default): the C signer's hash calls. rtl: the SoC. boot: its boot loader. gate: your RTL.",
+        "hash: the C signer's hash calls. rtl: the SoC. boot: its boot loader. gate: a netlist. Default: the "
+        "target's usual one, or hash.",
     ),
 ]
-Seed = Annotated[
-    int | None, option("--seed", "S", "Selects the key, the message and the faults. Default: 0.")
+TEXTS = {
+    "target": "accel (default), masked, cpu, or a target file. The hash level takes none.",
+    "seed": "Selects the key, the message and the faults. Default: 0.",
+}
+BACKEND = "auto (default) simulates. cw305 glitches a board."
+Model = Annotated[str | None, option("--model", "M,M", MODELS)]
+Glitch = Annotated[
+    str | None, option("--glitch", "KIND", "clock (default), voltage, voltage-hp or voltage-both.")
 ]
-Target = Annotated[
-    str | None,
-    option("--target", "T", "For rtl and boot: accel (default), masked or cpu. For rtl and gate: FILE.toml."),
+GlitchOffsets = Annotated[
+    str | None, option("--glitch-offsets", "A,B|A:B:STEP", "In percent of the clock's period.")
+]
+GlitchWidths = Annotated[
+    str | None, option("--glitch-widths", "A,B|A:B:STEP", "In percent of the clock's period.")
+]
+GlitchCycles = Annotated[
+    str | None, option("--glitch-cycles", "C|A:B[:STEP]", "Default: anywhere in the signature.")
+]
+GlitchRepeat = Annotated[
+    int | None, option("--glitch-repeat", "N", "Consecutive cycles that one glitch hits. Default: 1.")
 ]
 CacheSize = Annotated[
     int | None,
@@ -37,6 +65,39 @@ CacheSize = Annotated[
 
 def names(text: str | None) -> tuple[str, ...] | None:
     return None if text is None else tuple(name.strip().lower() for name in text.split(","))
+
+
+def sources_of(
+    level: str | None, countermeasure: str | None, keep: Path | None = None, **options: Any
+) -> "Sequence[FaultSource]":
+    """Simulated faults, or a glitcher's if the options name a board."""
+    from slhlab.faults.levels import make_sources, target_sources
+    from slhlab.targets.capabilities import Traces
+    from slhlab.targets.faulting import Faults
+    from slhlab.targets.lookup import find_target
+
+    chosen, options = names(countermeasure) or ["none"], given(**options)
+    backend = choose("backend", options.pop("backend", "auto").strip().lower(), ["auto", "cw305"])
+    board = {name: options.pop(name) for name in list(options) if name.startswith(("bench", "glitch"))}
+    if "target" in options or backend == "cw305":
+        sources = (options.pop(name, None) for name in ("rtl", "firmware"))
+        options["target"] = target = find_target(options.get("target", "accel"), *sources)
+        if backend == "cw305" or not (target.offers(Faults) or target.offers(Traces)):
+            from slhlab.capture.backends.glitching import Glitching
+
+            own = {name: options.pop(name, None) for name in ("target", "params", "seed", "exhaustive")}
+            refuse(
+                "does not apply to a board",
+                level=level,
+                **{n.removesuffix("s") if n != "faults" else n: v for n, v in options.items()},
+            )
+            if len(chosen) != 1 or chosen == ("all",):
+                raise InputError("a sweep on the board takes one --countermeasure")
+            return target_sources(
+                own.pop("target"), Glitching.parse(target, keep, **board), None, chosen, **given(**own)
+            )
+    refuse("only with --backend cw305, or a [board]", **board)
+    return make_sources(level, chosen, **options)
 
 
 def describe_reuse(reuse: "Reuse | None") -> tuple[dict[str, Any] | None, list[str]]:

@@ -7,7 +7,7 @@ import typer
 
 from slhlab.cli import _signing as shared
 from slhlab.cli._options import option, refuse
-from slhlab.cli._output import JsonOption, emit
+from slhlab.cli._output import JsonOption, show
 from slhlab.errors import InputError
 
 
@@ -40,7 +40,6 @@ def analyse(
     from slhlab import slhdsa
     from slhlab._files import write_bytes
     from slhlab.evaluate.signatures import SignatureCheck
-    from slhlab.runner.workers import Execution
 
     form = shared.message_form(context, context_hex, prehash, digest, internal)
     public, wanted = form.verifying_key(pub, params), None
@@ -55,9 +54,7 @@ def analyse(
             wanted = form.encode(source, public.params)
 
     check = SignatureCheck(folder, public, form, secret, wanted, seed or 0)
-    result = check.run(out, Execution()) if out else check.answer()
-    lines = [f"{result.verdict.text}: {result.title}", result.summary, *result.remarks()]
-    if sig and (forged := check.forgery(result)):
+    result = check.run(out) if out else check.answer()
+    if (forged := check.forgery(result)) and sig:
         write_bytes(sig, forged)
-        lines.append(f"Wrote {sig}")
-    emit(result.to_dict(), "\n".join(lines + ([f"Report: {out / 'report.html'}"] if out else [])), as_json)
+    show(result, out, as_json, *([f"Wrote {sig}"] if forged else []))

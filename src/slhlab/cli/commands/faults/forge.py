@@ -1,26 +1,33 @@
 """slhlab faults forge."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from slhlab.cli import _signing as shared
-from slhlab.cli._options import option
+from slhlab.cli._experiment import with_settings
+from slhlab.cli._options import option, refuse
 from slhlab.cli._output import JsonOption, emit
-from slhlab.cli.commands.faults._shared import (
-    COUNTERMEASURES,
-    CacheSize,
-    describe_reuse,
+from slhlab.cli.commands.faults import _shared
+from slhlab.errors import InputError
+
+
+@with_settings(
+    *("rtl", "firmware", "bench"),
+    target="cpu, accel, masked, or a target file. Default: the host's C signer.",
+    seed="Selects the faults and the forger's trees. Default: 0.",
+    backend=_shared.BACKEND,
 )
-
-
 def forge(
+    *,
     key: Annotated[Path, option("--key", "SK.pem", "The key of the lab's signer. The forger never sees it.")],
     message: shared.MessageOption,
     sig: shared.SignatureOption,
-    countermeasure: Annotated[str, option("--countermeasure", "C", f"{COUNTERMEASURES}.")] = "none",
-    seed: Annotated[int, option("--seed", "S", "Selects the faults and the forger's trees. Default: 0.")] = 0,
+    options: dict[str, Any],
+    countermeasure: Annotated[str, option("--countermeasure", "C", _shared.COUNTERMEASURES)] = "none",
+    level: _shared.Level = None,
+    model: _shared.Model = None,
     queries: Annotated[
         int, option("--queries", "N", "The most faulted signatures to ask for. Default: 200.")
     ] = 200,
@@ -31,10 +38,15 @@ def forge(
     context_hex: shared.ContextHexOption = None,
     prehash: shared.PrehashOption = None,
     params: shared.KeyParamsOption = None,
-    cache_size: CacheSize = None,
+    cache_size: _shared.CacheSize = None,
+    glitch: _shared.Glitch = None,
+    glitch_offsets: _shared.GlitchOffsets = None,
+    glitch_widths: _shared.GlitchWidths = None,
+    glitch_cycles: _shared.GlitchCycles = None,
+    glitch_repeat: _shared.GlitchRepeat = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Forge a signature from the lab's own faulted signer, for a message that it never saw.
+    """Forge a signature from a faulted signer, for a message that it never saw.
 
     SIG is written only if the forgery succeeds.
 
@@ -44,16 +56,31 @@ def forge(
     """
     from slhlab import faults, slhdsa
     from slhlab._files import write_bytes
+    from slhlab.faults.source import TargetSource
+    from slhlab.faults.victims import FaultedTarget
 
     secret = slhdsa.read_secret_key(key, params)
     shared.check_destination(sig, secret.params, key, message)
-    signer = faults.FaultedSigner(secret, countermeasure.strip().lower(), seed, deterministic, cache_size)
     with shared.reading(message, 1) as (source, _):
         encoded = shared.message_form(context, context_hex, prehash).encode(source, secret.params)
-    forgery = faults.forge(secret.public_key, signer, encoded, queries, seed)
-
-    reuse, lines = describe_reuse(forgery.reuse)
-    spent = f"{forgery.queries} queries, of which {forgery.released} released a signature (simulated faults)"
+    options |= dict(glitch=glitch, glitch_offsets=glitch_offsets, glitch_widths=glitch_widths)
+    options |= dict(glitch_cycles=glitch_cycles, glitch_repeat=glitch_repeat)
+    options |= dict(params=secret.params, models=_shared.names(model), cache_size=cache_size)
+    device, *more = _shared.sources_of(level, countermeasure, **options)
+    if more:
+        raise InputError("forge takes one countermeasure")
+    if isinstance(device, TargetSource):
+        with FaultedTarget(device, secret, deterministic) as query:
+            forgery = faults.forge(secret.public_key, query, encoded, queries, options.get("seed", 0))
+    else:
+        refuse("needs a --target", model=model)
+        signer = faults.FaultedSigner(
+            secret, device.countermeasure, options.get("seed", 0), deterministic, cache_size
+        )
+        forgery = faults.forge(secret.public_key, signer, encoded, queries, options.get("seed", 0))
+    reuse, lines = _shared.describe_reuse(forgery.reuse)
+    spent = f"{forgery.queries} queries, of which {forgery.released} released a signature"
+    spent += " (simulated faults)" if device.simulated else ""
     if forgery.signature:
         write_bytes(sig, forgery.signature)
         lines.append(
@@ -62,5 +89,5 @@ def forge(
     else:
         lines.append(f"No forgery from {spent}")
     result = {"forged": bool(forgery.signature), "queries": forgery.queries, "released": forgery.released}
-    result |= {"trees": forgery.trees, "randomizers": forgery.randomizers, "simulated": True}
+    result |= {"trees": forgery.trees, "randomizers": forgery.randomizers, "simulated": device.simulated}
     emit({**result, "params": secret.params.name, "reuse": reuse}, "\n".join(lines), as_json)

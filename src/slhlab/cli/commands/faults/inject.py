@@ -6,21 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from slhlab import InputError
-from slhlab.cli._options import FirmwareOption, RtlOption, given, option, refuse
+from slhlab.cli._experiment import with_settings
+from slhlab.cli._options import given, option, refuse
 from slhlab.cli._output import JsonOption, emit
-from slhlab.cli.commands.faults._shared import (
-    COUNTERMEASURES,
-    CacheSize,
-    Level,
-    Params,
-    Seed,
-    Target,
-    describe_reuse,
-    names,
-)
+from slhlab.cli.commands.faults import _shared
 
 
+@with_settings("params", "rtl", "firmware", **_shared.TEXTS)
 def inject(
+    *,
     folder: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="A finished sweep, for --row.")
     ] = None,
@@ -28,16 +22,10 @@ def inject(
     fault: Annotated[
         list[str] | None, option("--fault", "FAULT", "A fault of your own; may be repeated.")
     ] = None,
-    params: Params = None,
-    countermeasure: Annotated[
-        str | None, option("--countermeasure", "C", f"{COUNTERMEASURES}; at boot level none or hardened.")
-    ] = None,
-    level: Level = None,
-    seed: Seed = None,
-    target: Target = None,
-    cache_size: CacheSize = None,
-    rtl: RtlOption = None,
-    firmware: FirmwareOption = None,
+    options: dict[str, Any],
+    countermeasure: Annotated[str | None, option("--countermeasure", "C", _shared.COUNTERMEASURES)] = None,
+    level: _shared.Level = None,
+    cache_size: _shared.CacheSize = None,
     save: Annotated[
         Path | None, option("--save", "DIR", "Write the public key, the message and both signatures there.")
     ] = None,
@@ -54,16 +42,14 @@ def inject(
     from slhlab.faults import make_sources
     from slhlab.faults.sweep.rows import replay_row
 
-    options = given(
-        params=params, seed=seed, target=target, cache_size=cache_size, rtl=rtl, firmware=firmware
-    )
+    options |= given(cache_size=cache_size)
     result: dict[str, Any] = {}
     if folder is not None and row is not None:
         reason = "a row is replayed with the settings of its sweep"
         refuse(reason, **options, fault=fault, level=level, countermeasure=countermeasure)
         replay, result["matches_row"] = replay_row(folder, row)
     elif fault and folder is None and row is None:
-        source, *more = make_sources(level or "hash", names(countermeasure) or ["none"], **options)
+        source, *more = make_sources(level, _shared.names(countermeasure) or ["none"], **options)
         if more:
             raise InputError("inject takes one countermeasure")
         with source.open() as injector:
@@ -74,7 +60,7 @@ def inject(
         replay.save(save)
 
     injection, grade = replay.injection, replay.injection.grade
-    reuse, explanation = describe_reuse(grade.reuse)
+    reuse, explanation = _shared.describe_reuse(grade.reuse)
     result |= {"fault": injection.fault, "place": injection.place, "outcome": grade.outcome.value}
     result |= {"verifies": grade.outcome.verifies, "exploitable": grade.outcome.exploitable, "reuse": reuse}
     result |= {"secret": grade.secret or None, "simulated": True}

@@ -80,6 +80,10 @@ EXPORT void gates_poke(Machine *machine, int64_t memory, int64_t address, const 
     machine->poke(memory, address, rows, stride);
 }
 
+EXPORT void gates_peek(Machine *machine, int64_t memory, int64_t first, int64_t count, u8 *rows) {
+    machine->peek(memory, first, count, rows);
+}
+
 EXPORT const char *gates_read(Machine *machine, const u32 *nets, int64_t count, u8 *rows, int64_t stride,
                               int64_t with_inputs) {
     return guarded([&] { machine->read(nets, count, rows, stride, with_inputs); });

@@ -94,6 +94,25 @@ class Machine {
         touched_ = true;
     }
 
+    // `rows` is [copies][count][bytes of a word], and starts as zeros.
+    void peek(u32 number, u32 first, u32 count, u8 *rows) const {
+        const Memory &memory = circuit.memories[number];
+        const size_t bytes = (memory.width + 7) / 8;
+        for (size_t block = 0; block < blocks_.size(); block++)
+            for (size_t at = 0; at < count; at++) {
+                const auto &words = blocks_[block].words[number];
+                const auto word = words.find(first + at);
+                for (u32 bit = 0; bit < memory.width; bit++) {
+                    const Bits value = word == words.end()
+                                           ? all(memory.initial[(first + at) * memory.width + bit])
+                                           : word->second[bit].bits;
+                    for (int copy = 0; any(value) && copy < copies(block); copy++)
+                        rows[((block * kLanes + copy) * count + at) * bytes + bit / 8] |= lane(value, copy)
+                                                                                          << bit % 8;
+                }
+            }
+    }
+
     void read(const u32 *nets, u32 count, u8 *rows, int64_t stride, bool with_inputs) {
         for (size_t block = 0; block < blocks_.size(); block++) {
             const bool trial = with_inputs && !blocks_[block].inputs.empty();

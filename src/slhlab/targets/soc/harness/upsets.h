@@ -1,4 +1,4 @@
-// One mailbox command with faults in flip-flops or RAM. sim/upsets.py mirrors the structures.
+// One mailbox command with faults in flip-flops or RAM. faults/upsets.py mirrors the structures.
 //
 // A trial starts from a snapshot of the undisturbed run, and ends early if it comes back to that run's state.
 #pragma once
@@ -22,7 +22,7 @@ struct Trial {
     uint64_t n_snapshots;
     const Upset *upsets;
     uint64_t n_upsets;
-    uint64_t limit, patience;       // a hang is this many cycles, or this many without a hash call
+    uint64_t limit;                 // a hang is this many cycles
     uint64_t pause_cycle, pause_pc; // to stop at, with the machine left as it is
     const uint32_t *addresses;      // the words that the host reads afterwards, however the command ended
     uint32_t *words;
@@ -53,14 +53,13 @@ class TrialRunner {
 
   private:
     template <class Watch> Ending command(Watch watch) {
-        for (uint64_t snapshot = 1, idle = 0;;) {
+        for (uint64_t snapshot = 1;;) {
             if (trial_.cycles == trial_.pause_cycle || root_.probe_pc_o == trial_.pause_pc)
                 return Ending::kPaused;
             if (snapshot < trial_.n_snapshots && trial_.cycles == trial_.snapshot_cycles[snapshot] &&
                 (snapshot++, waiting_.empty()) && machine_.matches(trial_.snapshots[snapshot - 1]))
                 return Ending::kRejoined;
             root_.start_i = trial_.cycles == 0;
-            idle = root_.probe_begin_o | root_.probe_end_o ? 0 : idle + 1;
             bool goes_on = step(watch);
             root_.start_i = 0;
             if (!goes_on)
@@ -69,7 +68,7 @@ class TrialRunner {
                 return Ending::kHalted;
             if (!root_.busy_o)
                 return Ending::kAnswered;
-            if (trial_.cycles >= trial_.limit || idle >= trial_.patience)
+            if (trial_.cycles >= trial_.limit)
                 return Ending::kHung;
         }
     }

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from slhlab.faults.sources._spec import Spec, spell
+from slhlab.catalog.fault_models import models_at
 from slhlab.slhdsa import Params
 from slhlab.slhdsa.hashes import AddressType
+from slhlab.targets.fault_text import FaultText, spell
 
-MODELS = ("flip", "random", "zero", "skip")
+MODELS = tuple(models_at("hash"))
 ADDRESS_FIELDS = ("layer", "tree", "type", "keypair", "height", "index")
 INTO = ("output", *ADDRESS_FIELDS, "count")
 """What a fault changes in a hash call: its result, a field of its address, or how many values it absorbs."""
@@ -118,7 +119,7 @@ class HashFault(NamedTuple):
     @classmethod
     def parse(cls, text: str, params: Params, calls: Sequence[int]) -> "HashFault":
         """`calls` holds the hash calls of each of the signer's passes."""
-        spec = Spec(text, (*SITES, "call"))
+        spec = FaultText(text, (*SITES, "call"))
         if spec.name == "call":
             fault = cls(spec.number("number", range(sum(calls))))
         else:
@@ -178,7 +179,7 @@ class SiteSet:
 
 def _boxes(pattern: str, params: Params, passes: int) -> Iterator[tuple[str, dict[str, range]]]:
     """A range for each field. The number of nodes depends on the height, so each height gets its own."""
-    spec = Spec(pattern, SITES)
+    spec = FaultText(pattern, SITES)
     fields = _SITES[spec.name][1]
 
     def narrowed(field: str, valid: range) -> range:

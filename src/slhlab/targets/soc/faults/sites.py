@@ -7,13 +7,14 @@ from fnmatch import fnmatchcase
 from itertools import accumulate
 from typing import NamedTuple
 
+from slhlab.catalog.fault_models import models_at
 from slhlab.errors import InputError
-from slhlab.faults.sources._spec import Spec, spell
+from slhlab.targets.fault_text import FaultText, spell
+from slhlab.targets.soc.faults.upsets import Upset
 from slhlab.targets.soc.machine import Soc
 from slhlab.targets.soc.regmap import MAP
-from slhlab.targets.soc.upsets import Upset
 
-MODELS = ("flip", "stuck0", "stuck1", "skip")
+MODELS = models_at("rtl")
 INSTANCES = ("u_first.", "u_second.")
 """What the names of `dual`'s two SoCs start with."""
 
@@ -39,18 +40,18 @@ class SocSites:
         self._soc = soc
         self._registers = {register.name: register for register in soc.registers}
         self._addresses = {register.name: register.data.ctypes.data for register in soc.registers}
-        self.prefixes = INSTANCES if soc.design.countermeasure == "dual" else ("",)
+        self.prefixes = INSTANCES if soc.design.is_dual else ("",)
         self.rams = [f"{prefix}ram" for prefix in self.prefixes]
         self.cores = [f"{prefix}u_cpu" for prefix in self.prefixes]
         self.bits = {name: register.entries * register.bits for name, register in self._registers.items()}
         self._groups = {name: register.group for name, register in self._registers.items()}
 
     def group(self, fault: SocFault) -> str:
-        return "instruction" if fault.model == "skip" else self._groups.get(fault.site, "RAM")
+        return self._groups.get(fault.site, "RAM") if MODELS[fault.model].bit else "instruction"
 
     def upset(self, fault: SocFault) -> Upset:
         model, cycle, site, bit = fault
-        if model == "skip":  # the instruction that executes in this cycle, or else the next
+        if not (change := MODELS[model].bit):  # the instruction that executes in this cycle, or else the next
             instruction, valid = (self._addresses[f"{site}.{name}"] for name in ("instr_q", "valid_q"))
             return Upset(cycle, instruction, valid, 4, 0, _NOP, False)
         if site in self.rams:
@@ -60,8 +61,8 @@ class SocSites:
             entry, bit = divmod(bit, register.bits)
             data = self._addresses[site] + entry * register.entry_bytes + bit // 8
         mask = 1 << bit % 8
-        keep = 0xFF if model == "flip" else 0xFF ^ mask
-        return Upset(cycle, data, None, 1, keep, 0 if model == "stuck0" else mask, model != "flip")
+        keep = 0xFF ^ mask if change(0) == change(1) else 0xFF
+        return Upset(cycle, data, None, 1, keep, mask if change(0) else 0, MODELS[model].lasts)
 
     def text(self, fault: SocFault) -> str:
         fields: dict[str, object] = {"cycle": fault.cycle}
@@ -69,22 +70,22 @@ class SocSites:
             return spell(fault.model, {**fields, "register": fault.site, "bit": fault.bit})
         if fault.site.startswith(INSTANCES[1]):
             fields["instance"] = 2
-        if fault.model != "skip":
+        if MODELS[fault.model].bit:
             fields |= {"address": hex(fault.bit // 8), "bit": fault.bit % 8}
         return spell(fault.model, fields)
 
     def parse(self, text: str, cycles: range) -> SocFault:
-        spec = Spec(text, MODELS)
+        spec = FaultText(text, list(MODELS))
         cycle = spec.number("cycle", cycles)
-        if spec.name != "skip" and not spec.has("address"):
+        if MODELS[spec.name].bit and not spec.has("address"):
             name = spec.string("register")
             if name not in self.bits:
                 raise spec.error(f"there is no register {name!r}: {self._suggest(name)}")
             fault = SocFault(spec.name, cycle, name, spec.number("bit", range(self.bits[name]), 0))
         else:
             instance = spec.number("instance", range(1, len(self.prefixes) + 1), 1) - 1
-            if spec.name == "skip":
-                fault = SocFault("skip", cycle, self.cores[instance])
+            if not MODELS[spec.name].bit:
+                fault = SocFault(spec.name, cycle, self.cores[instance])
             else:
                 bit = 8 * spec.number("address", range(MAP.RAM_BYTES)) + spec.number("bit", range(8), 0)
                 fault = SocFault(spec.name, cycle, self.rams[instance], bit)

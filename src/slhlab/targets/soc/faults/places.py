@@ -6,15 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.errors import InputError
-from slhlab.faults.source import Request, signature_places
+from slhlab.slhdsa import Params
 from slhlab.slhdsa.hashes import FORS_TYPES
+from slhlab.targets.faulting import signature_places
 from slhlab.targets.soc.regmap import MAP
 
 DECISION = "decision"
 
 
-class Timeline:
-    def __init__(self, events: NDArray[np.void], request: Request, decision: int | None) -> None:
+class Places:
+    def __init__(self, events: NDArray[np.void], params: Params, decision: int | None) -> None:
         begins = events[events["begins"] != 0]
         if not len(begins):
             raise InputError("the firmware announces no hash call")
@@ -22,7 +23,7 @@ class Timeline:
         fors = np.isin(begins["adrs"][:, 3], FORS_TYPES)
         parts = np.where(named, 0, np.where(fors, 1, 2 + begins["adrs"][:, 0]))
         changes = np.flatnonzero(np.diff(parts)) + 1
-        self.places = signature_places(request.key.params)
+        self.places = signature_places(params)
         self._starts = begins["cycle"][changes].tolist()
         self._names: list[str] = [self.places[part] for part in (parts[0], *parts[changes])]
         if decision is not None:
@@ -33,6 +34,11 @@ class Timeline:
         self.first_fors_call = int(first["cycle"]), int(first["probe"])
         """Its cycle, and where software holds its address; 0 for the hash unit."""
         self.pass_starts = begins["cycle"][begins["probe"] == MAP.PROBE_PRF_MSG].tolist()
+
+    def windows(self) -> dict[str, range]:
+        """The cycles of each part but the last, where it is first computed."""
+        spans = zip(self._names, map(range, [0, *self._starts], self._starts), strict=False)
+        return dict(reversed(list(spans)))
 
     def place(self, cycle: int) -> str:
         return self._names[bisect_right(self._starts, cycle)]

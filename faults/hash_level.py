@@ -8,22 +8,32 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 from slhlab._settings import choose
+from slhlab.catalog.countermeasures import COUNTERMEASURES, find_countermeasure
 from slhlab.errors import InputError
 from slhlab.faults import _inject
-from slhlab.faults.countermeasures import COUNTERMEASURES, cache_size, check_double, memory_bytes
+from slhlab.faults.countermeasures import cache_size, memory_bytes
 from slhlab.faults.grading import Grader, fault_free_signer
-from slhlab.faults.source import Cost, Draws, Injection, Replay, Request, Survey, signature_places
-from slhlab.faults.sources._spec import split_faults
-from slhlab.faults.sources.sites import ADDRESS_FIELDS, INTO, MODELS, HashFault, Site, SiteSet, has_address
+from slhlab.faults.hash_sites import ADDRESS_FIELDS, INTO, MODELS, HashFault, Site, SiteSet, has_address
+from slhlab.faults.source import Injection, Replay
 from slhlab.slhdsa import Params, get_params
 from slhlab.slhdsa.host import code_path
 from slhlab.slhdsa.sizes import signing_hash_calls
-from slhlab.targets.soc.regmap import MAP
+from slhlab.targets.fault_text import split_faults
+from slhlab.targets.faulting import Draws, Overhead, Request, Survey, check_faults, signature_places
 
-DUAL_LAG_CALLS = MAP.DUAL_OFFSET // 25
-"""How far the second instance of `dual` runs behind the first, at the Keccak unit's 25 cycles a call."""
+DUAL_LAG_CALLS = 3
+"""How far the second instance of `dual` runs behind the first: 75 cycles of the Keccak unit."""
 
 _MOST_CALLS = 50_000_000  # the memo keeps every node of the signature's trees
+_SECONDS_EACH = 1e-3
+_METHOD = "Faults were injected into the hash calls of the C signer on the host."
+_SPARED = dict.fromkeys(
+    ("control flow", "memory", "the comparison"), "only the RTL and gate levels strike them"
+)
+_STAND_IN = (
+    "at hash level, dual is a software stand-in: the C signer runs twice and the signatures are compared. "
+    "The RTL level tests the two SoCs and their gate"
+)
 
 
 class HashTarget:
@@ -35,14 +45,14 @@ class HashTarget:
     def __init__(self, request: Request, countermeasure: str = "none", size: int | None = None) -> None:
         self.request = request
         self.params = params = request.key.params
-        self.cache_size = cache_size(params, countermeasure, size)
+        self.protection = find_countermeasure(countermeasure, "hash")
+        self.cache_size = cache_size(params, self.protection, size)
         self.unprotected_calls = signing_hash_calls(params)
         if self.unprotected_calls > _MOST_CALLS:
             raise InputError(
                 f"{params.label} makes {self.unprotected_calls:,} hash calls; the limit is {_MOST_CALLS:,}"
             )
-        kind = COUNTERMEASURES.index(countermeasure)
-        self._signer = _inject.Signer(request.key, code_path(), kind, self.cache_size)
+        self._signer = _inject.Signer(request.key, code_path(), self.protection.number, self.cache_size)
         signature, _, self.calls = self._signer.record(request.message, request.opt_rand)
         if signature is None:
             raise InputError("the key's PK.root does not follow from its seeds")
@@ -70,8 +80,6 @@ class HashTarget:
     def inject(self, *faults: str, chance: int = 0) -> Replay:
         """Inject faults given as text, such as `wots-key:layer=20,leaf=3,model=zero`."""
         parsed = self.parse(*faults)
-        if not parsed:
-            raise InputError("no fault is given")
         signature, hits = self.sign(parsed, chance)
         for fault, hit in zip(parsed, hits, strict=True):
             if hit is None:
@@ -83,7 +91,13 @@ class HashTarget:
     def graded(self, faults: Sequence[HashFault], signature: bytes | None) -> Replay:
         site, text = faults[0].site, ";".join(fault.text(self.params) for fault in faults)
         injection = Injection(text, site.place, site.name, self.grader.grade(signature))
-        return self.request.replay(injection, self.grader.fault_free, signature)
+        return Replay(
+            injection,
+            self.request.key.public_key,
+            self.request.plain_message,
+            self.grader.fault_free,
+            signature,
+        )
 
 
 _building = threading.Lock()
@@ -114,28 +128,33 @@ class HashSource:
     double: str | None = None
     cache_size: int | None = None
     simulated: ClassVar = True
-    countermeasures: ClassVar = COUNTERMEASURES
 
     def __post_init__(self) -> None:
-        cache_size(get_params(self.params), self.countermeasure, self.cache_size)
-        check_double(self.countermeasure, self.double, self.faults)
+        protection = find_countermeasure(self.countermeasure, "hash")
+        cache_size(get_params(self.params), protection, self.cache_size)
+        check_faults("hash", self.models, self.faults, self.double)
+        if self.double and not protection.redundant:
+            raise InputError(f"a double fault needs two passes, and {self.countermeasure} has one")
         if self.double == "same-time" and self.sites:
             raise InputError("a same-time double fault is placed by time, so it takes no sites")
-        if not self.models or not self.into:
-            raise InputError("a sweep needs a fault model, and something for it to change")
-        for model in self.models:
-            choose("hash-level fault model", model, MODELS)
+        if not self.into:
+            raise InputError("a sweep needs a part of the hash call to change")
         for into in self.into:
             choose("part of a hash call", into, (*INTO, "address"))
         SiteSet(self.sites, get_params(self.params), 2)
         names = [pattern.partition(":")[0].strip().lower() for pattern in self.sites]
         if names and not any(map(has_address, names)) and "output" not in self.into:
-            raise InputError(f"--into {self.into[0]} would have no effect: {names[0]} has only its output")
+            raise InputError(
+                f"a fault into {self.into[0]} would have no effect: {names[0]} has only its output"
+            )
 
     def settings(self) -> dict[str, Any]:
         settings = {"level": "hash", **asdict(self), "params": get_params(self.params).name}
         del settings["countermeasure"]
         return settings | {"signer_sha256": _inject.SOURCES_SHA256}
+
+    def seconds_each(self) -> float:
+        return _SECONDS_EACH
 
     def target(self) -> HashTarget:
         with _building:
@@ -161,19 +180,22 @@ class HashInjector:
         passes = 1 if source.double else len(self._calls)
         self._sites = None
         if source.sites:  # a verifier visits few sites, so only the signing pass is searched by name
-            self._sites = SiteSet(
-                source.sites, target.params, 1 if source.countermeasure == "verify" else passes
-            )
+            self._sites = SiteSet(source.sites, target.params, passes if target.protection.redundant else 1)
         self._population = len(self._sites) if self._sites else sum(self._calls[:passes])
 
     def survey(self) -> Survey:
-        source, target = self._source, self._target
-        memory = memory_bytes(target.params, source.countermeasure, target.cache_size)
-        cost = Cost(sum(target.count_calls(0)), memory_bytes=memory)
-        return Survey(self._population, signature_places(target.params), cost, Cost(target.unprotected_calls))
-
-    def inject(self, number: int) -> Injection:
-        return self.replay(number).injection
+        target = self._target
+        memory = memory_bytes(target.params, target.protection, target.cache_size)
+        return Survey(
+            self._population,
+            signature_places(target.params),
+            Overhead(sum(target.count_calls(0)), memory_bytes=memory),
+            Overhead(target.unprotected_calls),
+            _METHOD,
+            warnings=[_STAND_IN] if target.protection.doubles_the_soc else [],
+            spared=_SPARED,
+            batch=256,
+        )
 
     def inject_text(self, faults: Sequence[str]) -> Replay:
         return self._target.inject(*faults)
@@ -210,5 +232,5 @@ class HashInjector:
         if source.double == "same-site":
             hits = self._target.sign(faults, chance)[1]
             return [hit._replace(pass_index=1) for hit in hits if hit]
-        lag = DUAL_LAG_CALLS if source.countermeasure == "dual" else 0
+        lag = DUAL_LAG_CALLS if self._target.protection.doubles_the_soc else 0
         return [fault._replace(call=length + fault.call - lag) for fault in faults if fault.call >= lag]

@@ -6,8 +6,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from slhlab._progress import progress
-from slhlab.faults.sources.soc_faults import BitSet, SocFault, SocSites
-from slhlab.targets.soc.upsets import Trials
+from slhlab.targets.soc.faults.sites import MODELS, BitSet, SocFault, SocSites
+from slhlab.targets.soc.faults.upsets import Trials
 
 _MOST_SCANNED_CYCLES = 20_000  # the search keeps the state of each cycle
 _STRETCHES = (32, 4, 1)  # cycles: most bits are ruled out in long stretches, which is cheaper
@@ -33,7 +33,7 @@ class ExhaustiveList:
     ) -> None:
         self._cores, self._bits = sites.cores, bits
         self._spans: list[_Span] = []
-        choices = {model: range(len(sites.cores if model == "skip" else bits)) for model in models}
+        choices = {model: range(len(bits if MODELS[model].bit else sites.cores)) for model in models}
         self.covered = len(window) * sum(map(len, choices.values()))
         """The pairs of site and cycle that the list stands for."""
         for model, every in choices.items():
@@ -52,7 +52,7 @@ class ExhaustiveList:
         span = bisect_right(self._starts, number) - 1
         model, cycles, choices = self._spans[span]
         cycle, choice = divmod(number - self._starts[span], len(choices))
-        if model == "skip":
+        if not MODELS[model].bit:
             return SocFault(model, cycles[cycle], self._cores[choices[choice]])
         return SocFault(model, cycles[cycle], *self._bits[choices[choice]])
 

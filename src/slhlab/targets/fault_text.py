@@ -7,7 +7,7 @@ from slhlab._settings import choose
 from slhlab.errors import InputError
 
 
-class Spec:
+class FaultText:
     """Hands out each field once, and refuses those that nobody has asked for."""
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
@@ -66,4 +66,6 @@ def spell(name: str, fields: Mapping[str, object]) -> str:
 
 def split_faults(texts: Sequence[str]) -> list[str]:
     """One text may hold several faults, as a row of a sweep's CSV file does."""
-    return [part for text in texts for part in text.split(";") if part.strip()]
+    if not (parts := [part for text in texts for part in text.split(";") if part.strip()]):
+        raise InputError("no fault is given")
+    return parts

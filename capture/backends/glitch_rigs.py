@@ -9,9 +9,9 @@ from slhlab.capture.instruments.board import Board
 from slhlab.capture.instruments.failures import BenchFailure, Mishap
 from slhlab.capture.instruments.glitcher import Aftermath, Glitch, Glitcher, sign_under_glitch
 from slhlab.capture.instruments.settings import Bench
-from slhlab.faults.source import Draws, Request
 from slhlab.slhdsa import sign_internal
 from slhlab.targets.board.target import BoardTarget
+from slhlab.targets.faulting import Draws, Request
 from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.design import Design

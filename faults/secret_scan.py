@@ -1,9 +1,9 @@
-"""Looks for secret values in what a faulted SoC let its host read. Unlike the grader, this knows the key."""
+"""Looks for secrets in what a faulted target let its host read. Unlike the grader, this knows the key."""
 
 from slhlab.faults.grading import signed_digits
-from slhlab.faults.source import Request
 from slhlab.slhdsa import reference
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
+from slhlab.targets.faulting import Request
 
 _PREFIX = 8  # bytes by which a chain value is recognised
 

@@ -9,20 +9,21 @@ from typing import Any
 from xml.etree import ElementTree
 
 from slhlab.errors import InputError
+from slhlab.report.coverage import Coverage
 from slhlab.report.page import Block
 from slhlab.report.result import FORMAT_VERSION, NOT_RUN, Verdict
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """A test that was `wanted` applies to the design, or backs a claim. `blocks` show its finding."""
+class Judged:
+    """What an evaluation keeps of a test's result. `blocks` show its finding."""
 
     name: str
     kind: str
     claimed: bool
-    wanted: bool
     verdict: Verdict
     summary: str
+    coverage: Coverage
     amount: str = ""
     details: dict[str, Any] = field(default_factory=dict)
     blocks: Sequence[Block] = ()
@@ -38,17 +39,17 @@ class Outcome:
     @property
     def is_open(self) -> bool:
         """Whether it stands in the way of a pass."""
-        return self.verdict.tone == "doubtful" if self.ran else self.wanted
+        return self.verdict.tone == "doubtful" if self.ran else self.claimed
 
     def to_dict(self) -> dict[str, Any]:
         named = {"name": self.name, "kind": self.kind, "claimed": self.claimed}
         if not self.ran:
-            return named | {"reason": self.summary, "prevents_a_pass": self.wanted}
-        return named | {"verdict": self.verdict.code, "summary": self.summary, **self.details}
+            return named | {"reason": self.summary, "prevents_a_pass": self.claimed}
+        return named | {"verdict": str(self.verdict), "summary": self.summary, **self.details}
 
 
-def overall(outcomes: Sequence[Outcome]) -> tuple[Verdict, str]:
-    def names(chosen: Sequence[Outcome]) -> str:
+def overall(outcomes: Sequence[Judged]) -> tuple[Verdict, str]:
+    def names(chosen: Sequence[Judged]) -> str:
         return ", ".join(each.name for each in chosen)
 
     if failed := [each for each in outcomes if each.fails]:
@@ -60,10 +61,9 @@ def overall(outcomes: Sequence[Outcome]) -> tuple[Verdict, str]:
     if not any(each.claimed and each.ran for each in outcomes):
         return Verdict("inconclusive", "Inconclusive", "doubtful"), "No test of any claim was run."
     beyond = [each for each in outcomes if each.verdict.tone == "bad"]
-    summary = (
-        "No test contradicts a claim."
-        + f" Beyond the claims, there are findings in: {names(beyond)}." * bool(beyond)
-    )
+    summary = "No test contradicts a claim."
+    if beyond:
+        summary += f" Beyond the claims, there are findings in: {names(beyond)}."
     return Verdict("no-leak-detected", "No claim is contradicted", "good"), summary
 
 
@@ -77,7 +77,7 @@ def read_earlier(path: Path) -> dict[str, str]:
         found = json.loads(path.read_bytes())
         if found["format_version"] != FORMAT_VERSION:
             raise InputError(f"{path} is the result of a newer slhlab")
-        earlier = {str(each["name"]): NOT_RUN.code for each in found["not_run"]}
+        earlier = {str(each["name"]): str(NOT_RUN) for each in found["not_run"]}
         return earlier | {str(each["name"]): str(each["verdict"]) for each in found["tests"]}
     except InputError:
         raise
@@ -85,18 +85,18 @@ def read_earlier(path: Path) -> dict[str, str]:
         raise InputError(f"{path} is not the result of `slhlab evaluate`") from None
 
 
-def changes(earlier: dict[str, str], outcomes: Sequence[Outcome]) -> list[dict[str, str]]:
+def changes(earlier: dict[str, str], outcomes: Sequence[Judged]) -> list[dict[str, str]]:
     """Only a finding that has become a pass is mended, and not one that has gone out of sight."""
-    now, found = {each.name: each.verdict.code for each in outcomes}, []
+    now, found = {each.name: str(each.verdict) for each in outcomes}, []
     for name in {**earlier, **now}:
-        if (before := earlier.get(name, NOT_RUN.code)) != (after := now.get(name, NOT_RUN.code)):
+        if (before := earlier.get(name, NOT_RUN)) != (after := now.get(name, NOT_RUN)):
             grades = (_GRADES.get(before, 2), _GRADES.get(after, 2))
             change = {(2, 0): "mended", (0, 2): "broke"}.get(grades, "changed")
             found.append({"name": name, "before": before, "now": after, "change": change})
     return found
 
 
-def junit(device: str, outcomes: Sequence[Outcome]) -> bytes:
+def junit(device: str, outcomes: Sequence[Judged]) -> bytes:
     """A failed claim is a failure, and a test that prevents a pass is an error."""
 
     def legal(text: str) -> str:

@@ -42,7 +42,6 @@ class _Trial(ctypes.Structure):
         ("upsets", c_void_p),
         ("n_upsets", c_uint64),
         ("limit", c_uint64),
-        ("patience", c_uint64),
         ("pause_cycle", c_uint64),
         ("pause_pc", c_uint64),
         ("addresses", c_void_p),
@@ -53,7 +52,9 @@ class _Trial(ctypes.Structure):
     )
 
 
-class Ending(IntEnum):
+class Stopped(IntEnum):
+    """Why a trial ended: `Ending` in harness/upsets.h."""
+
     ANSWERED = 0
     HALTED = 1
     HUNG = 2
@@ -63,7 +64,7 @@ class Ending(IntEnum):
 
 
 class Answer(NamedTuple):
-    ending: Ending
+    stopped: Stopped
     words: bytes
     """What the host read afterwards."""
 
@@ -84,11 +85,11 @@ class Trials:
             raise soc.hung(f"no answer in {cycle_budget:,} cycles")
         self.events: NDArray[np.void] = np.concatenate(probes.events or [])
         """The beginnings and ends of the hash calls, without any upset."""
-        longest_gap = np.diff([0, *self.events["cycle"].tolist(), self.command_cycles]).max()
-        self._patience = 2 * int(longest_gap) + _GRACE_CYCLES
-        self.cycles = self.command_cycles
+        self.limit = 2 * self.command_cycles + _GRACE_CYCLES
+        """The cycle at which a run has hung. No fault changes it, so a row and its replay agree."""
+        self.fault_free_cycles = self.cycles = self.command_cycles
         """With the host's reads, where those pass through logic and so take time."""
-        self.undisturbed = Answer(Ending.ANSWERED, b"")
+        self.undisturbed = Answer(Stopped.ANSWERED, b"")
 
     def prepare(self, standing: Upset | None = None) -> None:
         """Take the snapshots. With a `standing` upset, the run it leads to counts as undisturbed."""
@@ -97,12 +98,12 @@ class Trials:
             self._snapshots.clear()
             self._keep(standing.cycle + 1)
         self.snapshot(range(self.first_cycle, self.command_cycles))
-        ending = self._run([], self._cycles[-1])
-        if ending is not Ending.ANSWERED:
+        stopped = self._run([], self._cycles[-1])
+        if stopped is not Stopped.ANSWERED:
             raise ToolError(
-                f"after that fault the firmware {'hangs' if ending is Ending.HUNG else 'crashes'}"
+                f"after that fault the firmware {'hangs' if stopped is Stopped.HUNG else 'crashes'}"
             )
-        self.undisturbed = Answer(ending, self._words.tobytes())
+        self.undisturbed = Answer(stopped, self._words.tobytes())
         self.command_cycles, self.cycles = self._trial.command_cycles, self._trial.cycles
 
     @property
@@ -118,17 +119,17 @@ class Trials:
 
     def stop_at(self, cycle: int) -> bool:
         """Bring the machine to that cycle of the undisturbed run. False if the command ends before it."""
-        return self._run([], cycle, pause_cycle=cycle) is Ending.PAUSED
+        return self._run([], cycle, pause_cycle=cycle) is Stopped.PAUSED
 
     def reaches(self, pc: int, since: int) -> int | None:
         """The first cycle in which the undisturbed run is at `pc`, searched from about cycle `since`."""
-        return self._trial.cycles if self._run([], since, pause_pc=pc) is Ending.PAUSED else None
+        return self._trial.cycles if self._run([], since, pause_pc=pc) is Stopped.PAUSED else None
 
     def run(self, upsets: Sequence[Upset], shortcuts: bool = True) -> Answer:
         """Without `shortcuts`, the whole command is simulated from the first snapshot to its end."""
         first = min(upset.cycle for upset in upsets) if shortcuts else self.first_cycle
-        ending = self._run(upsets, first, rejoin=shortcuts)
-        return self.undisturbed if ending is Ending.REJOINED else Answer(ending, self._words.tobytes())
+        stopped = self._run(upsets, first, rejoin=shortcuts)
+        return self.undisturbed if stopped is Stopped.REJOINED else Answer(stopped, self._words.tobytes())
 
     def dormant(self, flips: Sequence[Upset], first: int, last: int) -> NDArray[np.bool_]:
         """Which of these flips have the same effect in every cycle from `first` to `last`."""
@@ -162,10 +163,7 @@ class Trials:
         trial.snapshot_cycles = ctypes.addressof(self._cycle_array) + first * 8
         trial.n_snapshots = len(self._cycles) - first if rejoin else 1
         trial.pause_cycle, trial.pause_pc = pause_cycle, pause_pc
-        # A hang takes twice as long as what was left to do.
-        upset_at = min((upset.cycle for upset in upsets), default=0)
-        trial.limit = self.command_cycles + max(0, self.command_cycles - upset_at) + _GRACE_CYCLES
-        trial.patience = self._patience
+        trial.limit = self.limit
 
     def _run(
         self,
@@ -174,6 +172,6 @@ class Trials:
         pause_cycle: int = _NEVER,
         pause_pc: int = _NEVER,
         rejoin: bool = False,
-    ) -> Ending:
+    ) -> Stopped:
         self._aim(upsets, since, pause_cycle, pause_pc, rejoin)
-        return Ending(self.soc.call("trial", ctypes.addressof(self._trial)))
+        return Stopped(self.soc.call("trial", ctypes.addressof(self._trial)))

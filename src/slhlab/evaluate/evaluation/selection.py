@@ -1,0 +1,146 @@
+"""From a plan to its tests. Each check says for itself whether it can run."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from slhlab import analysis
+from slhlab._settings import choose
+from slhlab.capture import Experiment, Preparation, Source
+from slhlab.capture.field_inputs import FieldInputs, params_of
+from slhlab.capture.session import open_session
+from slhlab.doubts import Doubt
+from slhlab.errors import InputError, Unavailable
+from slhlab.evaluate.check import Check, Impossible
+from slhlab.evaluate.evaluation.plan import Plan
+from slhlab.evaluate.faults import SweepCheck
+from slhlab.evaluate.leakage.check import LeakageCheck
+from slhlab.evaluate.leakage.feeds import StoredTraces
+from slhlab.evaluate.leakage.several_keys import SeveralKeysCheck
+from slhlab.evaluate.leakage.specific import SpecificTest
+from slhlab.evaluate.probing.check import ProbingCheck
+from slhlab.evaluate.recovery.attack import RecoveryCheck
+from slhlab.evaluate.recovery.fresh_key import FreshKeyCheck
+from slhlab.evaluate.timing import TimingCheck
+from slhlab.faults.levels import target_sources
+from slhlab.report.result import Result
+from slhlab.slhdsa.sizes import signing_hash_calls
+from slhlab.targets.capabilities import Registers
+from slhlab.targets.faulting import Faults
+from slhlab.traces import TraceSet, load_labels
+
+_QUICK_SAMPLES, _QUICK_TRACES = 100_000_000, (1000, 10_000)
+_ATTACKED_TRACES = 1000
+_INJECTIONS = {"quick": 200, "3": 2000, "4": 10_000}
+_MOST_QUICK_CALLS = 2000  # of a signature that the quick level simulates once for each fault
+_QUICK_FAULT_SECONDS = 300  # for all sweeps together
+_OWN = "own"  # the name of the countermeasure that a user's design brings
+
+
+@dataclass(frozen=True)
+class Test:
+    """A check, under its name in the report.
+
+    Attributes:
+        claimed: Whether it backs a claim. None means that it does wherever it can run.
+        doubt: What stands against its pass, whatever it finds.
+    """
+
+    name: str
+    kind: str
+    claimed: bool | None
+    check: Check[Result]
+    doubt: Doubt | None = None
+
+
+def _needed(plan: Plan, n_samples: int, n_tests: int) -> int:
+    return analysis.plan(level=int(plan.level), n_samples=n_samples, alpha=plan.alpha / n_tests).traces
+
+
+def tests_of_target(plan: Plan, base: Experiment) -> Iterator[Test]:
+    """`base` has the plan's settings, but for its number of traces and its window."""
+    first_order, clean = None if plan.claims.order else False, replace(base, noise=0.0, leakage=None)
+    yield Test("timing", "timing", plan.claims.timing, TimingCheck(clean))
+    yield from _t_tests(plan, base)
+    unmasked = Impossible("the lab knows of no masks in this design")
+    yield Test("probing", "leakage", first_order, ProbingCheck(clean) if base.subject.masked else unmasked)
+    attacked = replace(base, traces=min(plan.traces or _ATTACKED_TRACES, _ATTACKED_TRACES))
+    yield Test("key-recovery", "recovery", first_order, FreshKeyCheck(attacked))
+    yield from _sweeps(plan, base)
+
+
+def _t_tests(plan: Plan, base: Experiment) -> Iterator[Test]:
+    windows = {"signing" if base.signs else "run": plan.window}
+    if base.signs and base.subject.offers(Registers):
+        windows = {"key-load": "key-load", **windows}
+    most_tests = 2 * len(windows) * plan.fixed_keys + 2 * plan.fixed_keys
+    for phase, window in windows.items():
+        with open_session(Source(experiment := replace(base, window=window))) as session:
+            n_samples = session.device.n_samples
+        quick = plan.traces or int(np.clip(round(_QUICK_SAMPLES // n_samples, -3), *_QUICK_TRACES))
+        count = quick if plan.level == "quick" else _needed(plan, n_samples, most_tests)
+        experiment = replace(experiment, traces=count)
+        for order in (1, 2):
+            check = SeveralKeysCheck(experiment, plan.fixed_keys, order)
+            yield Test(f"{phase}-order-{order}", "leakage", plan.claims.order >= order, check)
+    specific = LeakageCheck(replace(experiment, schedule="profile"), test=SpecificTest())
+    yield Test("specific", "leakage", None if plan.claims.order else False, specific)
+
+
+def _sweeps(plan: Plan, base: Experiment) -> Iterator[Test]:
+    target, claimed = base.subject, plan.claims.faults
+    builds = target.get(Faults).countermeasures(target.get(Faults).levels[0]) if target.offers(Faults) else ()
+    for name in claimed:
+        choose("claimed countermeasure", name, builds or [_OWN])
+    for name in builds or [_OWN]:
+        try:
+            check: Check[Result] = _sweep(plan, base, name if builds else "none", len(builds) or 1)
+        except Unavailable as reason:
+            check = Impossible(str(reason))
+        yield Test(f"faults-{name}", "faults", name in claimed, check)
+
+
+def _sweep(plan: Plan, base: Experiment, countermeasure: str, n_sweeps: int) -> SweepCheck:
+    if base.on_the_bench:
+        raise Unavailable("glitches need settings for your board: run `slhlab faults sweep`")
+    target, count, params = base.subject, _INJECTIONS[plan.level], base.parameter_set if base.signs else None
+    faults = target.get(Faults)
+    if params and plan.level == "quick" and signing_hash_calls(params) > _MOST_QUICK_CALLS:
+        if target.params:
+            raise Unavailable("a whole signature is too long for the quick level")
+        params = replace(params, h=2, d=2, a=2, k=2)
+    (source,) = target_sources(target, faults, None, [countermeasure], seed=plan.seed, params=params)
+    if plan.level == "quick":
+        count = min(count, round(_QUICK_FAULT_SECONDS / n_sweeps / source.seconds_each() / 10) * 10)
+    return SweepCheck([source], max(10, count))
+
+
+def tests_of_set(plan: Plan, traces: TraceSet) -> Iterator[Test]:
+    claims, steps, doubt = plan.claims, Preparation(align=plan.align), None
+    first_order = None if claims.order else False
+    if plan.level != "quick" and traces.n_traces < (needed := _needed(plan, traces.n_samples, 3)):
+        seen = f"level {plan.level} takes {needed:,} traces, and the set has fewer"
+        doubt = Doubt("few-traces", seen, "capture more")
+    yield Test("timing", "timing", claims.timing, Impossible("it needs a simulated target"))
+    try:
+        labelled = StoredTraces(traces, load_labels(traces, plan.labels, plan.label_field), preparation=steps)
+        checks: list[Check[Result]] = [LeakageCheck(labelled, order) for order in (1, 2)]
+    except InputError as error:
+        if plan.labels or plan.label_field:
+            raise
+        checks = [Impossible(str(error))] * 2
+    for order, check in enumerate(checks, 1):
+        yield Test(f"order-{order}", "leakage", claims.order >= order, check, doubt)
+
+    check = Impossible("it needs a random key in each trace, as a field")
+    with suppress(InputError):
+        if FieldInputs(traces, plan.params).n_keys > 0.9 * traces.n_traces:
+            profile = StoredTraces(traces, preparation=steps, params=params_of(traces, plan.params))
+            check = LeakageCheck(profile, test=SpecificTest())
+    yield Test("specific", "leakage", first_order, check, doubt)
+    yield Test("probing", "leakage", first_order, Impossible("it needs a simulated netlist"))
+    attack = RecoveryCheck(traces.path, trials=0, params=plan.params, channel=plan.channel, preparation=steps)
+    yield Test("key-recovery", "recovery", first_order, attack)
+    yield Test("faults", "faults", bool(claims.faults), Impossible("traces hold no signatures"))

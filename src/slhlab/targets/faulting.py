@@ -1,0 +1,212 @@
+"""The capability of being faulted. An injector says what an observer saw, and `slhlab.faults` grades that."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from slhlab._settings import choose
+from slhlab.catalog.fault_models import models_at
+from slhlab.errors import InputError
+from slhlab.slhdsa import Params, SecretKey, encode_message, keygen
+from slhlab.targets.target import Capability
+
+Item = TypeVar("Item")
+Ending = Literal["released", "detected", "crash", "hang", "harmless", "wrong", "accepted"]
+"""How a disturbed run ended. A signer ends in one of the first four. Any other design's answer is harmless or
+wrong, and a boot loader may have accepted an image that it must refuse."""
+
+DOUBLES = ("same-time", "same-site")
+"""How a fault is repeated in the second pass or instance: blindly, or by an attacker who can aim at will."""
+_MOST_FAULTS = 64
+
+
+class Draws:
+    """Random choices that follow from a seed and a purpose alone."""
+
+    def __init__(self, seed: int, *purpose: object) -> None:
+        self._state = hashlib.shake_128(repr(("slhlab faults", seed, *purpose)).encode())
+        self._pool = b""
+        self._used = 0
+
+    def take(self, count: int) -> bytes:
+        self._used += count
+        if self._used > len(self._pool):
+            self._pool = self._state.digest(max(160, 2 * self._used))
+        return self._pool[self._used - count : self._used]
+
+    def below(self, limit: int) -> int:
+        return int.from_bytes(self.take(16)) % limit
+
+    def choice(self, items: Sequence[Item]) -> Item:
+        return items[self.below(len(items))]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The one signature that all injections of a sweep disturb. `message` is M'."""
+
+    key: SecretKey
+    message: bytes
+    opt_rand: bytes
+
+    @property
+    def plain_message(self) -> bytes:
+        """The message as a user would pass it, without the header of M'."""
+        return self.message[len(encode_message(b"", params=self.key.params)) :]
+
+    @classmethod
+    def from_seed(cls, params: Params, seed: int) -> "Request":
+        draws = Draws(seed, "request")
+        key = keygen(params, draws.take(3 * params.n))
+        return cls(key, encode_message(draws.take(32), params=params), draws.take(params.n))
+
+
+def check_faults(level: str, models: Sequence[str], faults: int, double: str | None) -> None:
+    """Refuse models that the level lacks, and impossible numbers of faults in one injection."""
+    if not models:
+        raise InputError("a sweep needs a fault model")
+    for model in models:
+        choose(f"{level}-level fault model", model, models_at(level))
+    if not 1 <= faults <= _MOST_FAULTS:
+        raise InputError(f"an injection takes from 1 to {_MOST_FAULTS} faults, not {faults}")
+    if double is not None:
+        choose("kind of double fault", double, DOUBLES)
+
+
+@dataclass(frozen=True)
+class FaultSpec:
+    """Which faults a target gets.
+
+    Attributes:
+        params: The parameter set of a signer.
+        exhaustive: Whether the injections run through all faults once. If not, each is a random draw.
+        sites: Shell patterns of the names of what is struck.
+        faults: The independent faults in each injection. `double` repeats them in the second pass.
+        window: "all", "A:B" in cycles, or a name that the target knows.
+        after: A fault that every injection has as well.
+    """
+
+    level: str
+    countermeasure: str = "none"
+    params: Params | None = None
+    seed: int = 0
+    exhaustive: bool = False
+    sites: Sequence[str] = ("*",)
+    models: Sequence[str] = ("flip",)
+    faults: int = 1
+    double: str | None = None
+    window: str = "all"
+    after: str | None = None
+
+    def __post_init__(self) -> None:
+        check_faults(self.level, self.models, self.faults, self.double)
+        if not self.sites:
+            raise InputError("a sweep needs a site")
+
+
+@dataclass(frozen=True)
+class Overhead:
+    """What one signature takes under a countermeasure. None where that is not known.
+
+    `memory_bytes` counts only what the unprotected signer does not need.
+    """
+
+    hash_calls: int | None = None
+    cycles: int | None = None
+    flip_flops: int | None = None
+    memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What an injector has learnt from its fault-free run.
+
+    Attributes:
+        population: The injections of an exhaustive sweep. They may stand for more faults: `equivalent` more.
+        places: The parts of the run, in order. `windows` gives the cycles of those that can be aimed at.
+        method: What the faults strike, in sentences for the report. `notes` and `warnings` add to it.
+        spared: The parts of the design that no fault strikes, each with the reason.
+        operation: What the design does. To boot, it is `offered` an image with the signature of another.
+        batch: So many injections in a row cost little more than one.
+    """
+
+    population: int
+    places: Sequence[str]
+    cost: Overhead = Overhead()
+    unprotected: Overhead = Overhead()
+    method: str = ""
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    spared: Mapping[str, str] = field(default_factory=dict)
+    windows: Mapping[str, range] = field(default_factory=dict)
+    operation: Literal["sign", "boot", "answer"] = "sign"
+    offered: tuple[bytes, bytes] | None = None
+    equivalent: int = 0
+    batch: int = 8
+
+
+class Disturbed(NamedTuple):
+    """One run with faults, as its host saw it.
+
+    Attributes:
+        fault: What was injected, as `inject_text` takes it. Several faults are joined by `;`.
+        place: One of `Survey.places`. `group` is the unit or register that was struck.
+        output: What lies where the signature belongs, whatever the ending. `exposed` is all else that has
+            changed within the host's reach.
+    """
+
+    fault: str
+    place: str
+    group: str
+    ending: Ending
+    output: bytes | None = None
+    exposed: bytes = b""
+
+
+class Injector(ABC):
+    """Disturbs one run again and again. Each thread opens its own."""
+
+    @abstractmethod
+    def survey(self) -> Survey: ...
+
+    @abstractmethod
+    def inject(self, number: int) -> Disturbed:
+        """The faults follow from the FaultSpec and `number` alone. A crash or a hang is no error."""
+
+    def inject_text(self, faults: Sequence[str]) -> Disturbed:
+        raise InputError("this target takes no fault by its text: replay a row of a sweep")
+
+    def close(self) -> None:  # noqa: B027
+        """Free the instruments, if it has any."""
+
+
+class Faults(Capability):
+    """Faults can be injected into it, at each of `levels`. The first is the usual one."""
+
+    missing = "takes no simulated faults"
+    levels: Sequence[str]
+    simulated = True
+
+    @abstractmethod
+    def injector(self, spec: FaultSpec, request: Request) -> Injector:
+        """A design that is no signer ignores `request`."""
+
+    @abstractmethod
+    def seconds_each(self, spec: FaultSpec) -> float:
+        """A rough time for one injection on one core. Raises InputError if `spec` does not suit it."""
+
+    def countermeasures(self, level: str) -> Sequence[str]:
+        """The builds that the lab can make of it. A design that brings its own protection has none."""
+        return ()
+
+    def settings(self, spec: FaultSpec) -> dict[str, Any]:
+        """What a sweep records, beside its target's name and identity."""
+        named = {name: value for name, value in asdict(spec).items() if name != "countermeasure"}
+        return named | {"params": spec.params and spec.params.name}
+
+
+def signature_places(params: Params) -> list[str]:
+    """The parts of a signature, in the order of their computation."""
+    return ["message", "FORS", *(f"layer {layer}" for layer in range(params.d))]

@@ -1,0 +1,70 @@
+"""The levels at which a built-in target takes faults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from slhlab.catalog.countermeasures import countermeasures_at
+from slhlab.errors import InputError
+from slhlab.slhdsa.sizes import signing_hash_calls
+from slhlab.targets.faulting import Faults, FaultSpec, Injector, Overhead, Request
+from slhlab.targets.gate_faults import check_gate_spec
+from slhlab.targets.soc.design import Design
+from slhlab.targets.soc.faults.commands import BadBoot, Command, Signing, measure
+from slhlab.targets.soc.faults.gate_level import SocGateInjector
+from slhlab.targets.soc.faults.rtl_level import RtlInjector, check_soc_spec
+
+_SECONDS_A_CALL = {0: 5e-4, 1: 1e-5, 3: 2e-5}  # of a faulted signature, by the shares of the Keccak unit
+
+
+@dataclass(frozen=True)
+class SocFaults(Faults):
+    design: Design
+
+    levels = ("rtl", "boot", "gate")
+
+    def countermeasures(self, level: str) -> Sequence[str]:
+        return tuple(countermeasures_at(level))
+
+    def seconds_each(self, spec: FaultSpec) -> float:
+        assert spec.params
+        self._built(spec).check_supports(spec.params, signing=spec.level != "boot")
+        check_soc_spec(spec)
+        if spec.level == "gate":
+            check_gate_spec(spec)
+        if spec.double == "same-site" and self._built(spec).protection.shuffles:
+            raise InputError("in the SoC, shuffled hides when a site comes round again: use same-time")
+        return signing_hash_calls(spec.params) * _SECONDS_A_CALL[self.design.keccak_shares]
+
+    def settings(self, spec: FaultSpec) -> dict[str, Any]:
+        """One hash stands for all builds, so that they can share a sweep."""
+        design = replace(self.design, countermeasure="dual")
+        return super().settings(spec) | {"rtl": design.rtl, "firmware": design.firmware, **design.hashes()}
+
+    def injector(self, spec: FaultSpec, request: Request) -> Injector:
+        params, command = request.key.params, self._command(spec, request)
+        plain = FaultSpec(spec.level, params=params, seed=spec.seed)
+        sources = repr((self.design, self.design.hashes()))
+        unprotected = None if spec.countermeasure == "none" else _cost(self, plain, sources)
+        if spec.level == "gate":
+            assert isinstance(command, Signing)
+            return SocGateInjector(spec, command, params, unprotected)
+        return RtlInjector(spec, command, params, sources, unprotected)
+
+    def _built(self, spec: FaultSpec) -> Design:
+        """The hardened loader is another program for the plain SoC."""
+        return (
+            self.design if spec.level == "boot" else replace(self.design, countermeasure=spec.countermeasure)
+        )
+
+    def _command(self, spec: FaultSpec, request: Request) -> Command:
+        if spec.level == "boot":
+            return BadBoot(self.design, request, spec.countermeasure == "hardened")
+        return Signing.built_in(self._built(spec), request, spec.seed)
+
+
+@lru_cache(8)
+def _cost(faults: SocFaults, spec: FaultSpec, _sources: str) -> Overhead:
+    assert spec.params
+    return measure(faults._command(spec, Request.from_seed(spec.params, spec.seed)), spec.params)
