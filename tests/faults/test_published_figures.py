@@ -4,10 +4,10 @@ import math
 
 import pytest
 from faults.fault_support import REDUNDANT, expected_counts, inject_all, tally
+from faults.key_collisions import KeyCollisions
 
 from slhlab.evaluate.faults import sweep
 from slhlab.faults import HashSource
-from slhlab.faults.collisions import KeyCollisions
 
 long = pytest.mark.long
 

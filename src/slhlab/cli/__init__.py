@@ -3,43 +3,45 @@
 import errno
 import inspect
 import sys
-from typing import Annotated
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
 
 import typer
 
 from slhlab import InputError, ToolError, __version__
-from slhlab.cli.commands import (
-    align,
-    bench,
-    bitstream,
-    boot,
-    calibrate,
-    capture,
-    convert,
-    demo,
-    doctor,
-    evaluate,
-    faults,
-    info,
-    init,
-    keygen,
-    plan,
-    probe,
-    recover,
-    reproduce,
-    run,
-    sign,
-    synth,
-    timing,
-    tvla,
-    verify,
-)
+from slhlab.cli._groups import expand
+from slhlab.cli.commands.align import align
+from slhlab.cli.commands.bench import bench
+from slhlab.cli.commands.bitstream import bitstream
+from slhlab.cli.commands.boot import boot
+from slhlab.cli.commands.calibrate import calibrate
+from slhlab.cli.commands.capture import capture
+from slhlab.cli.commands.convert import convert
+from slhlab.cli.commands.demo import demo
+from slhlab.cli.commands.doctor import doctor
+from slhlab.cli.commands.evaluate import evaluate
+from slhlab.cli.commands.faults.analyse import analyse
+from slhlab.cli.commands.faults.forge import forge
+from slhlab.cli.commands.faults.inject import inject
+from slhlab.cli.commands.faults.sweep import sweep
+from slhlab.cli.commands.info import info
+from slhlab.cli.commands.init import init
+from slhlab.cli.commands.keygen import keygen
+from slhlab.cli.commands.plan import plan
+from slhlab.cli.commands.probe import probe
+from slhlab.cli.commands.recover import recover
+from slhlab.cli.commands.reproduce import reproduce
+from slhlab.cli.commands.run import run
+from slhlab.cli.commands.sign import sign
+from slhlab.cli.commands.synth import synth
+from slhlab.cli.commands.timing import timing
+from slhlab.cli.commands.tvla import tvla
+from slhlab.cli.commands.verify import verify
 
-_COMMANDS = (
-    *(align, bench, bitstream, boot, calibrate, capture, convert, demo, doctor, evaluate, faults, info),
-    *(init, keygen, plan, probe, recover, reproduce, run, sign, synth, timing, tvla, verify),
+_COMMANDS: tuple[Callable[..., Any], ...] = (
+    *(align, bench, bitstream, boot, calibrate, capture, convert, demo, doctor, evaluate),
+    *(info, init, keygen, plan, probe, recover, reproduce, run, sign, synth, timing, tvla, verify),
 )
-
 _BAD_PATH = {
     errno.EACCES,
     errno.EEXIST,
@@ -69,21 +71,18 @@ def _root(
     """
 
 
-def _summarise(app: typer.Typer) -> None:
-    """List each command with its whole first paragraph, which Click would cut off at the line's end."""
-    for command in app.registered_commands:
-        command.short_help = (inspect.getdoc(command.callback) or "").split("\n\n")[0]
-    for group in app.registered_groups:
-        if group.typer_instance:
-            _summarise(group.typer_instance)
+def _group(commands: Iterable[Callable[..., Any]], text: str | None = None) -> typer.Typer:
+    app = typer.Typer(help=text, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    for command in commands:
+        # The whole first paragraph, which Click would cut off at the line's end.
+        app.command(short_help=(inspect.getdoc(command) or "").split("\n\n")[0])(expand(command))
+    return app
 
 
 def _app() -> typer.Typer:
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app, text = _group(_COMMANDS), "Inject faults, grade their outcomes and test countermeasures."
     app.callback()(_root)
-    for module in _COMMANDS:
-        module.register(app)
-    _summarise(app)
+    app.add_typer(_group([sweep, inject, forge, analyse], text), name="faults")
     return app
 
 

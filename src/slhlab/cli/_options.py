@@ -14,7 +14,6 @@ def option(flag: str, metavar: str, text: str) -> Any:
 
 
 RtlOption = Annotated[Path | None, option("--rtl", "DIR", "Your own copy of the RTL, from `slhlab init`.")]
-FirmwareOption = Annotated[Path | None, option("--firmware", "DIR", "Your own copy of the firmware.")]
 AlphaOption = Annotated[
     float, typer.Option("--alpha", metavar="P", help="The chance of a false alarm in the whole test.")
 ]

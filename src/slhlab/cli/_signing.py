@@ -32,25 +32,9 @@ MessageOption = Annotated[
 ]
 PublicKeyOption = Annotated[Path, typer.Option("--pub", metavar="PK.pem", help="The public key.")]
 SignatureOption = Annotated[Path, typer.Option("--sig", metavar="SIG", help="The signature, as raw bytes.")]
-ContextOption = Annotated[
-    str, typer.Option("--context", metavar="TEXT", help="The context, up to 255 bytes.")
-]
-ContextHexOption = Annotated[
-    str | None, typer.Option("--context-hex", metavar="HEX", help="The context, where it is not text.")
-]
-PrehashOption = Annotated[
-    str | None,
-    typer.Option("--prehash", metavar="H", help="HashSLH-DSA with this hash, such as sha2-256 or shake-128."),
-]
-DigestOption = Annotated[
-    bool, typer.Option("--digest", help="A message is given as its digest under --prehash, raw or in hex.")
-]
-InternalOption = Annotated[
-    bool, typer.Option("--internal", help="A message is M' itself, as in FIPS 205's Algorithms 19 and 20.")
-]
 
 
-def simulated(target: str, rtl: Path | None, firmware: Path | None) -> "Target | None":
+def simulated(target: str, rtl: Path | None = None, firmware: Path | None = None) -> "Target | None":
     """None for the host."""
     if target == "host":
         if rtl or firmware:
@@ -69,13 +53,17 @@ def parse_hex(option: str, text: str) -> bytes:
 
 
 def message_form(
-    context: str, as_hex: str | None, prehash: str | None, digest: bool = False, internal: bool = False
+    context: str = "",
+    context_hex: str | None = None,
+    prehash: str | None = None,
+    digest: bool = False,
+    internal: bool = False,
 ) -> "MessageForm":
     from slhlab.slhdsa.form import MessageForm
 
-    if context and as_hex is not None:
+    if context and context_hex is not None:
         raise InputError("give --context or --context-hex, not both")
-    domain = os.fsencode(context) if as_hex is None else parse_hex("--context-hex", as_hex)
+    domain = os.fsencode(context) if context_hex is None else parse_hex("--context-hex", context_hex)
     return MessageForm(domain, prehash, digest, internal)
 
 

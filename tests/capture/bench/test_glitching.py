@@ -188,7 +188,7 @@ def test_bad_options(lab, cli, tmp_path):
         (("--glitch-offsets", "-10:10:10"), "offset or width of 0"),
         (("--glitch-repeat", "0"), "from 1 to 8,192"),
         (("--glitch-cycles", "1000000"), "past the signature"),
-        (("--countermeasure", "none,verify"), "one --countermeasure of"),
+        (("--countermeasure", "none,verify"), "one --countermeasure"),
         (("--model", "skip"), "does not apply"),
         (("--bench", "scope=picoscope"), "cannot glitch"),
     ]:

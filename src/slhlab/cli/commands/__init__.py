@@ -1,4 +1,1 @@
-"""One module for each command.
-
-A module has `register(app)`, and imports the library inside its commands, so that start-up stays quick.
-"""
+"""One module for each command. Each imports the library inside its command, so that start-up stays quick."""

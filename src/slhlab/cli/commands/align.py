@@ -6,11 +6,15 @@ from typing import Annotated
 
 import typer
 
+from slhlab.cli._groups import (
+    Files,
+)
 from slhlab.cli._output import JsonOption, emit
-from slhlab.cli._traces import ChannelOption, DecimalOption, DtypeOption, SetArgument
+from slhlab.cli._traces import SetArgument
 
 
 def align(
+    *,
     file: SetArgument,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The trace store to write.")],
     method: Annotated[
@@ -21,9 +25,7 @@ def align(
         int, typer.Option("--max-shift", metavar="N", help="The largest shift, in samples.")
     ] = 100,
     reference: Annotated[int, typer.Option("--reference", metavar="I", help="The trace to align to.")] = 0,
-    channel: ChannelOption = None,
-    dtype: DtypeOption = None,
-    decimal: DecimalOption = None,
+    reading: Files,
     as_json: JsonOption = False,
 ) -> None:
     """Undo trigger jitter (static) or clock jitter (elastic), and store the aligned traces.
@@ -36,7 +38,7 @@ def align(
     from slhlab.traces import open_traces
     from slhlab.traces._convert import files_of
 
-    with open_traces(file, channel=channel, dtype=dtype, decimal=decimal) as traces:
+    with open_traces(file, **reading) as traces:
         _guard.check_inputs(out, files_of(traces))
         _guard.check_unlocked(out)
         result = campaign.align(traces, out, method, max_shift, reference)
@@ -46,7 +48,3 @@ def align(
     text = f"{out}: {result.n_traces:,} traces, moved by up to {result.largest_shift:,} samples"
     lines = [text, *(f"warning: {warning}" for warning in warnings)]
     emit(asdict(result) | {"warnings": warnings}, "\n".join(lines), as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(align)

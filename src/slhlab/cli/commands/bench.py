@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from slhlab import InputError
+from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, emit, table
 
 if TYPE_CHECKING:
@@ -191,15 +192,10 @@ _PARTS = {
 
 
 def bench(
-    only: Annotated[
-        list[str] | None, typer.Option("--only", metavar="PART", help=f"One of {', '.join(_PARTS)}.")
-    ] = None,
-    params: Annotated[
-        list[str] | None, typer.Option("--params", metavar="P", help="A set for hardware and host.")
-    ] = None,
+    only: Annotated[list[str] | None, option("--only", "PART", f"One of {', '.join(_PARTS)}.")] = None,
+    params: Annotated[list[str] | None, option("--params", "P", "A set for hardware and host.")] = None,
     targets: Annotated[
-        list[str] | None,
-        typer.Option("--target", metavar="T", help="For hardware; default accel and masked."),
+        list[str] | None, option("--target", "T", "For hardware; default accel and masked.")
     ] = None,
     full: Annotated[
         bool, typer.Option("--full", help='Add the "s" sets, and the probing of masked: 15 minutes more.')
@@ -233,7 +229,3 @@ def bench(
             k: v for k, v in find_target("masked").identity().items() if k.endswith("_sha256")
         }
     emit(result, "\n\n".join(text for _, text in parts.values()), as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(bench)

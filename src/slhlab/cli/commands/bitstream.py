@@ -6,16 +6,13 @@ from typing import Annotated
 
 import typer
 
-from slhlab.cli._options import RtlOption
+from slhlab.cli._options import RtlOption, option
 from slhlab.cli._output import JsonOption, emit
 
 
 def bitstream(
-    target: Annotated[str, typer.Option("--target", metavar="cpu|accel|masked", help="The design to build.")],
-    out: Annotated[
-        Path,
-        typer.Option("--out", metavar="DIR", help="The folder for the Vivado project and cw305_TARGET.bit."),
-    ],
+    target: Annotated[str, option("--target", "cpu|accel|masked", "The design to build.")],
+    out: Annotated[Path, option("--out", "DIR", "The folder for the Vivado project and cw305_TARGET.bit.")],
     project_only: Annotated[
         bool, typer.Option("--project-only", help="Write the project, to run Vivado on another machine.")
     ] = False,
@@ -42,7 +39,3 @@ def bitstream(
     emit(
         asdict(result), f"{made}: {result.target} for the {result.part}, identity {result.identity}", as_json
     )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(bitstream)

@@ -6,38 +6,31 @@ from typing import Annotated, Any
 
 import typer
 
-from slhlab.cli._options import FirmwareOption, RtlOption, refuse
+from slhlab.cli._groups import (
+    Files,
+    Labels,
+    Sources,
+)
+from slhlab.cli._options import option, refuse
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import (
-    ChannelOption,
-    DecimalOption,
-    DtypeOption,
-    LabelFieldOption,
-    LabelOrderOption,
-    LabelsOption,
+    classes_of,
 )
 
 
 def calibrate(
+    *,
     file: Annotated[Path, typer.Argument(metavar="SET", help="Measured traces.")],
     traces: Annotated[int, typer.Option("--traces", metavar="N", help="How many traces to simulate.")] = 1000,
     target: Annotated[
-        str | None,
-        typer.Option("--target", metavar="cpu|accel|masked", help="Match the set's t-test on this design."),
+        str | None, option("--target", "cpu|accel|masked", "Match the set's t-test on this design.")
     ] = None,
-    params: Annotated[str | None, typer.Option("--params", metavar="SET", help="With --target.")] = None,
-    window: Annotated[str | None, typer.Option("--window", metavar="W", help="With --target.")] = None,
-    fixed_key: Annotated[
-        str | None, typer.Option("--fixed-key", metavar="HEX", help="With --target.")
-    ] = None,
-    rtl: RtlOption = None,
-    firmware: FirmwareOption = None,
-    labels: LabelsOption = None,
-    label_field: LabelFieldOption = None,
-    label_order: LabelOrderOption = None,
-    channel: ChannelOption = None,
-    dtype: DtypeOption = None,
-    decimal: DecimalOption = None,
+    params: Annotated[str | None, option("--params", "SET", "With --target.")] = None,
+    window: Annotated[str | None, option("--window", "W", "With --target.")] = None,
+    fixed_key: Annotated[str | None, option("--fixed-key", "HEX", "With --target.")] = None,
+    sources: Sources,
+    labelling: Labels,
+    reading: Files,
     as_json: JsonOption = False,
 ) -> None:
     """Find the --noise at which simulation matches a measured set.
@@ -52,33 +45,19 @@ def calibrate(
     """
     from slhlab.capture import calibration
     from slhlab.capture.experiment_file import load_experiment
-    from slhlab.traces import load_labels, open_traces
+    from slhlab.traces import open_traces
 
     described: dict[str, Any] = dict(params=params, window=window, fixed_key=fixed_key)
-    with open_traces(file, channel=channel, dtype=dtype, decimal=decimal) as measured:
+    with open_traces(file, **reading) as measured:
         if target is not None:
-            experiment, _ = load_experiment(
-                None, target=target, traces=traces, rtl=rtl, firmware=firmware, **described
-            )
-            result = calibration.calibrate_by_t(
-                measured, load_labels(measured, labels, label_field, order=label_order), experiment
-            )
+            experiment, _ = load_experiment(target=target, traces=traces, **sources, **described)
+            result = calibration.calibrate_by_t(measured, classes_of(measured, labelling), experiment)
         else:
-            refuse(
-                "only with --target",
-                **described,
-                labels=labels,
-                label_field=label_field,
-                label_order=label_order,
-            )
-            result = calibration.calibrate(measured, traces, rtl, firmware)
+            refuse("only with --target", **described, **labelling)
+            result = calibration.calibrate(measured, traces, **sources)
     lines = [
         f"--noise {result.noise:.4g} (standard error {result.uncertainty:.2g}) "
         f"matches {file} on {result.target}",
         *(f"warning: {warning}" for warning in result.warnings),
     ]
     emit(asdict(result), "\n".join(lines), as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(calibrate)

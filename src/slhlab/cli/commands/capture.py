@@ -2,25 +2,28 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from slhlab.cli._experiment import WaveformOption, WaveformTraceOption, with_settings, write_waveform
+from slhlab.cli._groups import (
+    Everything,
+    Waveform,
+    write_waveform,
+)
+from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, emit
 
 
-@with_settings()
 def capture(
     *,
     file: Annotated[
         Path | None,
         typer.Argument(metavar="[EXPERIMENT.toml]", help="An experiment's file. Options replace its values."),
     ] = None,
-    out: Annotated[Path, typer.Option("--out", metavar="SET", help="The trace store to write.")],
-    options: dict[str, Any],
-    waveform: WaveformOption = None,
-    waveform_trace: WaveformTraceOption = None,
+    out: Annotated[Path, option("--out", "SET", "The trace store to write.")],
+    options: Everything,
+    dump: Waveform,
     as_json: JsonOption = False,
 ) -> None:
     """Capture the traces of an experiment and store them.
@@ -35,7 +38,7 @@ def capture(
     from slhlab.capture.experiment_file import load_experiment
 
     experiment, execution = load_experiment(file, **options)
-    write_waveform(experiment, waveform, waveform_trace)
+    write_waveform(experiment, **dump)
     result = recording.capture(experiment, out, execution)
     kind = "simulated traces" if result.simulated else "traces"
     lines = [
@@ -43,7 +46,3 @@ def capture(
         *(f"warning: {warning}" for warning in result.warnings),
     ]
     emit(asdict(result), "\n".join(lines), as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(capture)

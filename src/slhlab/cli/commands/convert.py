@@ -5,31 +5,22 @@ from typing import Annotated
 
 import typer
 
+from slhlab.cli._groups import (
+    Labels,
+    Reading,
+    Steps,
+)
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import (
-    AlignOption,
-    AlignToOption,
-    BandPassOption,
-    ChannelOption,
-    ClockOption,
-    CyclesOption,
-    DecimalOption,
-    DtypeOption,
-    LabelFieldOption,
-    LabelOrderOption,
-    LabelsOption,
-    ResampleOption,
-    SamplesOption,
-    ScopeOption,
     SetArgument,
-    SumCyclesOption,
-    TriggerOption,
+    classes_of,
     shape,
     size_text,
 )
 
 
 def convert(
+    *,
     path: SetArgument,
     out: Annotated[
         Path,
@@ -38,22 +29,9 @@ def convert(
             help="The suffix gives the format: .zarr (our store), .npy, .npz, .trs, .ets, .h5, .cwp.",
         ),
     ],
-    labels: LabelsOption = None,
-    label_field: LabelFieldOption = None,
-    label_order: LabelOrderOption = None,
-    channel: ChannelOption = None,
-    dtype: DtypeOption = None,
-    decimal: DecimalOption = None,
-    clock: ClockOption = None,
-    scope: ScopeOption = None,
-    trigger: TriggerOption = None,
-    cycles: CyclesOption = None,
-    samples: SamplesOption = None,
-    band_pass: BandPassOption = None,
-    align: AlignOption = None,
-    align_to: AlignToOption = None,
-    resample: ResampleOption = None,
-    sum_cycles: SumCyclesOption = None,
+    labelling: Labels,
+    reading: Reading,
+    preparing: Steps,
     force: Annotated[bool, typer.Option("--force", help="Replace the trace set at OUT.")] = False,
     lossy: Annotated[bool, typer.Option("--lossy", help="Let a .trs file round samples to float32.")] = False,
     as_json: JsonOption = False,
@@ -72,25 +50,16 @@ def convert(
     from slhlab.capture.preparing import Preparation, Prepared
     from slhlab.traces._convert import check_output
 
-    steps = Preparation(samples, band_pass, align, align_to, resample, sum_cycles)
+    steps = Preparation(**preparing)
+    labels, clock = labelling.get("labels"), reading.get("clock")
     if out.name and (labels is not None or clock is not None):  # before a waveform's long reading
         check_output(out, [path, labels], force)
-    with library.open_traces(
-        path,
-        channel=channel,
-        dtype=dtype,
-        decimal=decimal,
-        clock=clock,
-        scope=scope,
-        trigger=trigger,
-        cycles=cycles,
-    ) as source:
-        asked = (labels, label_field, label_order) != (None, None, None)
-        classes = library.load_labels(source, labels, label_field, order=label_order) if asked else None
+    with library.open_traces(path, **reading) as source:
+        classes = classes_of(source, labelling) if labelling else None
         prepared = Prepared(source, steps) if steps.settings() else source
         done = library.convert(prepared, out, labels=classes, overwrite=force, lossy=lossy)
         cut = source.attributes["settings"] if clock is not None else None
-        origin = str(source.label_source) if asked else None
+        origin = str(source.label_source) if labelling else None
         warnings = [*source.warnings, *done.warnings]
     with library.open_traces(out) as written:
         result = {**shape(written), "files": done.files, "labels": origin, "warnings": warnings}
@@ -104,9 +73,5 @@ def convert(
         lines.append(
             "Prepared: " + ", ".join(f"{name.replace('_', '-')} {value}" for name, value in taken.items())
         )
-    lines += [f"Labels: {origin}"] if asked else []
+    lines += [f"Labels: {origin}"] if labelling else []
     emit(result, "\n".join(lines + [f"warning: {warning}" for warning in warnings]), as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(convert)

@@ -1,19 +1,13 @@
 """slhlab demo."""
 
 from pathlib import Path
-from typing import Any
 
-import typer
-
-from slhlab.cli._experiment import EXECUTION, with_settings
+from slhlab.cli._groups import Workers
 from slhlab.cli._options import ReportOption
 from slhlab.cli._output import JsonOption, emit, table
 
 
-@with_settings(*EXECUTION)
-def demo(
-    *, out: ReportOption = Path("out/demo"), options: dict[str, Any], as_json: JsonOption = False
-) -> None:
+def demo(*, out: ReportOption = Path("out/demo"), options: Workers, as_json: JsonOption = False) -> None:
     """Test cpu, accel, masked, and masked with its masks off, and write one report.
 
     \b
@@ -33,7 +27,3 @@ def demo(
     text = table(["simulated target", "verdict", "traces", "max |t|", "critical value"], rows)
     own = "To test a design of your own, start from `slhlab init mine --template firmware`, or rtl, or board."
     emit(whole.to_dict() | {"report": report}, f"{text}\nReport: {report}\n{own}", as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(demo)

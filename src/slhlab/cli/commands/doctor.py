@@ -72,7 +72,3 @@ def _walk(settings: list[str], target: str, rtl: Path | None, as_json: bool) -> 
     emit({"ok": ok, "checks": steps}, table(["step", "state", "detail"], rows), as_json)
     if not ok:
         raise ToolError(f'the step "{name}" failed: {detail}')
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(doctor)

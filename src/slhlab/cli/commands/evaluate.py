@@ -2,33 +2,38 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from slhlab.cli._experiment import EXECUTION, with_settings
+from slhlab.cli._groups import (
+    Labels,
+    Values,
+    Workers,
+    settings,
+)
 from slhlab.cli._options import (
     FailOption,
     given,
     option,
 )
 from slhlab.cli._output import JsonOption, show, status, table
-from slhlab.cli._traces import LabelFieldOption, LabelsOption
+
+_SETTINGS = settings("target", "params", "seed", "rtl", "firmware")
 
 
-@with_settings("target", "params", "seed", "rtl", "firmware", *EXECUTION)
 def evaluate(
     *,
     out: Annotated[Path, option("--out", "DIR", "The folder for the report, and for each test.")],
     file: Annotated[
         Path | None, typer.Argument(metavar="[SET | PLAN.toml]", help="A stored trace set, or a plan.")
     ] = None,
-    options: dict[str, Any],
+    options: Annotated[Values, _SETTINGS],
+    workers: Workers,
     level: Annotated[str | None, option("--level", "quick|3|4", "Default: quick.")] = None,
     device: Annotated[str | None, option("--device", "NAME", "The device's name in the report.")] = None,
     evaluator: Annotated[str | None, option("--evaluator", "NAME", "Who signs the report.")] = None,
-    labels: LabelsOption = None,
-    label_field: LabelFieldOption = None,
+    labelling: Labels,
     compare: Annotated[
         Path | None, option("--compare", "OLD", "Show what has changed since this one.")
     ] = None,
@@ -48,9 +53,9 @@ def evaluate(
     from slhlab.evaluate.evaluation.run import evaluate as run
     from slhlab.runner.workers import Execution
 
-    execution = Execution(*(options.pop(name, None) for name in EXECUTION))
+    execution = Execution(**workers)
     options |= given(level=level and level.strip().lower(), device=device, evaluator=evaluator)
-    options |= given(labels=labels, label_field=label_field)
+    options |= labelling
     words = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
     command = shlex.join(map(str, ["slhlab", "evaluate", *([file] if file else []), *words, "--out", out]))
     result = run(Plan.read(file, **options), out, execution, compare=compare, command=command)
@@ -58,7 +63,3 @@ def evaluate(
     rows = [[each["name"], each["verdict"], "yes" if each["claimed"] else "no"] for each in keys["tests"]]
     show(result, out, as_json, table(["test", "verdict", "claimed"], rows), subject=keys["device"])
     return status(result, fail_on_leak)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(evaluate)

@@ -7,19 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from slhlab._files import to_json
+from slhlab.cli._groups import (
+    Labels,
+    Reading,
+)
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import (
-    ChannelOption,
-    ClockOption,
-    CyclesOption,
-    DecimalOption,
-    DtypeOption,
-    LabelFieldOption,
-    LabelOrderOption,
-    LabelsOption,
-    ScopeOption,
     SetArgument,
-    TriggerOption,
+    classes_of,
     shape,
     size_text,
 )
@@ -29,17 +24,10 @@ if TYPE_CHECKING:
 
 
 def info(
+    *,
     path: SetArgument,
-    labels: LabelsOption = None,
-    label_field: LabelFieldOption = None,
-    label_order: LabelOrderOption = None,
-    channel: ChannelOption = None,
-    dtype: DtypeOption = None,
-    decimal: DecimalOption = None,
-    clock: ClockOption = None,
-    scope: ScopeOption = None,
-    trigger: TriggerOption = None,
-    cycles: CyclesOption = None,
+    labelling: Labels,
+    reading: Reading,
     quick: Annotated[bool, typer.Option("--quick", help="Skip the check of the samples.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -53,27 +41,17 @@ def info(
       slhlab info capture.cwp --label-field keylist
     """
     from slhlab import InputError
-    from slhlab.traces import load_labels, open_traces
+    from slhlab.traces import open_traces
 
-    with open_traces(
-        path,
-        channel=channel,
-        dtype=dtype,
-        decimal=decimal,
-        clock=clock,
-        scope=scope,
-        trigger=trigger,
-        cycles=cycles,
-    ) as traces:
-        asked = (labels, label_field, label_order) != (None, None, None)
+    with open_traces(path, **reading) as traces:
         known, classes, remarks = None, None, []
-        if asked or "labels" in traces.fields:
+        if labelling or "labels" in traces.fields:
             try:
-                known = load_labels(traces, labels, label_field, order=label_order)
+                known = classes_of(traces, labelling)
                 ones = int(known.sum())
                 classes = [traces.n_traces - ones, ones]
             except InputError as error:
-                if asked:
+                if labelling:
                     raise
                 remarks.append(str(error))
         quality = {} if quick else _check(traces, known)
@@ -157,7 +135,3 @@ def _info_text(result: dict[str, Any]) -> str:
             *(f"warning: {warning}" for warning in result["warnings"]),
         ]
     )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(info)

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
+from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, emit
 
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put the files.")] = Path(),
     template: Annotated[
-        str | None,
-        typer.Option("--template", metavar="NAME", help="An example: firmware, rtl, board or waveforms."),
+        str | None, option("--template", "NAME", "An example: firmware, rtl, board or waveforms.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -42,7 +42,3 @@ def init(
         f"Wrote {rtl} and {firmware}. Test them with:\n  slhlab tvla --target masked {options} --out out/mine"
     )
     emit({"rtl": rtl, "firmware": firmware}, text, as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(init)

@@ -6,25 +6,27 @@ from typing import Annotated
 import typer
 
 from slhlab.cli import _signing as shared
-from slhlab.cli._options import FirmwareOption, RtlOption
+from slhlab.cli._groups import (
+    Sources,
+)
+from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, emit
 
 
 def keygen(
-    key: Annotated[Path, typer.Option("--key", metavar="SK.pem", help="Where to write the secret key.")],
-    pub: Annotated[Path, typer.Option("--pub", metavar="PK.pem", help="Where to write the public key.")],
+    *,
+    key: Annotated[Path, option("--key", "SK.pem", "Where to write the secret key.")],
+    pub: Annotated[Path, option("--pub", "PK.pem", "Where to write the public key.")],
     params: Annotated[
         str, typer.Option("--params", metavar="P", help="The parameter set, such as sha2-256s.")
     ] = "shake-128f",
     target: shared.TargetOption = "host",
     key_format: Annotated[str, typer.Option("--format", metavar="F", help="pem, der, raw or hex.")] = "pem",
     key_seed: Annotated[
-        str | None,
-        typer.Option("--key-seed", metavar="HEX", help="SK.seed, SK.prf and PK.seed, for a known test key."),
+        str | None, option("--key-seed", "HEX", "SK.seed, SK.prf and PK.seed, for a known test key.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace key files that exist.")] = False,
-    rtl: RtlOption = None,
-    firmware: FirmwareOption = None,
+    sources: Sources,
     as_json: JsonOption = False,
 ) -> None:
     """Make a key pair, in the files that OpenSSL reads.
@@ -41,7 +43,7 @@ def keygen(
 
     chosen = slhdsa.get_params(params)
     n = chosen.n
-    simulated = shared.simulated(target, rtl, firmware)
+    simulated = shared.simulated(target, **sources)
     if key_format not in KEY_FORMATS:
         raise InputError(f"unknown key format {key_format!r}: choose from {', '.join(KEY_FORMATS)}")
     seed = secrets.token_bytes(3 * n) if key_seed is None else shared.parse_hex("--key-seed", key_seed)
@@ -57,7 +59,3 @@ def keygen(
     slhdsa.write_key_pair(secret, key, pub, key_format, force)
     result, text = shared.outcome(chosen, target, cycles)
     emit({**result, "key": key, "pub": pub}, f"Wrote {key} and {pub}: {text}", as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(keygen)

@@ -5,23 +5,19 @@ from typing import Annotated
 
 import typer
 
-from slhlab.cli._options import AlphaOption
+from slhlab.cli._options import AlphaOption, option
 from slhlab.cli._output import JsonOption, emit
 
 
 def plan(
     effect: Annotated[
-        float | None,
-        typer.Option(
-            "--effect", metavar="D", help="The difference of means to find, in standard deviations."
-        ),
+        float | None, option("--effect", "D", "The difference of means to find, in standard deviations.")
     ] = None,
     level: Annotated[
-        int | None,
-        typer.Option("--level", metavar="3|4", help="Take the effect from ISO/IEC 17825: 0.04 or 0.01."),
+        int | None, option("--level", "3|4", "Take the effect from ISO/IEC 17825: 0.04 or 0.01.")
     ] = None,
     traces: Annotated[
-        int | None, typer.Option("--traces", metavar="N", help="Give the effect that N traces find instead.")
+        int | None, option("--traces", "N", "Give the effect that N traces find instead.")
     ] = None,
     samples: Annotated[
         int, typer.Option("--samples", metavar="L", help="The samples in a trace, which raise the threshold.")
@@ -46,7 +42,3 @@ def plan(
         f"alpha {alpha:g} and a trace length of {samples:,}."
     )
     emit(asdict(found), text, as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(plan)

@@ -1,10 +1,11 @@
 """slhlab probe."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
-
-from slhlab.cli._experiment import EXECUTION, with_settings
+from slhlab.cli._groups import (
+    Values,
+    settings,
+)
 from slhlab.cli._options import (
     AlphaOption,
     FailOption,
@@ -13,17 +14,18 @@ from slhlab.cli._options import (
 )
 from slhlab.cli._output import JsonOption, show, status
 
-
-@with_settings(
-    *("params", "seed", "fixed_key", "rtl", "firmware", *EXECUTION),
+_SETTINGS = settings(
+    *("params", "seed", "fixed_key", "rtl", "firmware", "workers", "scheduler"),
     target="masked, accel, cpu, or an [rtl] target file.",
     traces="Rounded up to 1024s. Default: 65536, or 16384 for a large design.",
     window="As for tvla. Default: all of your RTL; on masked, from the key load to the third PRF call.",
 )
+
+
 def probe(
     *,
     out: ReportOption,
-    options: dict[str, Any],
+    options: Annotated[Values, _SETTINGS],
     model: Annotated[
         str, option("--model", "M", "What a probe sees: values, transitions, glitches, or both of the last.")
     ] = "glitches+transitions",
@@ -47,7 +49,3 @@ def probe(
     parts = sorted(part.strip() for part in model.lower().replace(",", "+").split("+"))
     show(result := ProbingCheck(experiment, "+".join(parts), order, alpha).run(out, execution), out, as_json)
     return status(result, fail_on_leak)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(probe)

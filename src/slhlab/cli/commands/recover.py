@@ -5,29 +5,33 @@ from typing import Annotated
 
 import typer
 
+from slhlab.cli._groups import (
+    Steps,
+    Values,
+    settings,
+)
+from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, show, table
-from slhlab.cli._traces import (
-    AlignOption,
-    AlignToOption,
-    BandPassOption,
-    ChannelOption,
-    ResampleOption,
-    SamplesOption,
-    SetParamsOption,
-    SumCyclesOption,
+
+_SETTINGS = settings(
+    target="Your target file, if the set was captured with it.",
+    rtl="Your own RTL, likewise.",
+    firmware="Your own firmware, likewise.",
+    params="The parameter set, if the set does not name it.",
 )
 
 
 def recover(
+    *,
     traces: Annotated[
         Path, typer.Argument(metavar="SET", help="Traces of one key, with their public inputs as fields.")
     ],
     profile: Annotated[
         Path | None,
-        typer.Option(
+        option(
             "--profile",
-            metavar="SET",
-            help="Traces of random keys, with sk_seed as a field too. Default: the simulator, or none.",
+            "SET",
+            "Traces of random keys, with sk_seed as a field too. Default: the simulator, or none.",
         ),
     ] = None,
     no_profile: Annotated[
@@ -35,34 +39,15 @@ def recover(
         typer.Option("--no-profile", help="Attack by correlation alone, as if the key could not be set."),
     ] = False,
     out: Annotated[
-        Path | None,
-        typer.Option("--out", metavar="DIR", help="Write a report, with success and entropy against traces."),
+        Path | None, option("--out", "DIR", "Write a report, with success and entropy against traces.")
     ] = None,
     key: Annotated[
-        Path | None,
-        typer.Option(
-            "--key", metavar="SK.pem", help="The true key, only to grade an attack that has failed."
-        ),
+        Path | None, option("--key", "SK.pem", "The true key, only to grade an attack that has failed.")
     ] = None,
     effort: Annotated[float, typer.Option("--effort", metavar="X", help="Search X times as long.")] = 1.0,
-    rtl: Annotated[
-        Path | None,
-        typer.Option("--rtl", metavar="DIR", help="Your own RTL, if the set was captured with it."),
-    ] = None,
-    firmware: Annotated[
-        Path | None, typer.Option("--firmware", metavar="DIR", help="Your own firmware, likewise.")
-    ] = None,
-    target: Annotated[
-        Path | None, typer.Option("--target", metavar="FILE.toml", help="Your target file, likewise.")
-    ] = None,
-    params: SetParamsOption = None,
-    samples: SamplesOption = None,
-    band_pass: BandPassOption = None,
-    align: AlignOption = None,
-    align_to: AlignToOption = None,
-    resample: ResampleOption = None,
-    sum_cycles: SumCyclesOption = None,
-    channel: ChannelOption = None,
+    options: Annotated[Values, _SETTINGS],
+    preparing: Steps,
+    channel: Annotated[str | None, option("--channel", "NAME", "As for `slhlab info`.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Recover SK.seed from the traces of one key, to show what a leak is worth.
@@ -80,20 +65,8 @@ def recover(
     from slhlab.slhdsa import read_secret_key
 
     known = read_secret_key(key) if key else None
-    result = attack.recover(
-        traces,
-        profile,
-        out,
-        key=known,
-        effort=effort,
-        rtl=rtl,
-        firmware=firmware,
-        target=target,
-        params=params,
-        channel=channel,
-        profiled=not no_profile,
-        preparation=Preparation(samples, band_pass, align, align_to, resample, sum_cycles),
-    )
+    options |= {"channel": channel, "profiled": not no_profile, "preparation": Preparation(**preparing)}
+    result = attack.recover(traces, profile, out, key=known, effort=effort, **options)
     lines = [f"SK.seed: {result.sk_seed.hex()}"] if result.sk_seed else []
     curves = {"Traces": result.attack.by_traces, "PRF calls of one signature": result.attack.by_calls}
     for unit, grades in curves.items():
@@ -101,7 +74,3 @@ def recover(
             rows = [[each.count, each.trials, each.successes, each.entropy] for each in grades]
             lines.append(table([unit, "Trials", "Recovered", "Entropy, bits"], rows))
     show(result, out, as_json, *lines)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(recover)

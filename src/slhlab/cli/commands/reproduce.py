@@ -1,15 +1,17 @@
 """slhlab reproduce."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from slhlab.cli._experiment import EXECUTION, with_settings
+from slhlab.cli._groups import (
+    Workers,
+)
+from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, emit, table
 
 
-@with_settings(*EXECUTION)
 def reproduce(
     *,
     full: Annotated[
@@ -17,10 +19,9 @@ def reproduce(
         typer.Option("--full", help="The paper's sizes, with no stored result. It takes hours, and Yosys."),
     ] = False,
     out: Annotated[
-        Path | None,
-        typer.Option("--out", metavar="DIR", help="Default: out/reproduce, or out/reproduce-full."),
+        Path | None, option("--out", "DIR", "Default: out/reproduce, or out/reproduce-full.")
     ] = None,
-    options: dict[str, Any],
+    options: Workers,
     as_json: JsonOption = False,
 ) -> None:
     """Set each published figure beside ours: it agrees, differs, or cannot be tested here.
@@ -41,7 +42,3 @@ def reproduce(
     rows = [[part.title, *map(part.count, Mark)] for part in result.parts]
     text = table(["published in", *Mark], rows)
     emit(result.to_dict(), f"{text}\nReport (simulated): {folder / 'report.html'}", as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(reproduce)

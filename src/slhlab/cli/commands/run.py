@@ -35,7 +35,3 @@ def run(
         f"a0 = {result.a0} ({result.a0:#010x}) after {result.cycles:,} simulated cycles",
         as_json,
     )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(run)

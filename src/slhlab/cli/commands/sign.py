@@ -6,19 +6,20 @@ from typing import Annotated
 import typer
 
 from slhlab.cli import _signing as shared
-from slhlab.cli._options import FirmwareOption, RtlOption
+from slhlab.cli._groups import (
+    Form,
+    Sources,
+)
+from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, emit
 
 
 def sign(
-    key: Annotated[Path, typer.Option("--key", metavar="SK.pem", help="The secret key.")],
+    *,
+    key: Annotated[Path, option("--key", "SK.pem", "The secret key.")],
     message: shared.MessageOption,
     sig: shared.SignatureOption,
-    context: shared.ContextOption = "",
-    context_hex: shared.ContextHexOption = None,
-    prehash: shared.PrehashOption = None,
-    digest: shared.DigestOption = False,
-    internal: shared.InternalOption = False,
+    form_options: Form,
     deterministic: Annotated[
         bool, typer.Option("--deterministic", help="Use no fresh randomness. The default is hedged.")
     ] = False,
@@ -32,8 +33,7 @@ def sign(
         ),
     ] = "none",
     params: shared.KeyParamsOption = None,
-    rtl: RtlOption = None,
-    firmware: FirmwareOption = None,
+    sources: Sources,
     as_json: JsonOption = False,
 ) -> None:
     """Sign a file, on the host or on a simulated target.
@@ -47,16 +47,16 @@ def sign(
     from slhlab.slhdsa.host import choose_opt_rand
 
     countermeasure = countermeasure.strip().lower()
-    form = shared.message_form(context, context_hex, prehash, digest, internal)
+    form = shared.message_form(**form_options)
     secret = slhdsa.read_secret_key(key, params)
     shared.check_destination(sig, secret.params, key, message)
-    simulated = shared.simulated(target, rtl, firmware)
+    simulated = shared.simulated(target, **sources)
     opt_rand, cycles = choose_opt_rand(secret, deterministic, None), None
 
-    with shared.reading(message, 1 if prehash else 2) as (source, advance):
+    with shared.reading(message, 1 if form.prehash else 2) as (source, advance):
         if simulated is None and countermeasure == "none" and not form.prepared:
             signature = slhdsa.sign(
-                secret, source, context=form.context, prehash=prehash, opt_rand=opt_rand, advance=advance
+                secret, source, context=form.context, prehash=form.prehash, opt_rand=opt_rand, advance=advance
             )
         else:
             encoded = form.encode(source, secret.params)
@@ -73,7 +73,3 @@ def sign(
     write_bytes(sig, signature)
     result, text = shared.outcome(secret.params, target, cycles)
     emit({**result, "sig": sig, "signature_bytes": len(signature)}, f"Wrote {sig}: {text}", as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(sign)

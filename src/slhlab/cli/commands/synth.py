@@ -107,7 +107,3 @@ def _implement(
             f"Routed for an {routed.part} by nextpnr {routed.nextpnr}. That proves nothing of an Artix-7."
         ]
     emit({"configurations": results}, "\n".join(parts), as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(synth)

@@ -1,27 +1,29 @@
 """slhlab timing."""
 
-from typing import Any
+from typing import Annotated
 
-import typer
-
-from slhlab.cli._experiment import EXECUTION, with_settings
+from slhlab.cli._groups import (
+    Values,
+    settings,
+)
 from slhlab.cli._options import (
     FailOption,
     ReportOption,
 )
 from slhlab.cli._output import JsonOption, show, status
 
-
-@with_settings(
-    *("params", "seed", "rtl", "firmware", *EXECUTION),
+_SETTINGS = settings(
+    *("params", "seed", "rtl", "firmware", "workers", "scheduler"),
     target="cpu, accel, masked, or a target file.",
     traces="How many keys to try. Default: 4 to 1000, by the window's length.",
     window="Compare from the key load to its end. Default: first-prf.",
 )
+
+
 def timing(
     *,
     out: ReportOption,
-    options: dict[str, Any],
+    options: Annotated[Values, _SETTINGS],
     fail_on_leak: FailOption = False,
     as_json: JsonOption = False,
 ) -> int:
@@ -39,7 +41,3 @@ def timing(
     experiment, execution = load_experiment(**options)
     show(result := TimingCheck(experiment).run(out, execution), out, as_json)
     return status(result, fail_on_leak)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(timing)

@@ -3,23 +3,19 @@
 import typer
 
 from slhlab.cli import _signing as shared
-from slhlab.cli._options import FirmwareOption, RtlOption
+from slhlab.cli._groups import Form, Sources
 from slhlab.cli._output import JsonOption, emit
 
 
 def verify(
+    *,
     pub: shared.PublicKeyOption,
     message: shared.MessageOption,
     sig: shared.SignatureOption,
-    context: shared.ContextOption = "",
-    context_hex: shared.ContextHexOption = None,
-    prehash: shared.PrehashOption = None,
-    digest: shared.DigestOption = False,
-    internal: shared.InternalOption = False,
+    form_options: Form,
     target: shared.TargetOption = "host",
     params: shared.KeyParamsOption = None,
-    rtl: RtlOption = None,
-    firmware: FirmwareOption = None,
+    sources: Sources,
     as_json: JsonOption = False,
 ) -> None:
     """Verify a signature. The exit status is 1 if it is invalid.
@@ -30,8 +26,8 @@ def verify(
     """
     from slhlab import slhdsa
 
-    simulated = shared.simulated(target, rtl, firmware)
-    form = shared.message_form(context, context_hex, prehash, digest, internal)
+    simulated = shared.simulated(target, **sources)
+    form = shared.message_form(**form_options)
     key = form.verifying_key(pub, params)
     signature, cycles = shared.read_signature(sig, key.params), None
     with shared.reading(message, 1) as (source, advance):
@@ -43,14 +39,10 @@ def verify(
             valid = slhdsa.verify_internal(key, form.encode(source, key.params), signature)
         else:
             valid = slhdsa.verify(
-                key, source, signature, context=form.context, prehash=prehash, advance=advance
+                key, source, signature, context=form.context, prehash=form.prehash, advance=advance
             )
 
     result, text = shared.outcome(key.params, target, cycles)
     emit({"valid": valid, **result}, f"{'Valid' if valid else 'Invalid'} signature: {text}", as_json)
     if not valid:
         raise typer.Exit(1)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(verify)

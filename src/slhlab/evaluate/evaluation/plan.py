@@ -13,7 +13,7 @@ from slhlab.targets.lookup import is_file, is_target_file
 LEVELS = ("quick", "3", "4")
 KINDS = ("timing", "leakage", "recovery", "faults")
 
-_OF_A_SET = ("labels", "label_field", "channel", "align")
+_OF_A_SET = ("labels", "label_field", "label_order", "channel", "align")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Plan(TargetSettings):
     skip: list[str] = field(default_factory=list)
     labels: Path | None = None
     label_field: str | None = None
+    label_order: str | None = None
     channel: str | None = None
     align: str | None = None
 

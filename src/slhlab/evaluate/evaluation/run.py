@@ -46,7 +46,10 @@ def evaluate(
             traces = stack.enter_context(open_traces(plan.set, channel=plan.channel))
             name, words, tests = plan.set.name, [str(plan.set)], list(tests_of_set(plan, traces))
             subject: dict[str, Any] = {"set": str(plan.set.resolve()), "n_traces": traces.n_traces}
-            subject |= {key: getattr(plan, key) for key in ("params", "label_field", "channel", "align")}
+            subject |= {
+                key: getattr(plan, key)
+                for key in ("params", "label_field", "label_order", "channel", "align")
+            }
             subject |= {"labels": plan.labels and plan.labels.resolve()}
         else:
             base, _ = load_experiment(**plan.target_settings() | {"traces": None, "window": None})

@@ -125,7 +125,11 @@ def tests_of_set(plan: Plan, traces: TraceSet) -> Iterator[Test]:
         doubt = Doubt("few-traces", seen, "capture more")
     yield Test("timing", "timing", claims.timing, Impossible("it needs a simulated target"))
     try:
-        labelled = StoredTraces(traces, load_labels(traces, plan.labels, plan.label_field), preparation=steps)
+        labelled = StoredTraces(
+            traces,
+            load_labels(traces, plan.labels, plan.label_field, order=plan.label_order),
+            preparation=steps,
+        )
         checks: list[Check[Result]] = [LeakageCheck(labelled, order) for order in (1, 2)]
     except InputError as error:
         if plan.labels or plan.label_field:

@@ -38,23 +38,7 @@ TEXTS = {
     "target": "accel (default), masked, cpu, or a target file. The hash level takes none.",
     "seed": "Selects the key, the message and the faults. Default: 0.",
 }
-BACKEND = "auto (default) simulates. cw305 glitches a board."
 Model = Annotated[str | None, option("--model", "M,M", MODELS)]
-Glitch = Annotated[
-    str | None, option("--glitch", "KIND", "clock (default), voltage, voltage-hp or voltage-both.")
-]
-GlitchOffsets = Annotated[
-    str | None, option("--glitch-offsets", "A,B|A:B:STEP", "In percent of the clock's period.")
-]
-GlitchWidths = Annotated[
-    str | None, option("--glitch-widths", "A,B|A:B:STEP", "In percent of the clock's period.")
-]
-GlitchCycles = Annotated[
-    str | None, option("--glitch-cycles", "C|A:B[:STEP]", "Default: anywhere in the signature.")
-]
-GlitchRepeat = Annotated[
-    int | None, option("--glitch-repeat", "N", "Consecutive cycles that one glitch hits. Default: 1.")
-]
 CacheSize = Annotated[
     int | None,
     option(

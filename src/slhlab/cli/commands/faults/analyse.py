@@ -6,12 +6,16 @@ from typing import Annotated
 import typer
 
 from slhlab.cli import _signing as shared
+from slhlab.cli._groups import (
+    Form,
+)
 from slhlab.cli._options import option, refuse
 from slhlab.cli._output import JsonOption, show
 from slhlab.errors import InputError
 
 
 def analyse(
+    *,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of NAME.msg and NAME.sig files.")],
     pub: shared.PublicKeyOption,
     key: Annotated[
@@ -20,11 +24,7 @@ def analyse(
     forge: Annotated[Path | None, option("--forge", "FILE", "Forge a signature for this message.")] = None,
     sig: Annotated[Path | None, option("--sig", "OUT", "Where a forgery is written.")] = None,
     out: Annotated[Path | None, option("--out", "DIR", "A folder for result.json and report.html.")] = None,
-    context: shared.ContextOption = "",
-    context_hex: shared.ContextHexOption = None,
-    prehash: shared.PrehashOption = None,
-    digest: shared.DigestOption = False,
-    internal: shared.InternalOption = False,
+    form_options: Form,
     params: shared.KeyParamsOption = None,
     seed: Annotated[int | None, option("--seed", "S", "Selects the forger's trees. Default: 0.")] = None,
     as_json: JsonOption = False,
@@ -41,7 +41,7 @@ def analyse(
     from slhlab._files import write_bytes
     from slhlab.evaluate.signatures import SignatureCheck
 
-    form = shared.message_form(context, context_hex, prehash, digest, internal)
+    form = shared.message_form(**form_options)
     public, wanted = form.verifying_key(pub, params), None
     secret = slhdsa.read_secret_key(key, params) if key else None
     if forge is None:

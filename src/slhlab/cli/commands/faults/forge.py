@@ -1,30 +1,35 @@
 """slhlab faults forge."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from slhlab.cli import _signing as shared
-from slhlab.cli._experiment import with_settings
+from slhlab.cli._groups import (
+    Board,
+    Form,
+    Values,
+    settings,
+)
 from slhlab.cli._options import option, refuse
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli.commands.faults import _shared
 from slhlab.errors import InputError
 
-
-@with_settings(
-    *("rtl", "firmware", "bench"),
+_SETTINGS = settings(
+    *("rtl", "firmware"),
     target="cpu, accel, masked, or a target file. Default: the host's C signer.",
     seed="Selects the faults and the forger's trees. Default: 0.",
-    backend=_shared.BACKEND,
 )
+
+
 def forge(
     *,
     key: Annotated[Path, option("--key", "SK.pem", "The key of the lab's signer. The forger never sees it.")],
     message: shared.MessageOption,
     sig: shared.SignatureOption,
-    options: dict[str, Any],
+    options: Annotated[Values, _SETTINGS],
     countermeasure: Annotated[str, option("--countermeasure", "C", _shared.COUNTERMEASURES)] = "none",
     level: _shared.Level = None,
     model: _shared.Model = None,
@@ -34,16 +39,10 @@ def forge(
     deterministic: Annotated[
         bool, typer.Option("--deterministic", help="The signer is deterministic. The default is hedged.")
     ] = False,
-    context: shared.ContextOption = "",
-    context_hex: shared.ContextHexOption = None,
-    prehash: shared.PrehashOption = None,
+    form_options: Form,
     params: shared.KeyParamsOption = None,
     cache_size: _shared.CacheSize = None,
-    glitch: _shared.Glitch = None,
-    glitch_offsets: _shared.GlitchOffsets = None,
-    glitch_widths: _shared.GlitchWidths = None,
-    glitch_cycles: _shared.GlitchCycles = None,
-    glitch_repeat: _shared.GlitchRepeat = None,
+    board: Board,
     as_json: JsonOption = False,
 ) -> None:
     """Forge a signature from a faulted signer, for a message that it never saw.
@@ -62,11 +61,9 @@ def forge(
     secret = slhdsa.read_secret_key(key, params)
     shared.check_destination(sig, secret.params, key, message)
     with shared.reading(message, 1) as (source, _):
-        encoded = shared.message_form(context, context_hex, prehash).encode(source, secret.params)
-    options |= dict(glitch=glitch, glitch_offsets=glitch_offsets, glitch_widths=glitch_widths)
-    options |= dict(glitch_cycles=glitch_cycles, glitch_repeat=glitch_repeat)
+        encoded = shared.message_form(**form_options).encode(source, secret.params)
     options |= dict(params=secret.params, models=_shared.names(model), cache_size=cache_size)
-    device, *more = _shared.sources_of(level, countermeasure, **options)
+    device, *more = _shared.sources_of(level, countermeasure, **options, **board)
     if more:
         raise InputError("forge takes one countermeasure")
     if isinstance(device, TargetSource):

@@ -6,13 +6,17 @@ from typing import Annotated, Any
 import typer
 
 from slhlab import InputError
-from slhlab.cli._experiment import with_settings
+from slhlab.cli._groups import (
+    Values,
+    settings,
+)
 from slhlab.cli._options import given, option, refuse
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli.commands.faults import _shared
 
+_SETTINGS = settings("params", "rtl", "firmware", **_shared.TEXTS)
 
-@with_settings("params", "rtl", "firmware", **_shared.TEXTS)
+
 def inject(
     *,
     folder: Annotated[
@@ -22,7 +26,7 @@ def inject(
     fault: Annotated[
         list[str] | None, option("--fault", "FAULT", "A fault of your own; may be repeated.")
     ] = None,
-    options: dict[str, Any],
+    options: Annotated[Values, _SETTINGS],
     countermeasure: Annotated[str | None, option("--countermeasure", "C", _shared.COUNTERMEASURES)] = None,
     level: _shared.Level = None,
     cache_size: _shared.CacheSize = None,

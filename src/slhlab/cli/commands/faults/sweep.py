@@ -1,22 +1,29 @@
 """slhlab faults sweep."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from slhlab import InputError
-from slhlab.cli._experiment import EXECUTION, with_settings
+from slhlab.cli._groups import (
+    Board,
+    Values,
+    Workers,
+    settings,
+)
 from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, show, table
 from slhlab.cli.commands.faults import _shared
 
+_SETTINGS = settings("params", "rtl", "firmware", **_shared.TEXTS)
 
-@with_settings("params", "rtl", "firmware", "bench", *EXECUTION, **_shared.TEXTS, backend=_shared.BACKEND)
+
 def sweep(
     *,
     out: Annotated[
         Path, option("--out", "DIR", "The folder for injections.csv, result.json and report.html.")
     ],
-    options: dict[str, Any],
+    options: Annotated[Values, _SETTINGS],
+    workers: Workers,
     countermeasure: Annotated[
         str | None, option("--countermeasure", "C,C|all", _shared.COUNTERMEASURES)
     ] = None,
@@ -55,11 +62,7 @@ def sweep(
         str | None, option("--after", "FAULT", "In the SoC: a fault that every injection has as well.")
     ] = None,
     cache_size: _shared.CacheSize = None,
-    glitch: _shared.Glitch = None,
-    glitch_offsets: _shared.GlitchOffsets = None,
-    glitch_widths: _shared.GlitchWidths = None,
-    glitch_cycles: _shared.GlitchCycles = None,
-    glitch_repeat: _shared.GlitchRepeat = None,
+    board: Board,
     as_json: JsonOption = False,
 ) -> None:
     """Inject many faults into one signature, and grade what each releases.
@@ -80,12 +83,10 @@ def sweep(
         count = None if exhaustive else int(injections)
     except ValueError:
         raise InputError(f"--injections takes a number or all, not {injections!r}") from None
-    execution, kept = Execution(*(options.pop(name, None) for name in EXECUTION)), out / "signatures"
+    execution, kept = Execution(**workers), out / "signatures"
     options |= dict(exhaustive=exhaustive, sites=tuple(site) if site else None, models=_shared.names(model))
     options |= dict(into=_shared.names(into), faults=faults, double=double, window=window, after=after)
-    options |= dict(glitch=glitch, glitch_offsets=glitch_offsets, glitch_widths=glitch_widths)
-    options |= dict(glitch_cycles=glitch_cycles, glitch_repeat=glitch_repeat)
-    sources = _shared.sources_of(level, countermeasure, kept, cache_size=cache_size, **options)
+    sources = _shared.sources_of(level, countermeasure, kept, cache_size=cache_size, **options, **board)
     result = SweepCheck(sources, count).run(out, execution)
     faulty = [f"Faulty signatures, for `slhlab faults analyse`: {kept}"] if kept.is_dir() else []
     show(result, out, as_json, table(*result.table()), *faulty)
