@@ -124,9 +124,9 @@ class Dut:
             raise InputError("trigger is called twice, but a trace has one start")
         self._sample = 0
 
-    def tick(self, cycles: int = 1) -> None:
-        """Whole clock periods."""
-        cycles = whole("cycles", cycles, 0, MAX_SAMPLES)
+    def tick(self, n: int = 1) -> None:
+        """Run `n` whole clock periods."""
+        cycles = whole("cycles", n, 0, MAX_SAMPLES)
         self._run(np.full(len(self._inputs), cycles), None, cycles)
         self._record(_caller(), cycles, False)
 
