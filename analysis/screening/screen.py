@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from slhlab._stored import check_version
 from slhlab.analysis.screening.defects import Defect
 from slhlab.analysis.screening.drift import Drift
 from slhlab.analysis.screening.ledger import Ledger
@@ -119,8 +120,7 @@ class Screen:
         """Continue from what `state` returned. An empty state leaves the screen to see later traces only."""
         if not state:
             return
-        if int(state["version"]) > _VERSION:
-            raise InputError("this checkpoint was written by a later version of slhlab")
+        check_version("this checkpoint", int(state["version"]), _VERSION)
 
         def part(name: str) -> dict[str, Any]:
             arrays = {key.removeprefix(f"{name}."): state[key] for key in state if key.startswith(f"{name}.")}

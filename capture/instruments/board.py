@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from slhlab._progress import note
-from slhlab._stored import differences
+from slhlab._stored import SCANNING_BITSTREAMS, differences
 from slhlab.capture.instruments import sources
 from slhlab.capture.instruments.bitstream import TIMED_MHZ, check_bit_file
 from slhlab.capture.instruments.failures import BenchFailure, Mishap, makers_library, talking_to
@@ -231,11 +231,8 @@ class Board:
                 f"stale bitstream: {bench.bitstream or 'the design in the FPGA'} was built from {build} "
                 f"(identity {found.hex()[:8]}, wanted {wanted.hex()[:8]}): {remedy}"
             )
-        if found != wanted:
-            note(
-                "warning: this bitstream of 0.1.0 scans its configuration, which adds noise. A new one does "
-                "not"
-            )
+        if found.hex() in SCANNING_BITSTREAMS:
+            note("warning: this early bitstream scans its configuration, which adds noise: build it again")
 
     def _write_script(self, code: bytes, most: int) -> None:
         """A bulk write of whole packets never ends, and would swallow the next."""

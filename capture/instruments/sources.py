@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+from slhlab._stored import replaces_hash
 from slhlab.errors import InputError
 from slhlab.sim.cache import hash_files
 from slhlab.targets.soc import regmap
-from slhlab.targets.soc.design import Design
+from slhlab.targets.soc.design import Design, hash_code
 
 TOP = "cw305_top"
 IDENTITY_BYTES = 16
@@ -26,8 +27,9 @@ def identity(design: Design) -> bytes:
     """A hash of all that decides a bitstream: the target, the RTL, the constraints and the build script."""
     here = folder(design)
     files = [path for path in here.iterdir() if path.suffix in (".sv", ".toml", ".xdc", ".tcl")]
-    inputs = repr((design.parameters, design.rtl_hash(), hash_files(here, files)))
-    return hashlib.sha256(inputs.encode()).digest()[:IDENTITY_BYTES]
+    inputs = [(design.parameters, design.hash_rtl(way), way(here, files)) for way in (hash_code, hash_files)]
+    now, earlier = (hashlib.sha256(repr(each).encode()).digest()[:IDENTITY_BYTES].hex() for each in inputs)
+    return bytes.fromhex(replaces_hash(now, earlier))
 
 
 def top_files(design: Design, out: Path) -> list[Path]:

@@ -308,7 +308,7 @@ def test_misuse_is_refused(rng):
     for n in (3, 100):
         with pytest.raises(InputError, match="earlier ones had 48"):
             screened(clocked(rng, n)).update(np.zeros((1, 5)), n)
-    with pytest.raises(InputError, match="later version"):
+    with pytest.raises(InputError, match="newer slhlab"):
         Screen().restore(Screen().state() | {"version": np.array(2)})
 
 

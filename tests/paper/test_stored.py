@@ -61,7 +61,7 @@ def test_bad_input_is_refused(tmp_path, run):
     np.save(run.out / "t.npy", run.assessment.t / 2)
     with pytest.raises(InputError, match="not of the same run"):
         condense(run.out, path)
-    command = [sys.executable, "-m", "slhlab.campaign.stored", tmp_path, path]
+    command = [sys.executable, "-m", "slhlab.paper.stored", tmp_path, path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
 

@@ -9,13 +9,18 @@ from slhlab.sim.cache import hash_files
 
 _TOKEN = re.compile(
     r"""
-      // [^\n]* | /\* .*? \*/
+      ( // [^\n]* | /\* .*? \*/ )
     | ( "(?: \\. | [^"\\] )*" | `define (?: \\\r?\n | [^\r\n] )* | \\\S+ | [`$]?[\w$]+  # where spaces count
       | (?: <<<? | >>>? | [-+*/%&|^<>] )= | [=!]=[=?]? | <<<? | >>>? | && | \|\| | \*\* | \+\+ | -- | [-+:]:
       | ~[&|^] | \^~ | -> | \S )
     """,
     re.VERBOSE | re.DOTALL,
 )
+_PRAGMA = re.compile(
+    r"^/[/*]\s*([Vv]erilator|synthesis|synopsys|pragma|cadence|xilinx)\b"
+    r"|(?i:translate_o(n|ff)|(full|parallel)_case|rtl_synthesis)"
+)
+_TCL_WORD = re.compile(r'(?:^|;)\s*#.*|((?:"(?:\\.|[^"\\])*"|[^\s;])+|;)')
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,21 @@ class Hdl:
         return self.top, hashes, dict(self.parameters), dict(self.generated), *self.defines
 
 
+def without_comments(path: Path) -> list[str]:
+    """Return what tools read of a Verilog, Tcl or XDC file: no layout, and no comments but pragmas."""
+    text = path.read_text("latin-1")
+    if path.suffix in (".tcl", ".xdc"):
+        lines = (_TCL_WORD.findall(line) for line in text.replace("\\\n", " ").split("\n"))
+        return [" ".join(filter(None, words)) for words in lines if any(words)]
+    kept = [(comment, code) for comment, code in _TOKEN.findall(text) if code or _PRAGMA.search(comment)]
+    return [code or " ".join(comment.strip("/*").split()) for comment, code in kept]
+
+
 def code_tokens(path: Path, undefined: str) -> list[str]:
     """A source without its comments, its white space, and what only the macro `undefined` switches on."""
     kept: list[str] = []
     depth = 0  # of conditions, within a block that is left out
-    for token in filter(None, _TOKEN.findall(path.read_text("latin-1"))):
+    for token in [code for _, code in _TOKEN.findall(path.read_text("latin-1")) if code]:
         if not depth:
             kept.append(token)
             if kept[-2:] == ["`ifdef", undefined]:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import to_json
+from slhlab._stored import check_version
 from slhlab._text import decode
 from slhlab.errors import InputError, SlhlabError
 
@@ -256,6 +257,5 @@ def pack_attributes(attributes: dict[str, Any]) -> str:
 
 def unpack_attributes(text: str, where: object) -> dict[str, Any]:
     document = json.loads(text)
-    if document["version"] != 1:
-        raise InputError(f"{where} was written by a newer slhlab: upgrade slhlab")
+    check_version(where, document["version"])
     return dict(document["attributes"])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from slhlab.errors import InputError
+from slhlab._stored import check_version
 from slhlab.traces._base import Array, Signals, reading
 from slhlab.traces._chunks import METADATA, Appender, ChunkedArray, write_metadata
 
@@ -41,8 +41,8 @@ def read_signals(store: Path, n_traces: int) -> Signals | None:
     if not (folder / METADATA).exists():
         return None
     with reading(folder):
-        if json.loads((folder / METADATA).read_bytes())["attributes"][_VERSION_KEY] != _VERSION:
-            raise InputError(f"{folder} was written by a newer slhlab: upgrade slhlab")
+        attributes = json.loads((folder / METADATA).read_bytes())["attributes"]
+        check_version(folder, attributes[_VERSION_KEY], _VERSION)
         names, starts, changes = (ChunkedArray.load(folder / name) for name in ("names", "starts", "changes"))
         if starts.shape != (n_traces,):
             return None

@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from slhlab import __version__
 from slhlab._files import is_partial, to_json
 from slhlab._guard import LOCK, check_unlocked, locked
-from slhlab._stored import differences
+from slhlab._stored import check_version, differences
 from slhlab.errors import InputError, ToolError
 from slhlab.traces._base import LABELS, Array, TraceSet, escape_name, reading, sample_dtype
 from slhlab.traces._chunks import METADATA, Appender, ChunkedArray, data_type, write_metadata
@@ -46,12 +46,7 @@ def is_store(path: Path) -> bool:
 def _load_attributes(path: Path) -> dict[str, Any]:
     with reading(path / METADATA):
         attributes = dict(json.loads((path / METADATA).read_bytes())["attributes"])
-        version = attributes.pop(_VERSION_KEY)
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{path} is a store of format version {version}, and this slhlab reads version "
-                f"{FORMAT_VERSION}: upgrade slhlab"
-            )
+        check_version(path, attributes.pop(_VERSION_KEY), FORMAT_VERSION)
         return attributes | {key: dict(attributes[key]) for key in ("settings", "provenance")}
 
 

@@ -9,7 +9,7 @@ from capture.bench.doubles.cw305 import bit_file
 from capture.bench.support import TINY
 
 from slhlab import InputError, ToolError, slhdsa
-from slhlab._stored import RENAMED_SOURCES
+from slhlab._stored import _SAME_TRACES, SCANNING_BITSTREAMS
 from slhlab.capture.instruments import sources
 from slhlab.capture.instruments.board import Board
 from slhlab.capture.instruments.script import Report, Script
@@ -106,14 +106,18 @@ def test_without_a_file_the_fpga_must_hold_the_build(lab):
     assert table.board.programmings == 2  # a named file replaces whatever is there
 
 
-def test_a_released_bitstream_of_the_same_circuit_is_not_stale(lab, monkeypatch):
+def test_a_released_bitstream_of_the_same_circuit_is_not_stale(lab, monkeypatch, capsys):
     table, built, reworded = lab(), sources.identity(Design("accel")), bytes(sources.IDENTITY_BYTES)
     Board("accel", table.bench()).close()  # the double is built before the identity changes
     monkeypatch.setattr(sources, "identity", lambda design: reworded)
     with pytest.raises(ToolError, match="stale bitstream"):
         Board("accel", table.bench())
-    monkeypatch.setitem(RENAMED_SOURCES, built.hex(), reworded.hex())
+    monkeypatch.setitem(_SAME_TRACES, built.hex(), reworded.hex())
     Board("accel", table.bench()).close()
+    assert "scans its configuration" not in capsys.readouterr().err
+    monkeypatch.setitem(SCANNING_BITSTREAMS, built.hex(), reworded.hex())
+    Board("accel", table.bench()).close()
+    assert "scans its configuration" in capsys.readouterr().err
 
 
 def test_stale_bitstreams(lab, tmp_path):
@@ -125,7 +129,7 @@ def test_stale_bitstreams(lab, tmp_path):
     assert sources.identity(Design("accel", rtl)) == sources.identity(Design("accel"))
     for name in ("keccak/keccak_round.sv", "cw305/cw305.xdc"):
         original = (rtl / name).read_text()
-        (rtl / name).write_text(original + "\n")
+        (rtl / name).write_text(original + ";\n")
         with pytest.raises(ToolError, match=r"stale bitstream.*other sources"):
             Board(Design("accel", rtl), table.bench())
         (rtl / name).write_text(original)

@@ -27,9 +27,9 @@ def test_yosys_reads_the_top_and_every_port_has_a_pin(tmp_path):
     assert (counts["BUFGCTRL"], counts["ODDR"]) == (1, 1)
 
     folder = sources.folder(Design("cpu"))
-    header = (folder / "cw305_top.sv").read_text().partition(");")[0]
+    header = re.sub(r"//.*", "", (folder / "cw305_top.sv").read_text()).partition(");")[0]
     ports = set()
-    for name in re.findall(r"\b(\w+_(?:i|ni|o|io))\b,?\s*(?://.*)?$", header, re.MULTILINE):
+    for name in re.findall(r"\b(\w+_(?:i|ni|o|io))\b,?\s*$", header, re.MULTILINE):
         width = len(netlist.wires[name])
         ports |= {f"{name}[{bit}]" for bit in range(width)} if width > 1 else {name}
     pins = re.findall(r"PACKAGE_PIN (\w+) +\[get_ports \{(.+)\}\]", (folder / "cw305.xdc").read_text())

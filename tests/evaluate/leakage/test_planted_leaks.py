@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from source_edits import replace_code
 
 from slhlab.campaign import BivariateTest, Execution, SpecificTest, tvla
 from slhlab.capture import Experiment
@@ -19,8 +20,7 @@ GUIDE = Path(__file__).parents[3] / "docs" / "guide" / "explaining-leaks.md"
 def plant(path, *changes):
     text = path.read_text()
     for old, new in changes:
-        assert text.count(old) == 1
-        text = text.replace(old, new)
+        text = replace_code(text, old, new)
     path.write_text(text)
 
 

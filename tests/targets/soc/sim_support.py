@@ -3,6 +3,8 @@
 import random
 import shutil
 
+from source_edits import replace_code
+
 from slhlab.sim import Design, KeyLoad
 from slhlab.sim.tools import RISCV_GCC
 from slhlab.targets.inputs import SPLIT_BYTES
@@ -22,9 +24,7 @@ def assemble(folder, text, *options, at=0):
 def altered(folder, target, kind, file, old, new):
     """The target with one replacement in a copy of its `rtl` or `firmware`."""
     copy = shutil.copytree(getattr(Design(target), f"{kind}_folder"), folder / kind)
-    text = (copy / file).read_text()
-    assert text.count(old) == 1
-    (copy / file).write_text(text.replace(old, new))
+    (copy / file).write_text(replace_code((copy / file).read_text(), old, new))
     return Design(target, **{kind: copy})
 
 

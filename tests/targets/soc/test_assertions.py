@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from source_edits import replace_code
 
 from slhlab import slhdsa
 from slhlab.capture.instruments import sources
@@ -123,9 +124,10 @@ def breakable(tmp_path_factory):
     for number, (module, old, new) in enumerate(FAULTS.values(), 1):
         (path,) = rtl.glob(f"*/{module}.sv")
         circuit, define, assertions = path.read_text().partition("`ifdef SLHLAB_ASSERT")
-        assert circuit.count(old) == 1, old
         path.write_text(
-            circuit.replace(old, new.replace("FAULT", f"(bench.fault == {number})")) + define + assertions
+            replace_code(circuit, old, new.replace("FAULT", f"(bench.fault == {number})"))
+            + define
+            + assertions
         )
     return build(Design("masked", rtl), folder)
 

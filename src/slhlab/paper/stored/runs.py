@@ -1,6 +1,5 @@
 """A TVLA run boiled down to one small JSON file: its result, its command, and the peaks of t."""
 
-import json
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,11 @@ from matplotlib.figure import Figure as Canvas
 from numpy.typing import NDArray
 
 from slhlab._files import to_json, write_bytes
+from slhlab._stored import read_record
 from slhlab.analysis.figures import Growth, keep_peaks, plot_growth, plot_t
 from slhlab.analysis.statistics.verdict import Assessment, Milestone
 from slhlab.errors import InputError
+from slhlab.report.result import FORMAT_VERSION
 from slhlab.targets.lookup import find_target
 from slhlab.targets.soc.design import TARGETS
 
@@ -21,7 +22,6 @@ _FOLDER = Path(__file__).parent
 _FORMAT_VERSION = 1
 _STRETCHES = 6000  # a multiple of the columns of a plot
 _OPTIONS = ("target", "params", "window", "schedule", "noise", "seed", "fixed_key", "masks", "leakage")
-_MALFORMED = (ValueError, KeyError, TypeError, IndexError, EOFError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -101,19 +101,12 @@ def load_stored(name: str | Path) -> StoredRun:
     path = _FOLDER / f"{name}.json" if name in stored_names() else Path(name)
     if not path.is_file():
         raise InputError(f"there is no stored run {name}: choose from {', '.join(stored_names())}")
-    try:
-        record = json.loads(path.read_text(encoding="utf-8-sig"))
-        if record["format_version"] > _FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer slhlab: upgrade to read it")
+    with read_record(path, "is not a stored run", _FORMAT_VERSION) as record:
         samples, t = np.array(record["samples"].split(), np.int64), np.array(record["t"].split(), np.float64)
         run = StoredRun(str(record["command"]), record["result"], samples, t)
         if len(samples) != len(t) or not 0 <= samples.min() <= samples.max() < run.result["n_samples"]:
             raise ValueError
         return run
-    except InputError:
-        raise
-    except (*_MALFORMED, AttributeError):
-        raise InputError(f"{path} is not a stored run") from None
 
 
 def condense(run: str | Path, out: str | Path) -> StoredRun:
@@ -123,18 +116,13 @@ def condense(run: str | Path, out: str | Path) -> StoredRun:
         raise InputError(f"{folder} holds no finished TVLA run: result.json or t.npy is missing")
     if path.resolve().parent == folder.resolve():
         raise InputError(f"{path} lies in the run's own folder: choose another place")
-    try:
-        result = json.loads((folder / "result.json").read_text(encoding="utf-8-sig"))
+    with read_record(folder / "result.json", "or t.npy beside it is damaged", FORMAT_VERSION) as result:
         t = np.load(folder / "t.npy", allow_pickle=False)
         if t.shape != (result["n_samples"],) or np.abs(t).max() != float(result["max_abs_t"]):
             raise InputError(f"t.npy and result.json in {folder} are not of the same run")
         if "test" in result["settings"]:
             raise InputError(f"{folder} holds another test than the usual one between two classes")
         command = _command(result)
-    except InputError:
-        raise
-    except _MALFORMED:
-        raise InputError(f"result.json or t.npy in {folder} is damaged") from None
     samples = keep_peaks(t, _STRETCHES)
     record = {
         "format_version": _FORMAT_VERSION,

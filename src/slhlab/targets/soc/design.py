@@ -1,13 +1,15 @@
 """A target together with the sources that it is built from."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from slhlab._stored import ALIKE_UNMASKED, RELEASED_CODE, replaces_hash
 from slhlab.catalog.countermeasures import Countermeasure, countermeasures_at
 from slhlab.errors import InputError
 from slhlab.sim.cache import cached, hash_files
-from slhlab.sim.hdl import Hdl
+from slhlab.sim.hdl import Hdl, without_comments
 from slhlab.sim.tools import CXX, RISCV_GCC, VERILATOR
 from slhlab.sim.verilate import verilate
 from slhlab.slhdsa import Family, Params
@@ -22,16 +24,6 @@ TARGETS = tuple(KECCAK_SHARES)
 _MAX_K = 35  # SLH_MAX_K of the firmware
 
 SOC_FOLDERS = ("cpu", "keccak", "sha2", "soc")
-
-# Today's sources, without and with dual, and earlier ones that differ only in the masked Keccak.
-_ALIKE_UNMASKED = {
-    "92044761c15955bd9777c372a2e9e5b996b652714fcdcf56f3b077ee11cebde9": (
-        "2a32e4a5b7d0d312b2e354ddeac516bfb46383b018b7daa72113755b2d2f7329"
-    ),
-    "85287f1abfd750b7748313f1dc00790a3ad0296a1333c76f638a68dbbf9ab35f": (
-        "4b158854f86ee7b16c549b861e62ec666fc0fef0a0498f41cab5715bad62f5ce"
-    ),
-}
 
 HARNESS = Path(__file__).with_name("harness")
 
@@ -134,10 +126,14 @@ class Design:
         return path
 
     def rtl_hash(self) -> str:
+        """Return a hash of the RTL that comments and layout do not change."""
+        return replaces_hash(self.hash_rtl(hash_code), earlier=self.hash_rtl(hash_files))
+
+    def hash_rtl(self, hasher: Callable[[Path, list[Path]], str]) -> str:
         included = [path for folder in SOC_FOLDERS for path in (self.rtl_folder / folder).glob("*.svh")]
         files = [*self.rtl_files(), *self.dual_files(), *included, self.rtl_folder / "registers.toml"]
-        digest = hash_files(self.rtl_folder, files)
-        return digest if self.keccak_shares > 1 else _ALIKE_UNMASKED.get(digest, digest)
+        digest = hasher(self.rtl_folder, files)
+        return digest if self.keccak_shares > 1 else ALIKE_UNMASKED.get(digest, digest)
 
     def firmware_hash(self) -> str:
         root = self.firmware_folder
@@ -192,6 +188,18 @@ class Design:
         """Build the firmware and the simulator now, if the cache lacks them."""
         build_firmware(self)
         build_simulator(self)
+
+
+def hash_code(root: Path, files: list[Path]) -> str:
+    """Like `hash_files`, but without comments and layout. Users store it, so it must never change."""
+    code = {
+        path.relative_to(root).as_posix(): (
+            sorted(regmap.read(path.parent).items()) if path.suffix == ".toml" else without_comments(path)
+        )
+        for path in files
+    }
+    digest = hashlib.sha256(ascii(sorted(code.items())).encode()).hexdigest()
+    return RELEASED_CODE.get(digest[:32], digest)
 
 
 def hdl(design: Design, top: str = "soc_top", more: Sequence[Path] = ()) -> Hdl:

@@ -33,16 +33,8 @@ After a change to the SoC's logic, campaigns fall back to Verilator until the mo
 1. Make the same change in sim/model/native/.
 2. Run `pytest tests/sim/model`. It names the first sample that differs, and `Recorder.record_values` shows
    the registers there.
-3. Set this to `circuit_hash(Design("masked"))`. If only the wording changed, also map the earlier hashes to
-   it in `_REWORDED`.
+3. Set this to `circuit_hash(Design("masked"))`.
 """
-
-# Earlier code for the same circuit: that of 0.1.0, which had constants where there are now enums.
-_REWORDED = {
-    "3be4d5eef126eee714f1f6743bf30a1db0555db603aa11846305956c3c926b41": (
-        "a43f9bdca673189f9e220a8b9d616f11c9776defee20b97dc544ca5519958adc"
-    ),
-}
 
 _RAM_BYTES = 1 << 18
 _TRACES_AT_ONCE = 64
@@ -60,8 +52,7 @@ def circuit_hash(design: Design) -> str:
     }
     used = set(re.findall(r"soc_map\n::\n(\w+)", "\n".join(code.values())))
     constants = sorted(item for item in regmap.read(root).items() if item[0] in used)
-    digest = hashlib.sha256(f"{code}{constants}".encode()).hexdigest()
-    return _REWORDED.get(digest, digest)
+    return hashlib.sha256(f"{code}{constants}".encode()).hexdigest()
 
 
 def fits_the_model(design: Design) -> bool:

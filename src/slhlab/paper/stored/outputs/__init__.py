@@ -1,9 +1,4 @@
-"""What two slow commands printed, kept so that a notebook need not wait for them.
-
-To refresh one, pipe its command into this module:
-
-    slhlab synth --all --json | python -m slhlab.paper.stored.outputs synth
-"""
+"""What two slow commands printed, kept so that a notebook need not wait for them."""
 
 import json
 from collections.abc import Iterable
@@ -12,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from slhlab._files import to_json, write_bytes
+from slhlab._stored import read_record
 from slhlab.errors import InputError
 from slhlab.slhdsa import STANDARD_SETS
 from slhlab.targets.lookup import find_target
@@ -81,15 +77,6 @@ def store_output(name: str, printed: bytes) -> StoredOutput:
 
 
 def load_output(name: str) -> StoredOutput:
-    path = _FOLDER / f"{name}.json"
-    try:
-        record = json.loads(path.read_bytes())
-        if record["format_version"] > _FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer slhlab: upgrade to read it")
-        return StoredOutput(
-            record["command"], _rows(name, record["output"]), _is_current(name, record["sources"])
-        )
-    except InputError:
-        raise
-    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{path} is missing or damaged: install slhlab again") from None
+    with read_record(_FOLDER / f"{name}.json", "is damaged: install slhlab again", _FORMAT_VERSION) as record:
+        rows = _rows(name, record["output"])
+        return StoredOutput(record["command"], rows, _is_current(name, record["sources"]))
