@@ -2,5 +2,5 @@
 
 from slhlab.errors import InputError, SlhlabError, ToolError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "SlhlabError", "ToolError", "__version__"]

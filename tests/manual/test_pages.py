@@ -14,7 +14,7 @@ from slhlab import ToolError
 from slhlab.slhdsa.openssl import find_openssl
 from slhlab.traces import StoreWriter, convert, open_traces
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 LABELS = np.arange(40, dtype=np.uint8) % 2
