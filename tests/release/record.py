@@ -1,25 +1,29 @@
-"""Wrote data/, which must not change: it is what release 0.1.0 (commit efa725e) offered and stored.
+"""Wrote data/, which must not change: it is what the releases stored, and what their docs showed.
 
-With RELEASE a built checkout of that commit, from the folder above this one:
+With FIRST a built checkout of efa725e and SECOND one of 285dbd0, from the folder above this one:
 
-    PYTHONPATH=RELEASE/src python -m release.record names keys stored sources
+    PYTHONPATH=FIRST/src python -m release.record keys stored sources
+    PYTHONPATH=SECOND/src python -m release.record second manual
+
+For a new release, add files beside these: its manual, and an example of each format that it adds or changes.
 """
 
 import contextlib
-import dataclasses
 import io
 import json
+import re
 import shlex
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from release import interface, outputs, stored
+from release import outputs, second, stored
 
-from slhlab import faults
+import slhlab
+from slhlab import faults, slhdsa
 from slhlab.campaign.stored import condense
-from slhlab.capture import Experiment
 from slhlab.cli import main
 from slhlab.sim import Design
 
@@ -43,22 +47,6 @@ def write(name, tables):
         for title, table in tables.items()
     ]
     (stored.DATA / name).write_text("{\n" + ",\n".join(parts) + "\n}\n")
-
-
-def record_names():
-    def fields(*kinds):
-        return dict.fromkeys(field.name for kind in kinds for field in dataclasses.fields(kind))
-
-    names = interface.describe_names()
-    for name, keywords in {
-        "slhlab.campaign.load_experiment": [*fields(Experiment), "workers", "scheduler"],
-        "slhlab.faults.make_sources": fields(faults.HashSource, faults.RtlSource, faults.BootSource),
-    }.items():
-        spelt = ", ".join(f"{keyword}=" for keyword in keywords if keyword != "countermeasure")
-        names[name]["parameters"] = names[name]["parameters"].replace("**options", f"*, {spelt}")
-    write(
-        "names.json", {"names": names, "commands": interface.describe_commands(lambda *c: run(*c, "--help"))}
-    )
 
 
 def record_keys():
@@ -92,7 +80,7 @@ def record_stored():
     write("sets.json", {name: stored.fingerprint(name) for name in sets})
     for report in Path().rglob("report.html"):  # large, and never read
         report.unlink()
-    stored.move_checkpoint(Path(), packing=True)
+    stored.relocate(Path(), packing=True)
     stored.pack(Path(), "stored.tar.xz")
 
 
@@ -104,6 +92,74 @@ def record_sources():
     t = {name: np.load(f"{name}/t.npy").astype(np.float32) for name in stored.SOURCE_RUNS}
     np.savez_compressed(stored.DATA / "t.npz", **t)
     write("sources.json", {"provenance": Design("accel").provenance()})
+
+
+def record_second():
+    _write_inputs_of_second()
+    for name, (command, amount, _) in (second.CAPTURES | second.CAMPAIGNS | second.SWEEPS).items():
+        shell(f"{command} {amount} --out {name}")
+    for name, command in (
+        {name: each[0] for name, each in second.FINISHED.items()} | second.EVALUATIONS
+    ).items():
+        shell(f"{command} --out {name}")
+    identities = {
+        each: json.loads(shell(f"{each} --out project --json"))["identity"] for each in second.BITSTREAMS
+    }
+    sets = {name: stored.fingerprint(name) for name in second.CAPTURES}
+    write("second.json", {"bitstreams": identities, "sets": sets})
+    for unused in ("project", "own/firmware"):
+        shutil.rmtree(unused)
+    for report in Path().rglob("report.html"):  # those with plots are large
+        if report.stat().st_size > 50_000:
+            report.unlink()
+    stored.relocate(Path(), packing=True)
+    stored.pack(Path(), "second.tar.xz")
+
+
+def _write_inputs_of_second():
+    for command in ("init own", "init gates --template rtl", "init signer --template firmware"):
+        shell(command)
+    # No table of slhlab knows the hashes of this copy.
+    for name, line in {
+        "registers.toml": "# Mine",
+        "cw305/cw305.xdc": "set_property CFGBVS VCCO [current_design]",
+    }.items():
+        with Path("own/rtl", name).open("a") as file:
+            print(line, file=file)
+    Path("plan.toml").write_text(second.PLAN)
+
+    key = slhdsa.keygen(outputs.SMALL, stored.KEY_SEED)
+    slhdsa.write_key_pair(key, "small", "small.pub")
+    device = faults.FaultedSigner(key)
+    Path("glitched").mkdir()
+    for i in range(6):
+        Path(f"glitched/{i}.msg").write_bytes(b"order %d" % i)
+        Path(f"glitched/{i}.sig").write_bytes(device(slhdsa.encode_message(b"order %d" % i)))
+
+    shell(f"keygen --params shake-128f --key-seed {stored.KEY_SEED.hex()} --key sk.pem --pub pk.pem")
+    capture = "capture --workers 1 --schedule one-key --key sk.pem --window first-prf"
+    shell(f"{capture} --target accel --traces 5 --out accel-victim.zarr")
+    shell(f"{capture} --target cpu --traces 2 --out cpu-victim.zarr")
+
+
+def record_manual():
+    """Keep the users' docs, and for each command those of its options that they name anywhere."""
+    from manual.pages import command_tree
+    from release.manual import options_of
+
+    root = Path(slhlab.__file__).parents[2]
+    shutil.copy(root / "README.md", ".")
+    for name in ("docs", "notebooks", "examples"):
+        shutil.copytree(
+            root / name, name, ignore=shutil.ignore_patterns("__pycache__", "*.png", "contributing.md")
+        )
+    text = "".join(path.read_text() for path in Path().rglob("*") if path.is_file())
+    named = set(re.findall(r"--[\w-]+", text))
+    write(
+        "options.json",
+        {"options": {c: sorted(named & each) for c, each in options_of(command_tree()).items()}},
+    )
+    stored.pack(Path(), "manual.tar.xz")
 
 
 if __name__ == "__main__":

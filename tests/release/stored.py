@@ -7,6 +7,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from release.outputs import SMALL
 
 from slhlab.traces import open_traces
@@ -65,6 +66,18 @@ def fingerprint(path):
     }
 
 
+def assert_same_campaign(name, extended, fresh):
+    """Compare the campaign in the folder `name` with the one in `fresh`, given what both printed."""
+    assert extended["verdict"] == fresh["verdict"]
+    assert extended["growth"] == [pytest.approx(point) for point in fresh["growth"]]
+    for control, result in extended["controls"].items():
+        assert result["max_abs_t"] == pytest.approx(fresh["controls"][control]["max_abs_t"])
+    arrays = [path.relative_to("fresh") for path in Path("fresh").rglob("*.npy")]
+    assert arrays
+    for array in arrays:
+        np.testing.assert_allclose(np.load(name / array), np.load("fresh" / array), atol=1e-9)
+
+
 def pack(folder, name):
     """Archive a folder's files, without their owners and times."""
     with lzma.open(DATA / name, "wb", preset=9) as file, tarfile.open(fileobj=file, mode="w") as archive:
@@ -82,9 +95,16 @@ def unpack(name, folder):
             (folder / entry.name).write_bytes(archive.extractfile(entry).read())
 
 
-def move_checkpoint(folder, *, packing):
-    """The checkpoint of a stored set names that set's absolute path, which the archive leaves open."""
-    path, here = folder / "of-set/checkpoint.npz", json.dumps(str(folder.resolve()))[1:-1]
-    with np.load(path) as arrays:
-        header = str(arrays["checkpoint"])
-    np.savez(path, checkpoint=header.replace(*((here, _HERE) if packing else (_HERE, here))))
+def relocate(folder, *, packing):
+    """Some checkpoints and results name the absolute path of an input, which the archives leave open."""
+    here = json.dumps(str(folder.resolve()))[1:-1]
+    old, new = (here, _HERE) if packing else (_HERE, here)
+    for path in folder.rglob("checkpoint.npz"):
+        with np.load(path) as arrays:
+            if old not in (header := str(arrays["checkpoint"])):
+                continue
+            changed = {**arrays, "checkpoint": header.replace(old, new)}
+        np.savez(path, **changed)
+    for path in [*folder.rglob("result.json"), *folder.rglob("report.html")]:
+        if old in (text := path.read_text("utf-8")):
+            path.write_text(text.replace(old, new), "utf-8")

@@ -1,29 +1,54 @@
 """Users' copies of the first release's rtl/ and firmware/ still work, and give the same t."""
 
+import re
+import shlex
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 from release.outputs import SMALL
 from release.stored import DATA, SOURCE_RUNS, read_data
 
-from slhlab._stored import RENAMED_SOURCES, differences
+from slhlab._stored import differences
 from slhlab.capture.instruments.sources import identity
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.model_recorder import fits_the_model
 
 
-def test_the_released_rtl_is_todays_circuit_but_for_the_masking(sources):
-    def hashes(rtl):
-        plain, dual = (Design("cpu", rtl, countermeasure=each).rtl_hash() for each in ("none", "dual"))
-        return [plain, dual, *(identity(Design(target, rtl)).hex() for target in ("cpu", "accel"))]
+@pytest.mark.parametrize("countermeasure", ["none", "dual"])
+@pytest.mark.parametrize("target", ["cpu", "accel", "masked"])
+def test_the_released_rtl_is_todays_circuit_but_for_the_masking(sources, target, countermeasure):
+    released, today = (Design(target, rtl, countermeasure=countermeasure) for rtl in (sources[1], None))
+    changed = differences({"rtl": released.rtl_hash()}, {"rtl": today.rtl_hash()})
+    assert bool(changed) == (target == "masked"), "see the docstring of slhlab._stored"
+    if countermeasure == "none":
+        stale = differences({"identity": identity(released).hex()}, {"identity": identity(today).hex()})
+        assert bool(stale) == (target == "masked")
 
-    released, today = (Design("masked", rtl) for rtl in (sources[1], None))
-    assert not fits_the_model(released) and differences(released.hashes(), today.hashes())
-    renamed = dict(zip(hashes(sources[1]), hashes(None), strict=True))
-    assert renamed.items() <= RENAMED_SOURCES.items(), "see the docstring of RENAMED_SOURCES"
+
+@pytest.mark.parametrize("leaks", [True, False])
+def test_the_changelog_tells_the_leaking_rtl_from_the_mended_one(cli, sources, tmp_path, leaks):
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    design = Design("masked", sources[1] if leaks else None)
+    options = ("--target", "masked", "--rtl", design.rtl_folder)
+    built = cli("bitstream", *options, "--project-only", "--out", tmp_path / "project", "--json").json
+    (search,) = re.findall(r"^(grep .*) FOLDER$", changelog, re.M)
+    for folder in (design.rtl_folder, tmp_path / "project"):
+        found = subprocess.run([*shlex.split(search), folder], capture_output=True, text=True)
+        assert (len(found.stdout.splitlines()), found.stderr) == (2 if leaks else 0, "")
+
+    cli("capture", *options, "--window", "0:9", "--traces", 2, "--out", tmp_path / "set.zarr")
+    (of_set,) = set(re.findall(r'"rtl_sha256": "(\w+)"', cli("info", tmp_path / "set.zarr", "--json").out))
+    hashes = [of_set, replace(design, countermeasure="dual").rtl_hash(), built["identity"]]
+    listed = re.findall(r"\| `(\w{8})` \|$", changelog, re.M)
+    assert [each.startswith(start) for each, start in zip(hashes, listed, strict=True)] == [leaks] * 3
+    assert fits_the_model(design) != leaks
 
 
 @pytest.mark.usefixtures("same_compiler")
-@pytest.mark.parametrize("backend", ["verilator", "auto"])
+@pytest.mark.parametrize("backend", [pytest.param("verilator", marks=pytest.mark.long), "auto"])
 @pytest.mark.parametrize("name", SOURCE_RUNS)
 def test_the_same_t(cli, tmp_path, sources, name, backend):
     outcome = cli(*SOURCE_RUNS[name].split(), *sources, "--backend", backend, "--out", tmp_path, "--json")
@@ -37,7 +62,9 @@ def test_the_same_t(cli, tmp_path, sources, name, backend):
 @pytest.mark.parametrize(
     ("target", "countermeasure"),
     [
-        *((target, "none") for target in ("cpu", "accel", "masked")),
+        pytest.param("cpu", "none", marks=pytest.mark.long),
+        ("accel", "none"),
+        ("masked", "none"),
         ("accel", "recompute"),
         pytest.param("accel", "dual", marks=pytest.mark.long),
     ],

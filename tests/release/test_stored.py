@@ -8,7 +8,8 @@ import pytest
 from release import stored
 
 from slhlab import slhdsa
-from slhlab.campaign.stored import condense, load_stored
+from slhlab.campaign.stored import load_stored
+from slhlab.paper.stored import condense
 from slhlab.sim import Design
 
 SETS = stored.read_data("sets.json")
@@ -17,24 +18,8 @@ SETS = stored.read_data("sets.json")
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     stored.unpack("stored.tar.xz", tmp_path)
-    stored.move_checkpoint(tmp_path, packing=False)
+    stored.relocate(tmp_path, packing=False)
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def extend(cli):
-    """Extend a stored campaign, and run the longer one afresh into `fresh`. Return what both print."""
-
-    def run(name, command, amount, larger, *options):
-        # Only a campaign that has read the stored one can know that this is too few.
-        cli(*command.split(), amount - 1, *options, "--out", name).assert_error(2, "already holds")
-        outcomes = [
-            cli(*command.split(), larger, *options, "--out", out, "--json") for out in (name, "fresh")
-        ]
-        assert [outcome.status for outcome in outcomes] == [0, 0], outcomes[0].err
-        return [outcome.json for outcome in outcomes]
-
-    return run
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -54,22 +39,15 @@ def test_a_set_is_extended(extend, sources, name, rtl):
 
 
 @pytest.mark.usefixtures("same_compiler")
-@pytest.mark.parametrize("rtl", ["released", "today's"])
+@pytest.mark.parametrize("rtl", [pytest.param("released", marks=pytest.mark.long), "today's"])
 @pytest.mark.parametrize("name", stored.CAMPAIGNS)
 def test_a_campaign_is_extended(extend, sources, name, rtl):
     extended, fresh = extend(name, *stored.CAMPAIGNS[name], *(sources if rtl == "released" else sources[2:]))
     assert extended["n_traces"] == stored.CAMPAIGNS[name][2]
-    assert extended["verdict"] == fresh["verdict"]
-    assert extended["growth"] == [pytest.approx(point) for point in fresh["growth"]]
-    for control, result in extended["controls"].items():
-        assert result["max_abs_t"] == pytest.approx(fresh["controls"][control]["max_abs_t"])
-    arrays = [path.relative_to("fresh") for path in Path("fresh").rglob("*.npy")]
-    assert arrays
-    for array in arrays:
-        np.testing.assert_allclose(np.load(name / array), np.load("fresh" / array), atol=1e-9)
+    stored.assert_same_campaign(name, extended, fresh)
 
 
-def test_a_set_is_tested_again_in_its_folder(cli):
+def test_a_set_is_tested_again_in_its_folder(cli, no_plots):
     """With no --rtl or --firmware: the traces need neither."""
     t, before = np.load("of-set/t.npy"), json.loads(Path("of-set/result.json").read_text())
     Path("of-set/t.npy").unlink()
@@ -81,7 +59,7 @@ def test_a_set_is_tested_again_in_its_folder(cli):
 
 
 @pytest.mark.usefixtures("same_compiler")
-def test_a_sets_leaks_are_explained_with_its_sources(cli, sources):
+def test_a_sets_leaks_are_explained_with_its_sources(cli, sources, no_plots):
     before = json.loads(Path("of-set/result.json").read_text())["leaks"][0]
     after = cli(*stored.ON_SET.split(), *sources, "--json").json["leaks"][0]
     for key in ("peak", "phase", "operation", "firmware"):
