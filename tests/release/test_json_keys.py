@@ -6,7 +6,7 @@ from release.stored import read_data
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.long) if n in LONG else n for n in RUNS])
-def test_keys(cli, tmp_path, monkeypatch, name):
+def test_keys(cli, tmp_path, monkeypatch, no_plots, name):
     def run(*words):
         outcome = cli(*words, *(("--effort", 0.01) if words[0] == "recover" else ()))  # no key needs a search
         assert outcome.status == 0, outcome.err

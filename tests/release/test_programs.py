@@ -60,7 +60,7 @@ class OwnBackend:
         return traces
 
 
-def test_an_own_backend():
+def test_an_own_backend(no_plots):
     source = Source(Experiment("accel", traces=400), OwnBackend())
     live = campaign.tvla(source, "live", ONE)
     with open_traces(campaign.capture(source, "set.zarr").path) as traces:

@@ -67,10 +67,11 @@ def test_a_campaign_is_extended(extend, name):
     assert extended["n_traces"] == second.CAMPAIGNS[name][2]
     assert extended["doubts"] == fresh["doubts"]
     stored.assert_same_campaign(name, extended, fresh)
+    if name == "jittered":
+        assert_same_screening()
 
 
-def test_the_screening_goes_on_from_its_stored_state(extend):
-    extend("jittered", *second.CAMPAIGNS["jittered"])
+def assert_same_screening():
     with np.load("jittered/checkpoint.npz") as extended, np.load("fresh/checkpoint.npz") as fresh:
         names = [name for name in fresh.files if "screen" in name]
         assert names

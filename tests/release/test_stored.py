@@ -30,7 +30,7 @@ def test_a_set_opens(name):
 
 
 @pytest.mark.usefixtures("same_compiler")
-@pytest.mark.parametrize("rtl", ["released", "today's"])
+@pytest.mark.parametrize("rtl", ["released", pytest.param("today's", marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", stored.CAPTURES)
 def test_a_set_is_extended(extend, sources, name, rtl):
     extended, _ = extend(name, *stored.CAPTURES[name], *(sources if rtl == "released" else sources[2:]))
