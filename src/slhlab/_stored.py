@@ -53,6 +53,23 @@ _SAME_TRACES = {
     **SCANNING_BITSTREAMS,
 }
 
+FIRST_VERSION = "0.1.0"
+"""The version of the slhlab that wrote a checkpoint which names none."""
+
+# A key that tells each command's result.json from those after it.
+_COMMANDS = {
+    "not_run": "evaluate",
+    "parts": "reproduce",
+    "fixed_keys": "tvla with several keys",
+    "critical_value": "tvla",
+    "decided_by": "probe",
+    "other_branches": "timing",
+    "injections": "faults",
+    "reused_keys": "faults analyse",
+    "sk_seed": "recover",
+    "runs": "demo",
+}
+
 _replaced: set[tuple[str, str]] = set()
 
 
@@ -105,3 +122,23 @@ def read_record(path: Path, damaged: str, newest: int = 1, text: str | None = No
         raise InputError(f"{error.filename} is missing") from None
     except (ValueError, LookupError, TypeError, AttributeError, EOFError, OverflowError, RecursionError):
         raise InputError(f"{path} {damaged}") from None
+
+
+def earlier_run(folder: Path) -> dict[str, Any] | None:
+    """What the results in a folder without a checkpoint tell of their run. None if there are none.
+
+    In 0.1.0, `recover`, `evaluate` and `faults analyse` wrote no checkpoint, and the demo only its page.
+    """
+    path, page = folder / "result.json", folder / "report.html"
+    if path.is_file():
+        with read_record(path, "is not slhlab's: choose another output folder") as result:
+            found = {**result["settings"], **result["provenance"]}
+            paths = {name: str(Path(found[name]).resolve()) for name in ("set", "folder") if name in found}
+            return (
+                found
+                | paths
+                | {"campaign": next((_COMMANDS[key] for key in _COMMANDS if key in result), None)}
+            )
+    if page.is_file():
+        return {"campaign": "demo" if b"<h1>Does signing leak" in page.read_bytes() else None}
+    return None

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from slhlab import __version__
 from slhlab._files import atomic_write, remove_partials, to_json, unshare
 from slhlab._guard import Inputs, check_folder, locked
-from slhlab._stored import differences
-from slhlab._stored_runs import FIRST_VERSION, earlier_run
+from slhlab._stored import FIRST_VERSION, check_version, differences, earlier_run
 from slhlab.errors import InputError
 
 State = dict[str, NDArray[Any]]
@@ -102,8 +101,7 @@ class OutputFolder:
     def _read_header(self) -> None:
         with self._opened() as arrays:
             header = json.loads(str(arrays[_HEADER]))
-            if header["format_version"] > _FORMAT_VERSION:
-                raise InputError(f"{self._checkpoint} was written by a newer slhlab: upgrade to resume it")
+            check_version(self._checkpoint, header["format_version"], _FORMAT_VERSION)
             self.done, self.version = int(header["done"]), header.get("slhlab", FIRST_VERSION)
             if self.done or (self.path / "result.json").exists():  # or else nothing came of that run
                 self._compare(header["settings"], self._optional)

@@ -48,7 +48,7 @@ def test_ten_keys_through_the_measuring_chain(victim, stored, target, params, pr
             path, key = victim(target, count, params, slhdsa.keygen(params), seed=seed + 100, **settings)
             result = recover(path, profile, preparation=ALIGNED, profiled=profiled)
             assert result.sk_seed in (None, key.sk_seed)
-            profile = profile and result.profile
+            profile = profile and result.attack.profile
             fallen[-1] += result.confirmed
             shutil.rmtree(path)
         print(f"\n{target} {params}, profiled {profiled}, {count} traces: {fallen[-1]} of 10")

@@ -74,7 +74,7 @@ def test_the_signers_order_and_header_are_found(tmp_path, key):
     signer = {"selected": True, "header": bytes(2)}
     victim = measured(tmp_path / "victim", 400, key, **signer)
     result = recover(victim, measured(tmp_path / "profile", 200, **signer), params=PARAMS)
-    assert (result.sk_seed, result.profile.prefix, result.profile.sites[0].follows) == (
+    assert (result.sk_seed, result.attack.profile.prefix, result.attack.profile.sites[0].follows) == (
         key.sk_seed,
         b"\0\0",
         63,

@@ -86,12 +86,12 @@ def test_the_set_holds_only_what_an_observer_has(cpu):
 def test_the_attack_needs_no_more_and_takes_the_key_from_the_samples(cpu, tmp_path):
     path, key, result = cpu
     bare = rewritten(path, tmp_path / "a", OBSERVED, settings={"public_key": None, "first_message": None})
-    assert recover(bare, result.profile).sk_seed == key.sk_seed
+    assert recover(bare, result.attack.profile).sk_seed == key.sk_seed
     with open_traces(path) as traces:
         shifted = np.roll(traces.read(), 777, axis=1)
     keys = np.tile(np.frombuffer(key.sk_seed, np.uint8), (50, 1))
     blinded = rewritten(path, tmp_path / "b", traces=shifted, sk_seed=keys)
-    assert recover(blinded, result.profile, effort=0.02).sk_seed is None
+    assert recover(blinded, result.attack.profile, effort=0.02).sk_seed is None
 
 
 def test_the_right_key_is_withheld_if_pk_root_disagrees(cpu, victim):
@@ -99,7 +99,7 @@ def test_the_right_key_is_withheld_if_pk_root_disagrees(cpu, victim):
     path, _ = victim(
         "cpu", 20, key=slhdsa.SecretKey(key.params, key.sk_seed, key.sk_prf, key.pk_seed, bytes(16))
     )
-    withheld = recover(path, result.profile, effort=0.05)
+    withheld = recover(path, result.attack.profile, effort=0.05)
     assert (withheld.sk_seed, withheld.confirmed) == (None, False)
 
 
@@ -163,7 +163,7 @@ def test_another_leakage_model(victim):
 def test_calls_of_every_kind_are_used_together(victim):
     path, key = victim("accel", 12, "shake:n=16,h=64,d=32,a=2,k=2", window="0:9000")
     result = recover(path, effort=0.01, key=key, trials=1)
-    assert all(result.profile.templates[kind] for kind in ("first", "FORS", "WOTS+"))
+    assert all(result.attack.profile.templates[kind] for kind in ("first", "FORS", "WOTS+"))
     assert result.calls_a_trace > 8
     assert [each.count for each in result.by_calls][-1] == result.calls_a_trace
 

@@ -1,6 +1,5 @@
 """What each test of an evaluation gave, and what they add up to."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from slhlab.errors import InputError
+from slhlab._stored import read_record
 from slhlab.report.coverage import Coverage
 from slhlab.report.page import Block
 from slhlab.report.result import FORMAT_VERSION, NOT_RUN, Verdict
@@ -73,16 +72,9 @@ _GRADES = {"no-leak-detected": 0, "none-found": 0, "not-recovered": 0, "inconclu
 def read_earlier(path: Path) -> dict[str, str]:
     """The verdict of each test of an evaluation's folder, or of its result.json."""
     path = path / "result.json" if path.is_dir() else path
-    try:
-        found = json.loads(path.read_bytes())
-        if found["format_version"] != FORMAT_VERSION:
-            raise InputError(f"{path} is the result of a newer slhlab")
+    with read_record(path, "is not the result of `slhlab evaluate`", FORMAT_VERSION) as found:
         earlier = {str(each["name"]): str(NOT_RUN) for each in found["not_run"]}
         return earlier | {str(each["name"]): str(each["verdict"]) for each in found["tests"]}
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path} is not the result of `slhlab evaluate`") from None
 
 
 def changes(earlier: dict[str, str], outcomes: Sequence[Judged]) -> list[dict[str, str]]:
