@@ -1,12 +1,13 @@
 """An experiment: what is measured, on which target, with which inputs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-from slhlab._settings import choose
+from slhlab._settings import check_seed, choose
 from slhlab.capture.instruments.settings import Bench
 from slhlab.capture.leakage_model import Leakage
 from slhlab.catalog.leakage_models import NetModel
@@ -19,7 +20,10 @@ from slhlab.targets.lookup import find_target
 from slhlab.targets.simulator import Setup
 from slhlab.targets.target import Target
 
-SCHEDULES = ("fixed-vs-random", "random-vs-random", "profile", "one-key")
+HELD = ("held", "held-prf")
+"""Fixed against random with every other input held: for SK.seed or a design's own secret, and for SK.prf."""
+FIXED_CLASS = ("fixed-vs-random", *HELD)
+SCHEDULES = (*FIXED_CLASS, "random-vs-random", "profile", "one-key")
 MOST_TRACES = 1 << 32  # the exact sums of the t-test hold this many
 _USUAL_TRACES = 1000
 _MOST_NOISE = 1e9
@@ -46,16 +50,19 @@ class Experiment(ExperimentSettings):
             raise InputError(f"traces must be from 1 to {MOST_TRACES:,}, not {self.traces}")
         if not (math.isfinite(self.noise) and 0 <= self.noise <= _MOST_NOISE):
             raise InputError(f"noise must be from 0 to {_MOST_NOISE:.0e} toggles, not {self.noise}")
+        check_seed(self.seed)
         if self.seed < 0:
             raise InputError(f"the seed must not be negative: {self.seed}")
         if not isinstance(self.masks, bool):
             raise InputError(f"masks must be True or False, not {self.masks!r}")
         if not self.masks and not self.subject.masked:
             raise InputError(f"masks cannot be switched off: {self.subject.name} has no masks")
-        if self.fixed_key is not None and self.schedule != "fixed-vs-random":
+        if self.fixed_key is not None and self.schedule not in FIXED_CLASS:
             raise InputError(f"a fixed key applies to the fixed-vs-random schedule, not to {self.schedule}")
-        if not self.signs and (self.params or self.schedule == "one-key"):
-            raise InputError(f"params and one-key apply to a signer, which {self.subject.name} is not")
+        if not self.signs and (self.params or self.schedule in ("one-key", "held-prf")):
+            raise InputError(
+                f"params, one-key and held-prf apply to a signer, which {self.subject.name} is not"
+            )
         if self.key and self.schedule != "one-key":
             raise InputError(f"a key applies to the one-key schedule, not to {self.schedule}")
         if (own := self.subject.params) and own != self.parameter_set:
@@ -114,7 +121,12 @@ class Experiment(ExperimentSettings):
 
     @property
     def has_classes(self) -> bool:
-        return self.schedule in ("fixed-vs-random", "random-vs-random")
+        return self.schedule in (*FIXED_CLASS, "random-vs-random")
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        """The names of what is fixed in class 0."""
+        return ["SK.prf"] if self.schedule == "held-prf" else self.subject.secrets
 
     def given_fixed_key(self) -> bytes | None:
         """SK.seed of the fixed class, or None if the seed is to choose it."""

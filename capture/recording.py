@@ -85,7 +85,6 @@ def capture(
             experiment.subject.get(Traces).audit(experiment.setup, source.schedule.samples()) if ours else []
         )
         guessable = source.experiment.schedule == "one-key" and not source.experiment.key
-        provenance |= {"key_from": "seed"} if guessable else {}
         with StoreWriter(path, source.settings(), provenance) as store:
             done = store.n_traces
             if done > total:

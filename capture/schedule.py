@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from slhlab import slhdsa
-from slhlab.capture.experiment import Experiment
+from slhlab.capture.experiment import FIXED_CLASS, HELD, Experiment
 from slhlab.slhdsa.hashes import Hashes
 from slhlab.targets.inputs import MESSAGE_BYTES, SPLIT_BYTES, TraceInput
 
-FIXED, RANDOM = 0, 1
+FIXED = 0  # the label of the fixed class
 
 NOT_BLIND = (
     "this is no blind test: the key follows from --seed, so anyone can guess it. Capture with --key SK.pem"
@@ -34,7 +34,8 @@ class Schedule:
     """`schedule[i]` is the input of trace i, cut from one SHAKE128 output.
 
     Whatever a schedule does not fix is uniformly random, in both classes alike. That includes PK.root, which
-    signing only hashes, and which would otherwise cost a key generation for each trace.
+    signing only hashes, and which would otherwise cost a key generation for each trace. The held schedules
+    vary only one secret and the masks. The rest is zero if the fixed key is, and otherwise drawn once.
     """
 
     def __init__(self, experiment: Experiment) -> None:
@@ -44,7 +45,7 @@ class Schedule:
         self.fixed_key: bytes | None = None
         self.key: slhdsa.SecretKey | None = None
         self._n = n = experiment.secret_bytes
-        if experiment.schedule == "fixed-vs-random":
+        if experiment.schedule in FIXED_CLASS:
             drawn = int.from_bytes(self._draw(b"fixed key", n)) % 2 ** experiment.subject.secret_bits(
                 self.params
             )
@@ -55,30 +56,32 @@ class Schedule:
             self._stream += self.key.sk_prf
 
     def __getitem__(self, index: int) -> TraceInput:
-        n = self._n
-        own = 9 + MESSAGE_BYTES + SPLIT_BYTES
-        drawn = self._draw(b"trace %d" % index, own + 5 * n)
-        label, noise_key = drawn[0] & 1, int.from_bytes(drawn[1:9], "little")
-        message, masks = drawn[9 : 9 + MESSAGE_BYTES], drawn[9 + MESSAGE_BYTES : own]
-        opt_rand, sk_seed, sk_prf, pk_seed, pk_root = [drawn[i : i + n] for i in range(own, len(drawn), n)]
-        if key := self.key:
-            sk_seed, sk_prf, pk_seed, pk_root = key.sk_seed, key.sk_prf, key.pk_seed, key.pk_root
-        elif self.fixed_key and label == FIXED:
-            sk_seed = self.fixed_key
-        experiment = self.experiment
-        load = experiment.subject.key_load(sk_seed, sk_prf, pk_seed, pk_root, masks, experiment.masks)
-        return TraceInput(index, label, sk_seed, sk_prf, pk_seed, pk_root, message, opt_rand, load, noise_key)
+        return self._input(index)
 
     def varied(self, index: int, secret: int | None, masks: int) -> TraceInput:
-        """Input `index`, but with the SK.seed and the masks of these numbers. None is the fixed key."""
-        given, experiment = self[index], self.experiment
-        n = len(given.sk_seed)
-        sk_seed = self.fixed_key or bytes(n) if secret is None else self._draw(b"other key %d" % secret, n)
-        keys = (sk_seed, given.sk_prf, given.pk_seed, given.pk_root)
-        load = experiment.subject.key_load(
-            *keys, self._draw(b"masks %d" % masks, SPLIT_BYTES), experiment.masks
-        )
-        return given._replace(sk_seed=sk_seed, key_load=load)
+        """Input `index`, but with the tested secret and the masks of these numbers. None is the fixed key."""
+        n = self._n
+        value = self.fixed_key or bytes(n) if secret is None else self._draw(b"other key %d" % secret, n)
+        return self._input(index, value, self._draw(b"masks %d" % masks, SPLIT_BYTES))
+
+    def _input(self, index: int, secret: bytes | None = None, masks: bytes | None = None) -> TraceInput:
+        n, experiment, own = self._n, self.experiment, 9 + MESSAGE_BYTES + SPLIT_BYTES
+        drawn = self._draw(b"trace %d" % index, own + 5 * n)
+        label, noise_key = drawn[0] & 1, int.from_bytes(drawn[1:9], "little")
+        masks = masks or drawn[9 + MESSAGE_BYTES : own]
+        if secret is None:
+            secret = self.fixed_key if self.fixed_key and label == FIXED else drawn[own + n : own + 2 * n]
+            secret = self.key.sk_seed if self.key else secret
+        if experiment.schedule in HELD:
+            drawn = self._draw(b"held", len(drawn)) if any(self.fixed_key or b"") else bytes(len(drawn))
+        opt_rand, *keys = [drawn[i : i + n] for i in range(own, len(drawn), n)]
+        if key := self.key:
+            keys = [key.sk_seed, key.sk_prf, key.pk_seed, key.pk_root]
+        keys[experiment.schedule == "held-prf"] = secret
+        sk_seed, sk_prf, pk_seed, pk_root = keys
+        load = experiment.subject.key_load(sk_seed, sk_prf, pk_seed, pk_root, masks, experiment.masks)
+        message = drawn[9 : 9 + MESSAGE_BYTES]
+        return TraceInput(index, label, sk_seed, sk_prf, pk_seed, pk_root, message, opt_rand, load, noise_key)
 
     def samples(self) -> list[TraceInput]:
         """A few inputs with which to try a target. None has the fixed key, which a wrong one may have too."""

@@ -60,4 +60,8 @@ class Source:
     def provenance(self) -> dict[str, Any]:
         backend = self.backend
         stated = {"backend": backend.name, "simulated": backend.simulated, **backend.provenance()}
-        return Provenance.read(stated).to_dict()
+        experiment = self.experiment
+        drawn = (
+            experiment.schedule == "one-key" and not experiment.key or experiment.given_fixed_key() is None
+        )
+        return Provenance.read(stated | ({"key_from": "seed"} if drawn else {})).to_dict()

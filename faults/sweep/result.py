@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from math import expm1
 from typing import Any
 
+from slhlab.doubts import Doubt
 from slhlab.faults.sweep import report
 from slhlab.faults.sweep.counts import TOTALS, Counts, bounds
 from slhlab.report.coverage import Coverage, percent
 from slhlab.report.page import Section
-from slhlab.report.result import Result, Verdict
+from slhlab.report.result import INCONCLUSIVE, Result, Verdict
 from slhlab.slhdsa import get_params
 from slhlab.targets.provenance import Provenance
 
 _SECRETS = ("SK.seed", "SK.prf", "FORS secrets", "chain values")
+_MOST_MISSED = 0.05
+FEWEST_INJECTIONS = 72
+"""A sample without an escape must be this large to bound their share at 5%."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +43,9 @@ class SweepResult(Result):
     def as_keys(self) -> dict[str, Any]:
         counted, survey = self.totals, self.counts[0].survey
         keys = {**counted, "exhaustive": self.settings["exhaustive"]}
+        keys["largest_missed_share"] = (
+            None if self.verdict.tone == "bad" else _missed(self.counts, self.settings)
+        )
         if survey.operation != "answer":
             return keys | {"countermeasures": [counts.to_dict() for counts in self.counts]}
         shares = {str(each): bounds(counted[each], counted["injections"]) for each in report.ANSWERS}
@@ -50,6 +57,7 @@ class SweepResult(Result):
 
 def conclude(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bool) -> SweepResult:
     counted, signs = _totals(swept), swept[0].survey.operation != "answer"
+    doubts = []
     if counted.get("wrong"):
         verdict = Verdict("wrong", "Wrong answers without an alarm", "bad")
         summary = f"{counted['wrong']:,} of {counted['injections']:,} injections gave one."
@@ -65,12 +73,12 @@ def conclude(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bo
             "No exploitable fault found" if signs else "No wrong answer without an alarm",
             "good",
         )
-        most = percent(max(bounds(0, counts.totals["injections"])[1] for counts in swept))
-        summary = (
-            "Every site was tried."
-            if settings["exhaustive"]
-            else f"With 95% confidence their share is below {most}."
-        )
+        most = _missed(swept, settings)
+        missed = f"up to {percent(most)} of all faults could get through and have been missed"
+        summary = f"This was a sample: with 95% confidence, {missed}." if most else "Every site was tried."
+        if most > _MOST_MISSED:
+            verdict, remedy = INCONCLUSIVE, f"take at least {FEWEST_INJECTIONS} injections, or all of them"
+            doubts.append(Doubt("few-injections", missed, remedy))
     subject = [settings.get("target"), settings.get("params") and get_params(settings["params"]).label]
     level = settings["level"].replace("rtl", "RTL")
     hashes = {name: value for name, value in settings.items() if name.endswith("_sha256")}
@@ -84,8 +92,14 @@ def conclude(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bo
         settings=settings,
         facts={name.capitalize(): counted[name] for name in shown},
         warnings=list(dict.fromkeys(text for counts in swept for text in counts.survey.warnings)),
+        doubts=doubts,
         counts=swept,
     )
+
+
+def _missed(swept: Sequence[Counts], settings: Mapping[str, Any]) -> float:
+    """The largest share of escapes that a sweep without any could have missed."""
+    return 0 if settings["exhaustive"] else max(bounds(0, each.outcomes.total())[1] for each in swept)
 
 
 def _totals(swept: Sequence[Counts]) -> dict[str, int]:

@@ -2,11 +2,13 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from slhlab._files import as_text
+from slhlab._stored import read_record
 from slhlab.errors import InputError
 from slhlab.faults.levels import make_sources, settings_of
 from slhlab.faults.source import Injection, Replay
@@ -29,7 +31,7 @@ def cells(row: int, countermeasure: str, number: int, injection: Injection) -> S
         # The prefixes keep a spreadsheet from rounding long digit strings.
         key = (found.key.layer, hex(found.key.tree), found.key.leaf, f"0x{found.positions_hex}")
         reuse = (*key, f"{found.log2_probability:.2f}", f"{found.log2_work:.2f}")
-    where = (row, countermeasure, number, injection.fault, injection.place, injection.group)
+    where = (row, countermeasure, number, *map(as_text, (injection.fault, injection.place, injection.group)))
     return (*where, outcome.value, int(outcome.verifies), int(outcome.exploitable), grade.secret, *reuse)
 
 
@@ -61,18 +63,20 @@ def replay_row(folder: Path | str, row: int) -> tuple[Replay, bool]:
         if number < 0 or (source.exhaustive and number >= injector.survey().population):
             raise InputError(f"row {row} of {folder / FILE_NAME} names an injection that the sweep lacks")
         replay = injector.replay(number)
+    stored[3:6] = map(as_text, stored[3:6])
     return replay, list(map(str, cells(row, stored[1], number, replay.injection))) == stored
+
+
+def hangs(folder: Path, done: int) -> list[int]:
+    """The rows that were graded as a hang, among the first `done`."""
+    with (folder / FILE_NAME).open(newline="", encoding="utf-8-sig", errors="replace") as file:
+        return [
+            row for row, line in enumerate(islice(csv.reader(file), 1, done + 1)) if line[6:7] == ["hang"]
+        ]
 
 
 def _read_result(path: Path) -> tuple[dict[str, Any], int]:
     if not path.is_file():
         raise InputError(f"{path.parent} holds no finished sweep: it has no {path.name}")
-    try:
-        result = json.loads(path.read_bytes())
-        if result["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer slhlab: upgrade to read it")
+    with read_record(path, "is not the result of a fault sweep", FORMAT_VERSION) as result:
         return dict(result["settings"]), int(result["injections"])
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path} is not the result of a fault sweep") from None

@@ -15,6 +15,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._progress import note
+from slhlab._stored import FIRST_VERSION
 from slhlab.errors import InputError
 from slhlab.faults.grading import Outcome
 from slhlab.faults.source import FaultSource, GradedInjector, Injection
@@ -155,6 +157,9 @@ def run_sweep(
         Estimate(None, INTERPRETER_BYTES, _ROW_BYTES * max(0, total - folder.done)).check(out)
         # An injection takes from 0.3 ms to seconds, and a checkpoint waits for whole shards.
         shard = max(surveys[0].batch, 256 if exhaustive and simulated else 1)
+        if folder.version == FIRST_VERSION and 0 < folder.done <= total and simulated:
+            with resources.borrow() as injectors:
+                _regrade(job, injectors, folder)
         if not folder.done:
             folder.save()  # which marks the rows as ours
         elif folder.unconfirmed:
@@ -184,6 +189,15 @@ def run_sweep(
         result = conclude(counts, settings, simulated)
         result.write(out)
     return result
+
+
+def _regrade(job: _Job, injectors: _Injectors, folder: OutputFolder) -> None:
+    """Start again if 0.1.0 gave up too soon on a run, and so called it a hang."""
+    for row in rows.hangs(folder.path, folder.done):
+        if job.run(injectors, range(row, row + 1), lambda _: None)[0].grade.outcome is not Outcome.HANG:
+            note(f"Row {row} is no hang, though an earlier slhlab graded it so: the sweep starts again")
+            folder.done = 0
+            return
 
 
 def _confirm(job: _Job, injectors: _Injectors, first: range, out: Path) -> None:

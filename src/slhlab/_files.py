@@ -115,3 +115,8 @@ def _strict(value: Any) -> Any:
 def to_json(value: Any) -> str:
     """Strict JSON: infinities become "inf" and "-inf", NaN becomes null, bytes become hex."""
     return json.dumps(_strict(value), indent=2, allow_nan=False)
+
+
+def as_text(cell: str) -> str:
+    """A name for a CSV file. An apostrophe keeps a spreadsheet from running it as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell[:1] in ("\t", "\r") else cell

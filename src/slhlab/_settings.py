@@ -17,6 +17,7 @@ from slhlab.errors import InputError
 Choice = TypeVar("Choice")
 
 _LARGEST_FILE = 1 << 20
+_MOST_DIGITS = 4000
 _MOST_DOTS = 100  # in a line: tomllib's time and memory grow with the square of a dotted key's parts
 _WANTED = {
     bool: "true or false",
@@ -65,9 +66,17 @@ def read_toml(path: Path) -> dict[str, Any]:
         if not line.lstrip().startswith("#") and len(re.findall(r"\.[^.]", line)) > _MOST_DOTS:
             raise InputError(f"{path}: line {number} has more than {_MOST_DOTS} dots; break it up")
     try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+        repr(table := tomllib.loads(text))  # which refuses a number too long to print
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
+    except ValueError:
+        raise InputError(f"{path} holds a number of thousands of digits") from None
+    return table
+
+
+def check_seed(seed: int) -> None:
+    if abs(seed) >= 10**_MOST_DIGITS:
+        raise InputError(f"a seed may have at most {_MOST_DIGITS:,} digits")
 
 
 def typed(written: Mapping[str, Any], kind: Any, where: object, folder: Path = Path()) -> dict[str, Any]:

@@ -90,7 +90,7 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[st
         if isinstance(before, dict) and isinstance(now, dict):
             found += [f"{name}.{each}" for each in differences(before, now)]
         elif not _same(before, now):
-            found.append(f"{name} was {before}, now {now}")
+            found.append(f"{name} differs" if name == "fixed_key" else f"{name} was {before}, now {now}")
     return found
 
 

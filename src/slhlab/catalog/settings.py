@@ -63,7 +63,7 @@ class ExperimentSettings(TargetSettings):
         "fixed-vs-random",
         str,
         "NAME",
-        "fixed-vs-random (default), random-vs-random, profile or one-key.",
+        "fixed-vs-random (default), held, held-prf, random-vs-random, profile or one-key.",
         True,
     )
     key: "SecretKey | None" = setting(None, Path, "SK.pem", "The secret key of the one-key schedule.")

@@ -191,6 +191,11 @@ class Signatures(Finding):
     def doubts(self) -> list[Doubt]:
         if self.exploitable:
             return []
+        seen = f"{counted(len(self.captured.skipped), 'file')} could not be used, and may show a fault"
+        skipped = Doubt("skipped-files", seen, "mend them, or move them out of the folder")
+        return [*self._unseen(), *([skipped] if self.captured.skipped else [])]
+
+    def _unseen(self) -> list[Doubt]:
         if not self.valid:
             remedy = "check the public key, --params, --context, --prehash and --internal"
             return [Doubt("nothing-verifies", "no signature verifies", remedy)]

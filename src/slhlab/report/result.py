@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import replacing, to_json
+from slhlab._privacy import OWNER_ONLY, fingerprint, holds_given_key
 from slhlab.doubts import Doubt
 from slhlab.report.coverage import Coverage
 from slhlab.report.page import Badge, Block, Facts, Figure, Report, Section, Text, Tone
@@ -72,7 +73,7 @@ class Result:
     Attributes:
         doubts: The reasons for an inconclusive verdict. `warnings` leave the verdict standing.
         facts: The headline figures of the page.
-        private: Whether result.json holds a secret key, and so is for its owner alone.
+        private: Whether result.json holds a secret key, other than its fixed key.
     """
 
     title: str
@@ -86,6 +87,16 @@ class Result:
     doubts: Sequence[Doubt] = ()
     warnings: Sequence[str] = ()
     private: bool = False
+
+    @property
+    def has_given_key(self) -> bool:
+        return holds_given_key(self.settings, self.provenance.tools)
+
+    @property
+    def shown_key(self) -> str | None:
+        """The fixed key, or only its fingerprint if the user gave it."""
+        key = self.settings.get("fixed_key")
+        return fingerprint(str(key)) if self.has_given_key else key
 
     def as_keys(self) -> dict[str, Any]:
         return {key: value for finding in self.findings for key, value in finding.as_keys().items()}
@@ -131,6 +142,7 @@ class Result:
         described = {
             **self.settings,
             **self.provenance.to_dict(),
+            "fixed_key": self.shown_key,
             "simulated": self.provenance.simulated or None,
         }
         shown = {
@@ -156,16 +168,18 @@ class Result:
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(f"{self.verdict.text}: {self.summary}")
 
-    def write(self, out: Path) -> None:
+    def write(self, out: Path, page: bool = True) -> None:
         """Write the files into a folder that has been claimed. A failure leaves the earlier ones whole."""
+        if not page:
+            (out / "report.html").unlink(missing_ok=True)
         contents = {
             "result.json": (to_json(self.to_dict()) + "\n").encode(),
             **{name: _npy(array) for name, array in self.as_files().items()},
-            "report.html": self.report().encoded(),
+            **({"report.html": self.report().encoded()} if page else {}),
         }
         with ExitStack() as replacements:
             for name, content in contents.items():
-                mode = 0o600 if self.private and name == "result.json" else 0o666
+                mode = OWNER_ONLY if name == "result.json" and (self.private or self.has_given_key) else 0o666
                 with replacements.enter_context(replacing(out / name, mode)).open("wb") as file:
                     file.write(content)
                     file.flush()

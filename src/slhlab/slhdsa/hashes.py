@@ -79,7 +79,7 @@ class Hashes:
     def __init__(self, params: Params, pk_seed: bytes) -> None:
         self.params = params
         self.pk_seed = pk_seed
-        self._keccak_prf = params.family in (Family.SHAKE, Family.SHA2_KECCAK_PRF)
+        self._keccak_prf = params.prf_on_keccak
         # Each is a hash function and its block size. Categories 3 and 5 take SHA-512 for all but F and PRF.
         kupyna = params.family is Family.KUPYNA
         self._tree_hash = (_sha256, 64) if params.n == 16 or kupyna else (_sha512, 128)

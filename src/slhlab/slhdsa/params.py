@@ -76,6 +76,10 @@ class Params:
         if problem := self._problem():
             raise InputError(f"parameter set {self.name}: {problem}")
 
+    @property
+    def prf_on_keccak(self) -> bool:
+        return self.family in (Family.SHAKE, Family.SHA2_KECCAK_PRF)
+
     def _problem(self) -> str | None:
         if self.scheme not in (FIPS_205, SPHINCS_3_1):
             return f"the standard must be {FIPS_205} or {SPHINCS_3_1}, not {self.scheme!r}"

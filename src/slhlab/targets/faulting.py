@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from slhlab._settings import choose
+from slhlab._settings import check_seed, choose
 from slhlab.catalog.fault_models import models_at
 from slhlab.errors import InputError
 from slhlab.slhdsa import Params, SecretKey, encode_message, keygen
@@ -26,6 +26,7 @@ class Draws:
     """Random choices that follow from a seed and a purpose alone."""
 
     def __init__(self, seed: int, *purpose: object) -> None:
+        check_seed(seed)
         self._state = hashlib.shake_128(repr(("slhlab faults", seed, *purpose)).encode())
         self._pool = b""
         self._used = 0

@@ -78,4 +78,4 @@ class Inspector(Simulator):
 
     @abstractmethod
     def waveform(self, path: Path, given: TraceInput) -> None:
-        """Write every signal of one trace as a VCD file."""
+        """Write every signal of one trace as a VCD file, which shows the key and so is private."""

@@ -114,6 +114,10 @@ class Target(ABC):
         """The names of what is fixed in class 0."""
         return ("SK.seed",)
 
+    @property
+    def has_public_inputs(self) -> bool:
+        return True
+
     def secret_bits(self, params: Params) -> int:
         """The size of what is fixed in class 0."""
         return 8 * params.n

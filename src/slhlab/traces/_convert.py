@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slhlab import _guard
+from slhlab._privacy import holds_given_key, make_private
 from slhlab._progress import progress
 from slhlab.errors import InputError
 from slhlab.traces._base import TraceSet, listing
@@ -119,6 +120,8 @@ def convert(
             export.warnings.append(
                 "only a store (.zarr) keeps the signals, which tvla needs to name a leak's"
             )
+        if holds_given_key(source.attributes.get("settings"), source.attributes.get("provenance")):
+            make_private(folder)
         with ExitStack() as lock:
             if is_store(out):
                 lock.enter_context(_guard.locked(out))

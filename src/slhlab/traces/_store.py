@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 from slhlab import __version__
 from slhlab._files import is_partial, to_json
 from slhlab._guard import LOCK, check_unlocked, locked
+from slhlab._privacy import holds_given_key, make_private
 from slhlab._stored import check_version, differences
 from slhlab.errors import InputError, ToolError
 from slhlab.traces._base import LABELS, Array, TraceSet, escape_name, reading, sample_dtype
@@ -135,6 +136,7 @@ class StoreWriter:
         with ExitStack() as lock:
             lock.enter_context(locked(self.path))
             self._open(_as_json(settings), _as_json({"slhlab": __version__, **(provenance or {})}))
+            self._keep_private()
             self._lock = lock.pop_all()
         self._committed = self.n_traces
 
@@ -208,6 +210,7 @@ class StoreWriter:
                 self.commit()
         finally:
             self._usable = False
+            self._keep_private()
             self._lock.close()
 
     def __enter__(self) -> Self:
@@ -215,6 +218,10 @@ class StoreWriter:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _keep_private(self) -> None:
+        if holds_given_key(self._attributes["settings"], self._attributes["provenance"]):
+            make_private(self.path)
 
     def _require_usable(self) -> None:
         if not self._usable:

@@ -1,7 +1,8 @@
 """The leakage check: one loop for live and stored traces, and the result that it ends in."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from slhlab._progress import counted
 from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha, critical_value
-from slhlab.analysis.statistics.verdict import Assessment, Milestone, judge
+from slhlab.analysis.statistics.verdict import Assessment, Milestone, Scores, judge
 from slhlab.capture import Batch, Experiment, Schedule, Source
 from slhlab.capture.preparing import Preparation
 from slhlab.capture.recorded import Sources
@@ -25,12 +26,13 @@ from slhlab.evaluate.leakage.attribution import attribute
 from slhlab.evaluate.leakage.controls import Controls
 from slhlab.evaluate.leakage.feeds import Feed, LiveFeed, StoredFeed, StoredTraces
 from slhlab.evaluate.leakage.findings import Incidents
+from slhlab.evaluate.leakage.follow_ups import follow_up, repeatable
 from slhlab.evaluate.leakage.measurement import Measurement
-from slhlab.evaluate.leakage.method import Method, Statistic
+from slhlab.evaluate.leakage.method import Method, Statistic, within
 from slhlab.evaluate.leakage.result import ARRAYS, TvlaResult, traces_to_detection
 from slhlab.evaluate.leakage.screening import Screening
 from slhlab.evaluate.leakage.univariate import Univariate
-from slhlab.report.result import leak_verdict
+from slhlab.report.result import PASSES, leak_verdict
 from slhlab.runner.folder import OutputFolder, State
 from slhlab.runner.loop import run_campaign
 from slhlab.runner.workers import Execution
@@ -52,7 +54,7 @@ class _Tally(Totals):
             self.makers["screen"] = partial(Screening, method.order, not method.needs_inputs, sample)
         super().__init__(self.makers)
         self.statistic: Statistic = self.accumulators["t"]
-        self._method, self._feed = method, feed
+        self._method, self._feed, self._samples = method, feed, measurement.secret_samples
         self._history: list[list[float]] = []  # the traces, the two counts, the tests and max |t|
         self._earlier_incidents: dict[str, int] = {}
 
@@ -63,10 +65,13 @@ class _Tally(Totals):
         else:
             super().add(indices, part)
         if indices.stop == next_milestone(indices.stop - 1) and self._method.enough(self.statistic.counts()):
-            scores = self.statistic.scores()
+            scores = self.scores()
             self._history.append(
                 [indices.stop, *scores.counts, scores.n_tests, float(np.abs(scores.t).max())]
             )
+
+    def scores(self) -> Scores:
+        return within(self.statistic.scores(), self._samples)
 
     def state(self) -> State:
         incidents = np.array(json.dumps(self.incidents()))
@@ -116,34 +121,48 @@ class LeakageCheck(StatisticalCheck[TvlaResult]):
         return Cost(seconds * feed.n_traces, counted(feed.n_traces, "trace"))
 
     def _run(self, out: Path, execution: Execution) -> TvlaResult:
+        with self.measured(out, execution) as found:
+            (result := self.followed_up(found, out, execution)).write(out)
+        return result
+
+    def followed_up(self, result: TvlaResult, out: Path, execution: Execution) -> TvlaResult:
+        """Before a pass, repeat the test with the public inputs held, in folders below `out`."""
+
+        def run(experiment: Experiment, name: str, alpha: float) -> TvlaResult:
+            with replace(self, traces=experiment, alpha=alpha).measured(out / name, execution) as found:
+                found.write(out / name, page=found.verdict != PASSES)
+            return found
+
+        return follow_up(result, self.alpha, run)
+
+    @contextmanager
+    def measured(self, out: Path, execution: Execution) -> Iterator[TvlaResult]:
+        """Yield the result of this test alone, with the folder claimed for it and the device closed."""
         feed: Feed
         if isinstance(self.traces, StoredTraces):
             feed = StoredFeed(self.traces, method := self.method(execution.threads))
         else:
             feed = LiveFeed(self.traces, method := self.method())
         identity, resumes = feed.identity | method.settings(), isinstance(feed, LiveFeed)
-        with (
-            OutputFolder(out, "tvla", identity, ARRAYS, feed.inputs, resumes) as folder,
-            feed.open() as measurement,
-        ):
-            tally, doubts = _Tally(method, measurement, feed), _audit(measurement, method)
-            job, shards, execution, resources, ahead = feed.plan(
-                measurement, tally.makers, execution, folder.done, out
-            )
-            run_campaign(
-                job,
-                tally,
-                shards,
-                feed.n_traces,
-                folder,
-                execution,
-                "traces",
-                resources=resources,
-                ahead=ahead,
-            )
-            result = self._conclude(method, tally, feed, measurement, doubts, execution)
-            result.write(out)
-        return result
+        with OutputFolder(out, "tvla", identity, ARRAYS, feed.inputs, resumes) as folder:
+            with feed.open() as measurement:
+                tally, doubts = _Tally(method, measurement, feed), _audit(measurement, method)
+                job, shards, execution, resources, ahead = feed.plan(
+                    measurement, tally.makers, execution, folder.done, out
+                )
+                run_campaign(
+                    job,
+                    tally,
+                    shards,
+                    feed.n_traces,
+                    folder,
+                    execution,
+                    "traces",
+                    resources=resources,
+                    ahead=ahead,
+                )
+                result = self._conclude(method, tally, feed, measurement, doubts, execution)
+            yield result
 
     def _conclude(
         self,
@@ -156,7 +175,7 @@ class LeakageCheck(StatisticalCheck[TvlaResult]):
     ) -> TvlaResult:
         statistic, timeline = tally.statistic, measurement.timeline
         method.require(statistic.counts())
-        assessment = judge(statistic.scores(), self.alpha)
+        assessment = judge(tally.scores(), self.alpha)
         findings = [
             *feed.findings(),
             *feed.explain(assessment),
@@ -203,6 +222,7 @@ class LeakageCheck(StatisticalCheck[TvlaResult]):
             t_caption=method.t_caption,
             findings=findings,
             doubts=standing,
+            repeatable=repeatable(measurement, method),
         )
 
 
@@ -273,7 +293,7 @@ def tvla_on_set(
     `labels` has a 0 or 1 for each trace; by default they are the set's own. `rtl` and `firmware`, or the
     file `target`, name the sources that a set was captured with, if they were not the built-in ones.
     `align` is "static" or "elastic". It, `preparation` and `exclude_outliers` act on the traces as they
-    are read. `params` is for a specific test of a set from elsewhere.
+    are read. `params` names the parameter set of a set from elsewhere.
     """
     steps = replace(preparation or Preparation(), align=align) if align else preparation or Preparation()
     stored = StoredTraces(traces, labels, Sources(target, rtl, firmware), steps, exclude_outliers, params)

@@ -1,6 +1,7 @@
 """The controls of a leakage test, and its noise sweep: whether a verdict can be trusted, and how far."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,16 +11,19 @@ from slhlab.analysis.statistics.planning import NoiseCurve, noise_for, traces_to
 from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK, Assessment, judge
 from slhlab.capture import Experiment, Schedule, Source
 from slhlab.capture.backends.simulated import Simulated
+from slhlab.capture.experiment import FIXED_CLASS
 from slhlab.capture.session import Session
 from slhlab.doubts import Doubt
+from slhlab.errors import InputError
 from slhlab.evaluate.leakage.accumulate import Totals, next_milestone, trace_shards
 from slhlab.evaluate.leakage.feeds import NAME_THEM
 from slhlab.evaluate.leakage.findings import Control
 from slhlab.evaluate.leakage.measurement import Measurement
-from slhlab.evaluate.leakage.method import Method, Statistic
+from slhlab.evaluate.leakage.method import Method, Statistic, within
 from slhlab.evaluate.leakage.univariate import Univariate
 from slhlab.runner.loop import run_shards
 from slhlab.runner.workers import Execution
+from slhlab.slhdsa import get_params
 from slhlab.targets.capabilities import Traces
 
 _FIRST_LOOK = 100
@@ -45,7 +49,7 @@ class Controls:
     ) -> None:
         self._method, self._found, self._measurement = method, found, measurement
         self._session, self._execution = session, execution
-        self._tested = slice(method.tested.start, method.tested.stop)
+        self._tested = method.tested[: max(0, measurement.secret_samples.stop - method.tested.start)]
         self.controls: dict[str, Control] = {}
         self.curves: list[NoiseCurve] = []
         self.doubts: list[Doubt] = []
@@ -97,28 +101,60 @@ class Controls:
             )
             self.doubts.append(Doubt("no-signal", seen, "check the probe and --channel, with `slhlab info`"))
         schedule = measurement.settings.get("schedule")
-        if not (self._method.needs_inputs or (schedule == "fixed-vs-random" and measurement.own_classes)):
-            return  # the classes do not differ in the secret, so the run is a control itself
-
         simulated, masks_off = measurement.provenance.simulated, self.controls.get("masks_off")
         if masks_off and masks_off.passed:
             return
+        if schedule in (None, "fixed-vs-random") and not (simulated and measurement.of_target):
+            self._question_the_parameter_set()
+        if not (self._method.needs_inputs or (schedule in FIXED_CLASS and measurement.own_classes)):
+            return  # the classes do not differ in the secret, so the run is a control itself
+
         if simulated and experiment and (measurement.of_target or self._session):
             doubt = None if self._method.needs_inputs else self._look_for_the_secret(experiment, masks_off)
             self.doubts += [doubt] if doubt else []
         elif simulated and measurement.provenance.sources:
             seen = "the traces come from other sources, so nothing shows that they hold work on the secret"
             self.doubts.append(Doubt("unknown-sources", seen, NAME_THEM))
+        elif not (simulated or masks_off or self._method.needs_inputs):
+            self._look_for_work_on_the_key()
         if masks_off and not any(doubt.code == "no-secret" for doubt in self.doubts):
             seen = f"with its masks off the target showed no leak either ({masks_off}), so they are untested"
             self.doubts.append(Doubt("masks-off", seen, self._remedy))
+
+    def _question_the_parameter_set(self) -> None:
+        """With n = 24 or 32, random public inputs reach every column of Keccak's first round."""
+        named, method = self._measurement.settings.get("params"), self._method
+        if method.needs_inputs or method.order > 1 or self._measurement.settings.get("window") == "key-load":
+            return
+        with suppress(InputError):  # another tool's file may name anything
+            if isinstance(named, str) and (params := get_params(named)).n > 16 and params.prf_on_keccak:
+                seen = f"with n = {params.n}, random public inputs can hide even an unmasked SK.seed"
+                remedy = "capture with --schedule held, or with --schedule profile for --specific all"
+                self.doubts.append(Doubt("blind-test", seen, remedy))
+
+    def _look_for_work_on_the_key(self) -> None:
+        """With all else held, any trace of the key, or of an output of it, trips the test."""
+        session, timeline = self._session, self._measurement.timeline
+        if session:
+            source = self._source(replace(session.source.experiment, schedule="held"), session)
+            ended = self._run("held_inputs", source, session, max(self._found.n_traces, 2 * _FIRST_LOOK))
+            if ended and ended[1].n_over:
+                return
+            seen = "with all other inputs held, the traces do not follow the key either"
+            remedy = "check the probe, and that the samples reach the end of a hash call on the key"
+        elif timeline and any(name in ("Key load", "FORS") for name, _, _ in timeline.phases):
+            return
+        else:
+            seen = "nothing shows that these traces hold work on the key"
+            remedy = "run `slhlab tvla` on the bench itself, which adds a control with the inputs held"
+        self.doubts.append(Doubt("no-secret", seen, remedy))
 
     @property
     def _remedy(self) -> str:
         """For a test that is blind to the unmasked secret. Toggles tell few fixed keys from random ones."""
         chosen = set(self._measurement.settings.get("fixed_key", "0")) != {"0"}
         if (experiment := self._measurement.experiment) and not experiment.signs:
-            return "hold the public inputs fixed, use --flip-flops all, or add --traces"
+            return "use --flip-flops all, or add --traces"
         return f"use {'the default fixed key or ' if chosen else ''}--specific all, or add --traces"
 
     def _look_for_the_secret(self, experiment: Experiment, masks_off: Control | None) -> Doubt | None:
@@ -138,7 +174,9 @@ class Controls:
             traces = self._method.observe(simulator, inputs, self._measurement.samples_per_cycle)
         else:
             assert self._session
-            traces = self._session.device.acquire(inputs, lambda _: None)[:, self._tested]
+            traces = self._session.device.acquire(inputs, lambda _: None)[
+                :, self._tested.start : self._tested.stop
+            ]
         by_secret, by_masks = ((traces[0::3] != traces[other::3]).any(axis=0) for other in (1, 2))
         if not by_secret.any():
             window, example = experiment.setup.window, "first-prf" if experiment.signs else "all"
@@ -180,10 +218,8 @@ class Controls:
                 job, totals.add, shards, todo, execution, label, resources=resources, ahead=execution.threads
             )
             if method.enough(statistic.counts()):
-                scores = statistic.scores()
-                tested = np.zeros(len(scores.t), bool)
-                tested[self._tested] = True
-                found = judge(scores._replace(t=np.where(tested, scores.t, 0)), self._found.alpha)
+                tested = method.tested if name == "held_inputs" else self._tested
+                found = judge(within(statistic.scores(), tested), self._found.alpha)
         if not found:
             return None
         self.controls[name] = Control(LEAK, found.n_traces, found.max_abs_t, found.critical_value)

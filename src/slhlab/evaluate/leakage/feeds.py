@@ -17,7 +17,7 @@ from slhlab._progress import note
 from slhlab.analysis.statistics.ttest import checked_labels
 from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.capture import Batch, Experiment, Schedule, Source
-from slhlab.capture.field_inputs import FieldInputs
+from slhlab.capture.field_inputs import FieldInputs, params_of
 from slhlab.capture.preparing import Preparation, Prepared
 from slhlab.capture.recorded import Sources, recorded
 from slhlab.capture.session import Session, open_session
@@ -151,8 +151,7 @@ class StoredFeed(Feed):
             {"exclude_outliers": True} if stored.exclude_outliers else {}
         )
         self._inputs: Schedule | FieldInputs | None = None
-        if stored.params and not method.needs_inputs:
-            raise InputError("a parameter set (params) applies to a stored set only in a specific test")
+        self._params = {"params": params_of(traces, stored.params).name} if stored.params else {}
         if method.needs_inputs:
             own = self._experiment and not stored.params and Schedule(self._experiment)
             self._inputs = own or FieldInputs(traces, stored.params)
@@ -183,7 +182,7 @@ class StoredFeed(Feed):
 
     def open(self) -> AbstractContextManager[Measurement]:
         traces = self._view
-        settings = recorded(traces, "settings") | {"set": str(traces.path), **self._steps}
+        settings = recorded(traces, "settings") | {"set": str(traces.path), **self._params, **self._steps}
         provenance = Provenance.read(recorded(traces, "provenance") | {"format": traces.format})
         own = self._method.needs_inputs or (
             "labels" in traces.fields and np.array_equal(self._classes, traces.field("labels"))

@@ -87,7 +87,7 @@ def intermediates(calls: Sequence[HashCall], params: Params, n_cycles: int) -> l
         consumed = calls[min(i + 1, len(calls) - 1)].stop
         stop = max(consumed, min(chain_stop[chain], call.stop + _LONGEST_WAIT)) + _READING
         cycles = range(start, min(n_cycles, stop))
-        if step == 0 and params.family in (Family.SHAKE, Family.SHA2_KECCAK_PRF):
+        if step == 0 and params.prf_on_keccak:
             found.append(Intermediate("theta-output", chain, 0, None, range(start, call.stop)))
         if step == chain.last_step:
             found.append(Intermediate(PUBLIC[chain.layer is None], chain, step, last_end, cycles))
@@ -111,7 +111,7 @@ def _place(call: HashCall) -> tuple[Chain, int] | None:
 def first_fors_values(params: Params, n_samples: int) -> list[Intermediate]:
     """For traces without a timeline: the first two leaves of either usual order, at any sample."""
     chains = [Chain(None, 0, number, follows) for follows in (0, (1 << params.a) - 1) for number in (0, 1)]
-    names = SECRET[:: 2 if params.family in (Family.SHAKE, Family.SHA2_KECCAK_PRF) else 3]
+    names = SECRET[:: 2 if params.prf_on_keccak else 3]
     # The selected leaf's secret is in the signature, so only its theta is a secret.
     return [
         Intermediate(name, chain, 0, None, range(n_samples))

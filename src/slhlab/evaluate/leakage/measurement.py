@@ -10,9 +10,11 @@ import numpy as np
 
 from slhlab._progress import note
 from slhlab.capture import Experiment
+from slhlab.capture.experiment import HELD
 from slhlab.capture.field_inputs import FieldInputs
 from slhlab.errors import InputError, ToolError, Unavailable
 from slhlab.evaluate.coverage import window_coverage
+from slhlab.evaluate.leakage.first_output import cycles_before_output
 from slhlab.report.coverage import Coverage
 from slhlab.slhdsa import get_params
 from slhlab.targets.capabilities import Registers
@@ -99,10 +101,21 @@ class Measurement:
             return Coverage(
                 secrets or ["what the classes differ in"], (), f"{self.n_samples:,} samples", None, unknown
             )
-        cycles, why = self.n_samples // self.samples_per_cycle, "they need another kind of test"
+        cycles, why = len(self.secret_samples) // self.samples_per_cycle, "they need another kind of test"
         return window_coverage(
-            self.experiment, self.timeline, secrets or self.experiment.subject.secrets, cycles, why
+            self.experiment, self.timeline, secrets or self.experiment.secrets, cycles, why
         )
+
+    @cached_property
+    def secret_samples(self) -> range:
+        """All of them, unless the inputs are held: then a hash call's output differs between the classes too.
+
+        That output may be public, so the samples end shortly before it first lies plain in a register.
+        """
+        experiment, inspector = self.experiment, self.inspector
+        if not (experiment and experiment.schedule in HELD and inspector):
+            return range(self.n_samples)
+        return range(self.samples_per_cycle * cycles_before_output(experiment, inspector))
 
     def cycle(self, sample: int) -> int:
         """Counted as --window A:B counts it."""

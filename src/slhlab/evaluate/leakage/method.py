@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from slhlab.analysis.statistics.planning import Effect
 from slhlab.analysis.statistics.verdict import Assessment, Leak, Scores
 from slhlab.capture import Batch, Device, Experiment, Source, TraceInput
+from slhlab.capture.experiment import HELD
 from slhlab.errors import InputError
 from slhlab.evaluate.leakage.accumulate import AccumulateJob, Accumulators, Makers
 from slhlab.evaluate.leakage.findings import Control
@@ -72,6 +73,8 @@ class Method(ABC):
     needs_inputs = False
     tested = range(MAX_SAMPLES)
     """The samples that it looks at, as far as the traces have them."""
+    any_window = True
+    """Whether its settings mean the same in another window."""
     t_caption = "Welch's t between class 0 and class 1."
 
     @abstractmethod
@@ -121,7 +124,22 @@ class Method(ABC):
             return [
                 f"{text} Class 0 has one fixed secret, and class 1 a random one. All else is random in both."
             ]
+        if measurement.experiment and measurement.experiment.schedule in HELD:
+            return [
+                f"{text} Class 0 has one fixed {', '.join(measurement.experiment.secrets)}, and class 1 a "
+                f"random one. All other inputs are held. The first {len(measurement.secret_samples):,} "
+                "samples were tested: any later ones hold an output that may be public."
+            ]
         return [f"{text} Both have random keys, so this is a control: a leak would be a fault of the set-up."]
+
+
+def within(scores: Scores, samples: range) -> Scores:
+    """The same scores, with t = 0 outside `samples`."""
+    if len(samples) >= len(scores.t) and not samples.start:
+        return scores
+    t = np.zeros_like(scores.t)
+    t[samples.start : samples.stop] = scores.t[samples.start : samples.stop]
+    return scores._replace(t=t)
 
 
 def by_label(inputs: Sequence[TraceInput]) -> NDArray[np.intp]:

@@ -28,6 +28,7 @@ class BivariateTest(Method):
 
     order = 2
     fewest_in_a_class = 30  # products have longer tails than samples
+    any_window = False
 
     def __init__(self, samples: str | range) -> None:
         self.samples = self.tested = parse_span(samples, "the samples")

@@ -13,7 +13,7 @@ from slhlab.evaluate.leakage.findings import Control
 from slhlab.report.page import Badge, Block, Section, Table, Text
 from slhlab.targets.timeline import HashCall, Phase, describe_address
 
-_CONTROLS = {
+CONTROLS = {
     "shuffled_labels": (
         "Shuffled labels",
         "The labels of half of the traces are swapped, so that the classes cannot differ.",
@@ -25,6 +25,10 @@ _CONTROLS = {
     "masks_off": (
         "Masks off",
         "With masks off, the test runs on the same target, at order 1, until it trips clearly.",
+    ),
+    "held_inputs": (
+        "Inputs held",
+        "With all inputs but the key held, the test must see the work on the key, or at least its output.",
     ),
     "plain": (
         "No noise, order 1",
@@ -98,7 +102,7 @@ def controls(runs: Mapping[str, Control]) -> Section:
         return Section("Controls", [Text("There are too few traces for a control.")])
     rows = [
         [
-            _CONTROLS[name][0],
+            CONTROLS[name][0],
             "a leak" if control.expected == LEAK else "no leak",
             Badge("As expected", "good") if control.passed else Badge("Not as expected", "bad"),
             control.n_traces,
@@ -108,7 +112,7 @@ def controls(runs: Mapping[str, Control]) -> Section:
         for name, control in runs.items()
     ]
     header = ["Control", "Must show", "Outcome", "Traces", "Largest |t|", "Critical value"]
-    return Section("Controls", [Table(header, rows, " ".join(_CONTROLS[name][1] for name in runs))])
+    return Section("Controls", [Table(header, rows, " ".join(CONTROLS[name][1] for name in runs))])
 
 
 def noise_sweep(curves: list[NoiseCurve], in_toggles: bool) -> Section | None:

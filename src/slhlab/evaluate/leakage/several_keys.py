@@ -11,6 +11,7 @@ from slhlab.capture import Experiment, Source
 from slhlab.errors import InputError
 from slhlab.evaluate.check import Cost, StatisticalCheck
 from slhlab.evaluate.leakage.check import LeakageCheck
+from slhlab.evaluate.leakage.follow_ups import BLIND
 from slhlab.evaluate.leakage.method import Method
 from slhlab.evaluate.leakage.result import ARRAYS, TvlaResult, traces_to_detection
 from slhlab.report.page import Link, Section, Table
@@ -20,7 +21,6 @@ from slhlab.runner.workers import Execution
 
 _MOST_KEYS = 1000
 _RANKS = (PASSES, INCONCLUSIVE, LEAKS)
-_OF_THE_KEY = {"masks-off", "blind-test"}
 
 
 class _Key(NamedTuple):
@@ -36,18 +36,23 @@ class _Key(NamedTuple):
 class FixedKeys(Finding):
     keys: Sequence[_Key]
     worst: str
+    shown: Sequence[str | None]
+    """The keys as a report may show them."""
 
     def as_keys(self) -> dict[str, Any]:
         rows = [key._asdict() | {"verdict": str(key.verdict)} for key in self.keys]
         return {"fixed_keys": rows, "worst_key": self.worst}
 
     def as_lines(self) -> list[str]:
-        return [f"  fixed key {key.fixed_key}: {key.verdict}, |t| {key.max_abs_t:,.2f}" for key in self.keys]
+        return [
+            f"  fixed key {shown}: {key.verdict}, |t| {key.max_abs_t:,.2f}"
+            for key, shown in zip(self.keys, self.shown, strict=True)
+        ]
 
     def overview(self, n_traces: int, alpha: float) -> Section:
         rows = [
-            [Link(key.folder, f"{key.folder}/report.html"), key.fixed_key, key.verdict.badge, *key[3:]]
-            for key in self.keys
+            [Link(key.folder, f"{key.folder}/report.html"), shown, key.verdict.badge, *key[3:]]
+            for key, shown in zip(self.keys, self.shown, strict=True)
         ]
         header = ["Report", "Fixed key", "Verdict", "Largest |t|", "Critical value", "Detected by trace"]
         caption = (
@@ -89,11 +94,13 @@ class SeveralKeysCheck(StatisticalCheck[TvlaResult]):
         settings = Source(method.prepare(runs[0])).settings() | method.settings()
         with OutputFolder(out, "tvla with several keys", settings, ARRAYS) as folder:
             folder.save()
-            table, remarks, worst, rank = [], {}, None, (-2, 0.0)
+            table, shown, remarks, worst, rank = [], [], {}, None, (-2, 0.0)
             for i, experiment in enumerate(runs):
                 name = f"key-{i}"
                 note(f"[{i + 1}/{len(runs)}] {name}")
-                run = LeakageCheck(experiment, 1, self.alpha / len(runs), method).run(out / name, execution)
+                check = LeakageCheck(experiment, 1, self.alpha / len(runs), method)
+                with check.measured(out / name, execution) as run:
+                    run.write(out / name)
                 peak, critical = run.assessment.max_abs_t, run.assessment.critical_value
                 table.append(
                     _Key(
@@ -105,11 +112,12 @@ class SeveralKeysCheck(StatisticalCheck[TvlaResult]):
                         traces_to_detection(run.growth),
                     )
                 )
+                shown.append(run.shown_key)
                 remarks[name] = [*map(str, run.doubts), *run.warnings]
                 # That some keys hide a leak is the reason for having several, so one that cannot is enough.
-                hides = bool(run.doubts) and {doubt.code for doubt in run.doubts} <= _OF_THE_KEY
+                hides = bool(run.doubts) and {doubt.code for doubt in run.doubts} <= BLIND
                 if (own := (-1 if hides else _RANKS.index(run.verdict), peak / critical)) > rank:
-                    worst, summary, rank = run, FixedKeys(table, name), own
+                    worst, summary, rank = run, FixedKeys(table, name, shown), own
             assert worst
             said = remarks[summary.worst]
             others = [f"{name}: {text}" for name in remarks for text in remarks[name] if text not in said]
@@ -118,7 +126,11 @@ class SeveralKeysCheck(StatisticalCheck[TvlaResult]):
                 warnings=[*worst.warnings, *others],
                 overview=summary.overview(self.experiment.n_traces, self.alpha),
                 findings=[*worst.findings, summary],
+                private=shown != [key.fixed_key for key in table],
             )
+            # Every key takes the same follow-ups, whichever is the worst this time.
+            worst = replace(worst, repeatable=worst.repeatable and runs[0])
+            worst = replace(check, alpha=self.alpha).followed_up(worst, out, execution)
             worst.write(out)
         return worst
 

@@ -186,7 +186,7 @@ def cut_calls(
         split_digest(params, Hashes(params, bytes(seed)).h_msg(bytes(r), bytes(root), bytes(message)))
         for seed, root, message, r in zip(seeds, roots, messages, randomizers, strict=True)
     ]
-    result, is_sha2 = [], params.family not in (Family.SHAKE, Family.SHA2_KECCAK_PRF)
+    result, is_sha2 = [], not params.prf_on_keccak
     for cut, piece in zip(cuts, pieces, strict=True):
         trace = np.repeat(np.arange(count), len(cut.sites))
         addresses = b"".join(_placed(params, site, *place) for place in places for site in cut.sites)

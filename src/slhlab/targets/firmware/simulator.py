@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import replacing
+from slhlab._privacy import OWNER_ONLY
 from slhlab.doubts import Doubt
 from slhlab.errors import ToolError
 from slhlab.sim.registers import Register
@@ -156,7 +157,7 @@ class FirmwareSimulator(Inspector):
     def waveform(self, path: Path, given: TraceInput) -> None:
         run, soc = self._survey.run(self._tracer, given), self._tracer.program.boot(waveform=True)
         player = _Player(soc, self._tracer, given, run)
-        with replacing(path) as partial:
+        with replacing(path, OWNER_ONLY) as partial:
             try:
                 soc.dump_to(partial)
                 player.to(run.end)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import replacing
+from slhlab._privacy import OWNER_ONLY
 from slhlab.errors import InputError
 from slhlab.sim.registers import Register, bits_set
 from slhlab.targets.inputs import KeyLoad, TraceInput
@@ -134,5 +135,5 @@ class DrivenSimulator(Inspector):
 
     def waveform(self, path: Path, given: TraceInput) -> None:
         engine = self._design.open(waveform=True)
-        with replacing(path) as partial, engine.dumping(self._window, partial):
+        with replacing(path, OWNER_ONLY) as partial, engine.dumping(self._window, partial):
             self._design.driver.run(engine, [given], self._plan)

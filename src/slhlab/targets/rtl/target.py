@@ -68,6 +68,10 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
     def secrets(self) -> Sequence[str]:
         return list(self.spec.secret)
 
+    @property
+    def has_public_inputs(self) -> bool:
+        return bool(self.spec.public)
+
     def secret_bits(self, params: Params) -> int:
         return self.spec.secret_bits
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import replacing
+from slhlab._privacy import OWNER_ONLY
 from slhlab._progress import progress
 from slhlab.errors import InputError, ToolError
 from slhlab.sim.registers import Register
@@ -167,7 +168,7 @@ class Recorder:
     def waveform(self, path: Path, key: KeyLoad, message: bytes, opt_rand: bytes) -> None:
         """Write every signal during the window to a VCD file, two time steps a cycle."""
         soc = BootedSoc(self.design, waveform=True)
-        with replacing(path) as partial:
+        with replacing(path, OWNER_ONLY) as partial:
             try:
                 self._trace(soc, key, message, opt_rand, Probes(), dump=partial)
             finally:
