@@ -14,6 +14,8 @@ from slhlab.capture.source import Source
 from slhlab.errors import InputError
 from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
 from slhlab.targets.soc.design import Design
+from slhlab.slhdsa import get_params
+from slhlab.targets.soc.first_chains import in_cycles
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.window import Window
 from slhlab.traces import QualityCheck, TraceSet
@@ -95,6 +97,7 @@ def _simulate(
     rows = zip(*([bytes(row) for row in traces.field(name, 0, count)] for name in _INPUTS), strict=True)
     inputs = list(rows)
     message_bytes = len(inputs[0][4])
+    window = in_cycles(design, get_params(params), window, message_bytes)
     if window.name == "all":
         skipped = Recorder(design, params, "key-load", message_bytes).n_samples
     if window.name != "key-load":

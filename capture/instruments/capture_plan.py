@@ -14,6 +14,7 @@ from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.booted import BOOT_CYCLES
 from slhlab.targets.soc.design import Design, build_firmware
 from slhlab.targets.soc.machine import Probes, Soc
+from slhlab.targets.soc.first_chains import in_cycles
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.window import Window
@@ -68,6 +69,7 @@ class CapturePlan:
         def cycles_of(name: str) -> int:
             return Recorder(design, params, name, MESSAGE_BYTES).n_samples
 
+        window = in_cycles(design, params, window)
         self.params, self.window, self.rest = params, window, LEAST_REST
         self._boot_cycles = _boot_cycles(design)
         self._load_cycles, self._first_prf = cycles_of("key-load"), cycles_of("first-prf")

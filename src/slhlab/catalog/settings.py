@@ -26,7 +26,7 @@ class TargetSettings:
     )
     traces: int | None = setting(None, int, "N", "How many traces to take. Default: 1000.")
     window: str | None = setting(
-        None, str, "W", "key-load, first-prf (default), sign, all, or A:B in cycles.", True
+        None, str, "W", "key-load, first-prf (default), first-chains, sign, all, or A:B in cycles.", True
     )
     noise: float = setting(0.0, float, "SIGMA", "Gaussian noise, in toggles. Default: none.", True)
     seed: int = setting(0, int, "S", "Selects classes, keys, messages, masks and noise. Default: 0.", True)

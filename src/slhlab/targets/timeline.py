@@ -52,10 +52,14 @@ class HashCall:
 
 
 class Timeline:
-    """Cycles count from the window's start. This class knows nothing of them; a subclass adds what it can."""
+    """Cycles count from the window's start. This class knows nothing of them; a subclass adds what it can.
 
-    def __init__(self, n_cycles: int, key_load_cycles: int = 0) -> None:
-        self.n_cycles, self._key_load_cycles = n_cycles, key_load_cycles
+    Attributes:
+        start: The cycles of signing before the window A:B or first-chains. Where they vary, those of one run.
+    """
+
+    def __init__(self, n_cycles: int, key_load_cycles: int = 0, start: int = 0) -> None:
+        self.n_cycles, self._key_load_cycles, self.start = n_cycles, key_load_cycles, start
 
     @cached_property
     def calls(self) -> list[HashCall]:

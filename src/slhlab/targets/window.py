@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from slhlab._settings import parse_span
 from slhlab.errors import InputError
 
-_NAMES = ("first-prf", "key-load", "sign", "all")
+_NAMES = ("first-prf", "key-load", "first-chains", "sign", "all")
 
 
 @dataclass(frozen=True)
@@ -29,3 +29,7 @@ class Window:
 
     def __str__(self) -> str:
         return self.name if self.stop is None else f"{self.start}:{self.stop}"
+
+
+FIRST_CHAINS = Window("first-chains")
+"""A few whole WOTS+ chains, early in layer 0. Each kind of signer finds them in its own way."""

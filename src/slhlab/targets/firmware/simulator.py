@@ -13,7 +13,6 @@ from slhlab._files import replacing
 from slhlab.doubts import Doubt
 from slhlab.errors import ToolError
 from slhlab.sim.registers import Register
-from slhlab.targets.firmware.layout import Layout
 from slhlab.targets.firmware.machine import Tape
 from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.firmware.survey import Survey
@@ -46,9 +45,10 @@ class Steps(NamedTuple):
 
 
 class FirmwareTimeline(Timeline):
-    def __init__(self, layout: Layout, program: Compiled, loads_the_key: bool) -> None:
-        super().__init__(layout.n_samples, layout.n_samples * loads_the_key)
-        self._layout, self._program = layout, program
+    def __init__(self, survey: Survey, program: Compiled, loads_the_key: bool) -> None:
+        n_samples = survey.layout.n_samples
+        super().__init__(n_samples, n_samples if loads_the_key else 0, survey.start)
+        self._layout, self._program = survey.layout, program
 
     @cached_property
     def calls(self) -> list[HashCall]:
@@ -81,7 +81,7 @@ class FirmwareSimulator(Inspector):
         self._tracer, self._survey, self._layout = tracer, survey, survey.layout
         self._n_traces, self._verilated = n_traces, verilated
         self.cycles, self.n_samples = survey.cycles, survey.layout.n_samples
-        self.timeline = FirmwareTimeline(survey.layout, tracer.program, tracer.window.name == "key-load")
+        self.timeline = FirmwareTimeline(survey, tracer.program, tracer.window.name == "key-load")
 
     @cached_property
     def _soc(self) -> tuple[BootedSoc, tuple[int, bytes]]:
@@ -174,7 +174,7 @@ class FirmwareSimulator(Inspector):
         for given in inputs:
             run, pcs = self._survey.run(tracer, given), np.zeros_like(usual)
             folded = self._layout.lay(run, tracer.tape.pcs, pcs, lambda _: 1)
-            astray, a_hash = (pcs != usual) & (pcs != 0), run.shortest if tracer.prfs else 0
+            astray, a_hash = (pcs != usual) & (pcs != 0), run.shortest if self._survey.tail else 0
             for span in self._layout.spans():
                 count = np.count_nonzero(part := astray[span.start : span.stop])
                 if count and (window.stop or count + folded > _MOST_ASTRAY * max(len(span), a_hash)):

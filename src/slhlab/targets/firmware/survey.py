@@ -12,6 +12,8 @@ from slhlab.targets.firmware.layout import Key, Layout, keyed
 from slhlab.targets.firmware.machine import Tape
 from slhlab.targets.firmware.tracer import Lost, Run, Tracer
 from slhlab.targets.inputs import MASK_SEED_BYTES, KeyLoad, TraceInput
+from slhlab.targets.signing import Signing
+from slhlab.targets.window import FIRST_CHAINS
 
 _SURVEYED = 24  # runs. A bit of an address passes for following the message once in 2^23
 _COUNTS = (512, 1 << 13, 1 << 18)  # of outputs to look out for
@@ -48,9 +50,13 @@ class Survey:
         self._usual: dict[Key, _Usual] = {}
         inputs = [own_input(tracer.params, number, message_bytes) for number in range(_SURVEYED)]
         self._wide = _COUNTS[1]
+        self._skipped = 0
+        if chains := tracer.window == FIRST_CHAINS:
+            self._skipped = tracer.params.len if self._signs_first(tracer, inputs) else 0
         first = self._widening(tracer, inputs[0], self._wide)
+        self.start = first.begin - first.sign_at if chains else tracer.window.start
         self._wide = max(self._wide, (first.end - first.sign_at) // _FEWEST_CYCLES_A_CALL)
-        if tracer.prfs:
+        if tracer.prfs or chains:
             last = next(call for call in first.calls if call.end == first.end)
             self.tail = max(1, last.settled - last.end)
         self.cycles = first.end
@@ -77,7 +83,7 @@ class Survey:
         """The window's cycles are then on the tape."""
         tape = tape or tracer.tape
         try:
-            run = tracer.run(given, self._count, self.tail, tape=tape)
+            run = tracer.run(given, self._count, self.tail, False, tape, self._skipped)
             if len(run.calls) >= self._fewest_calls:
                 self._check(tracer, "", run.shortest, dict(self._gaps(tape, run)))
                 return run
@@ -87,9 +93,16 @@ class Survey:
         self._check(tracer, f"trace {given.number}", run.shortest, dict(self._gaps(tape, run)))
         return run
 
+    def _signs_first(self, tracer: Tracer, inputs: list[TraceInput]) -> bool:
+        """Whether layer 0 begins with the key pair that signs, most of whose values are published."""
+        given = next(each for each in inputs if Signing(tracer.params, each).position(0)[1])
+        run = self._widening(tracer, given, self._wide)
+        address = run.calls[0].address
+        return bool(address and address.keypair == run.expected.selected(address))
+
     def _widening(self, tracer: Tracer, given: TraceInput, count: int, tape: Tape | None = None) -> Run:
         try:
-            return tracer.run(given, count, self.tail, True, tape)
+            return tracer.run(given, count, self.tail, True, tape, self._skipped)
         except Lost:
             if count >= _COUNTS[-1]:
                 raise

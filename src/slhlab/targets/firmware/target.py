@@ -36,7 +36,8 @@ from slhlab.targets.target import Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
-_WINDOWS = "key-load, first-prf, prf:N, function:NAME, or A:B in cycles"
+_WINDOWS = "key-load, first-prf, first-chains, prf:N, function:NAME, or A:B in cycles"
+_NAMED = ("key-load", "first-prf", "first-chains")
 _SECONDS_A_FAULTED_CALL = 2e-3
 
 
@@ -109,7 +110,7 @@ class FirmwareTarget(Target, HashCalls, Traces, Registers, Timing, Signs, Faults
             return Window(f"function:{argument}")
         if kind == "prf" and re.fullmatch("0*[1-9][0-9]{0,8}", argument):
             return Window(f"prf:{int(argument)}")
-        if not (kind[:1].isdigit() and argument) and text.strip().lower() not in ("key-load", "first-prf"):
+        if not (kind[:1].isdigit() and argument) and text.strip().lower() not in _NAMED:
             raise InputError(f"{self.name} has no window {text!r}: choose {_WINDOWS}")
         window = Window.parse(text)
         if (window.stop or 0) - window.start > MOST_CYCLES:

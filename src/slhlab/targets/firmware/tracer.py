@@ -6,18 +6,21 @@ from dataclasses import dataclass, field
 from slhlab.errors import InputError, ToolError
 from slhlab.slhdsa import Params
 from slhlab.slhdsa.hashes import Address, AddressType
+from slhlab.slhdsa.reference import W
+from slhlab.slhdsa.sizes import fors_calls, xmss_calls
 from slhlab.targets.firmware.expected import Expected
 from slhlab.targets.firmware.machine import DONE, REACHED, SIGHTED, Machine, Tape
 from slhlab.targets.firmware.program import INLINED, Compiled
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.soc import mailbox
-from slhlab.targets.window import Window
+from slhlab.targets.window import FIRST_CHAINS, Window
 
 MOST_CYCLES = 1 << 24
 """In a window."""
 PATIENCE = 1 << 25
 """Cycles without a right value, after which a signer counts as wrong."""
 
+_CHAINS = 2  # in the window first-chains
 _LATEST_FUNCTION = 1 << 29
 _NEVER = 1 << 62
 _PRF_TYPES = {AddressType.FORS_TREE: AddressType.FORS_PRF, AddressType.WOTS_HASH: AddressType.WOTS_PRF}
@@ -86,14 +89,23 @@ class Tracer:
         self._entries = [program.entries(each) if each else [] for each in (prf, self._function)]
 
     def run(
-        self, given: TraceInput, count: int, tail: int = 0, linger: bool = False, tape: Tape | None = None
+        self,
+        given: TraceInput,
+        count: int,
+        tail: int = 0,
+        linger: bool = False,
+        tape: Tape | None = None,
+        skipped: int = 0,
     ) -> Run:
         """Look out for `count` outputs. A window of PRF calls ends `tail` cycles after the last.
 
-        With `linger`, calls are found until one of the PRF has ended after the window.
+        With `linger`, calls are found until one of the PRF has ended after the window. The window
+        first-chains begins with the first end of a chain after `skipped` PRF calls of WOTS+.
         """
         machine, window, tape = self.machine, self.window, tape or self.tape
-        run = Run(Expected(self.params, given, count))
+        if chains := window == FIRST_CHAINS:
+            count = 2 + fors_calls(self.params) + xmss_calls(self.params)
+        run, last_prf = Run(Expected(self.params, given, count)), self.prfs
         machine.restart([output.value for output in run.expected.outputs])
         prf, function = (_Frames(machine, entries) for entries in self._entries)
         finder = Finder(run, bool(self.prf))
@@ -123,12 +135,15 @@ class Tracer:
                 alive = now
                 if self.prf and len(finder.seen) > 64 and not finder.prfs and not prf.returns_to:
                     raise self._never_entered(self.prf, "although it derives secrets")
+                if chains and run.begin == _NEVER and finder.ends_a_chain(machine.port.sighted, skipped):
+                    run.begin, last_prf = now, finder.prfs + _CHAINS + 1
+                    del run.calls[:-1]  # so that the window's calls are numbered alike in every run
             if stop & REACHED:
                 if prf.changed() and not prf.returns_to:
                     finder.returned(alive := now)
                 if run.end == _NEVER and function.changed():
                     run.begin, run.end = (now, _NEVER) if function.returns_to else (run.begin, now)
-            if prfs < finder.prfs == self.prfs:
+            if prfs < finder.prfs == last_prf:
                 run.end = now + tail
             if stop & DONE and run.sign_at == _NEVER:
                 run.sign_at, start, alive = now, True, now
@@ -136,7 +151,7 @@ class Tracer:
                     run.end = min(run.end, now)
                     return run
                 mailbox.post(machine, mailbox.sign(self.params, given.message, given.opt_rand))
-                if not self._function:
+                if not (self._function or chains):
                     run.begin, run.end = now + window.start, now + window.stop if window.stop else _NEVER
             elif stop & DONE:
                 self._ended(run, finder.prfs)
@@ -192,6 +207,7 @@ class Finder:
         self._run, self._masked = run, masked
         self.seen: set[int] = set()
         self.prfs = self.last_prf = 0
+        self._fors_prfs: int | None = None  # once the FORS public key is known
         self._stores: set[int] = set()
         self._address: Address | None = None  # of a masked call that has not returned yet
 
@@ -202,6 +218,8 @@ class Finder:
         last = run.calls[-1] if run.calls else None
         gap = now - (last.end if last else run.sign_at)
         self.seen.add(rank)
+        if new and address and address.type == AddressType.FORS_ROOTS:
+            self._fors_prfs = self.prfs
         if self._masked and new and address and function in ("PRF", "F"):
             self._name_the_prf(address, in_prf)
         if self._masked and (in_prf or function == "PRF"):
@@ -215,6 +233,12 @@ class Finder:
         elif last and last.rank == rank and 4 * gap < run.shortest:
             last.settled = now
         return new
+
+    def ends_a_chain(self, rank: int, skipped: int) -> bool:
+        """Whether this output is the last of a WOTS+ chain that follows `skipped` others."""
+        address = self._run.expected.outputs[rank].address
+        is_last = bool(address and address.type == AddressType.WOTS_HASH and address.position == W - 2)
+        return is_last and self._fors_prfs is not None and self.prfs > self._fors_prfs + skipped
 
     def returned(self, now: int) -> None:
         self._add(Call("PRF", self._address, now, now, rank=-1))

@@ -20,6 +20,7 @@ from slhlab.targets.simulator import Setup
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.booted import BOOT_CYCLES, BootedSoc
 from slhlab.targets.soc.design import Design, hdl
+from slhlab.targets.soc.first_chains import in_cycles
 from slhlab.targets.soc.masking import RECOMBINATION_POINTS
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.regmap import MAP
@@ -43,6 +44,7 @@ def _third_prf(design: Design, setup: Setup) -> int:
 class SocGates(GateBench):
     def __init__(self, design: Design, setup: Setup) -> None:
         self._design, self._params, window = design, setup.params, setup.window
+        window = in_cycles(design, setup.params, window, setup.message_bytes)
         if probed := window == PROBED:
             window = Window("cycles", 0, _third_prf(design, setup))
         recorder = Recorder(design, setup.params, window, setup.message_bytes)

@@ -18,10 +18,11 @@ from slhlab.targets.soc._native import EVENT, Stop
 from slhlab.targets.soc.booted import NO_PROBES, BootedSoc
 from slhlab.targets.soc.calls import hash_calls
 from slhlab.targets.soc.design import Design
+from slhlab.targets.soc.first_chains import in_cycles
 from slhlab.targets.soc.machine import Probes
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.timeline import HashCall
-from slhlab.targets.window import Window
+from slhlab.targets.window import FIRST_CHAINS, Window
 
 _SURVEY_CYCLES = 1 << 20
 
@@ -46,7 +47,9 @@ class Recorder:
         self._soc = BootedSoc(self.design)
         self._booted = self._soc.save()
         self._samples_key_load = self.window.name in ("key-load", "all")
-        self._key_load_cycles, self._sign_cycles = self._survey()
+        is_known = self.window == FIRST_CHAINS
+        self.window = in_cycles(self.design, self.params, self.window, message_bytes)
+        self._key_load_cycles, self._sign_cycles = self._survey(is_known)
         self.n_samples = (
             self._sign_cycles - self.window.start + self._samples_key_load * self._key_load_cycles
         )
@@ -177,13 +180,13 @@ class Recorder:
         key = mailbox.zero_key(self.design.target, self.params)
         return key, bytes(self._message_bytes), bytes(self.params.n)
 
-    def _survey(self) -> tuple[int, int]:
+    def _survey(self, is_known: bool) -> tuple[int, int]:
         """Run the window once. Returns the cycles of the key load, and of signing up to the window's end."""
         soc, window = self._soc, self.window
         key, message, opt_rand = self._plain_input()
         key_load = soc.command(mailbox.load_key(self.params, key))
-        if window.name == "key-load":
-            return key_load, 0
+        if window.name == "key-load" or is_known:
+            return key_load, window.stop or 0
 
         too_long = InputError(
             f"the window {window} on {self.design.target} has more than {MAX_SAMPLES:,} samples: "

@@ -10,13 +10,14 @@ from slhlab._progress import note
 from slhlab.errors import ToolError
 from slhlab.sim.registers import Register
 from slhlab.slhdsa.host import code_path
-from slhlab.slhdsa.sizes import signing_hash_calls
+from slhlab.slhdsa.sizes import fors_calls, signing_hash_calls
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.simulator import Advance, Inspector, Setup, Simulator
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.model_recorder import Inputs, ModelRecorder, fits_the_model
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.timeline import SocTimeline
+from slhlab.targets.window import FIRST_CHAINS
 
 MOST_LANES = 8
 """A batch of a multiple of this many traces leaves no lane of any vector path idle."""
@@ -126,6 +127,8 @@ def why_not_the_model(design: Design, setup: Setup) -> str | None:
     cycles = 1_000 + (1_000 + 3 * hash_call if window.name == "first-prf" else window.stop or 0)
     if window.name in ("sign", "all"):
         cycles = signing_hash_calls(setup.params) * hash_call
+    if window == FIRST_CHAINS:
+        cycles = fors_calls(setup.params) * hash_call
     seconds = setup.n_traces * cycles / _VERILATOR_CYCLES_A_SECOND[design.keccak_shares]
     if setup.n_traces < _FEWEST_TRACES or seconds < _FEWEST_SECONDS:
         return "the model would not be faster for so short a run"

@@ -22,7 +22,7 @@ class SocTimeline(Timeline):
     """The constant schedule makes one run stand for all."""
 
     def __init__(self, recorder: Recorder, message_bytes: int = 32) -> None:
-        super().__init__(recorder.n_samples, recorder.key_load_samples)
+        super().__init__(recorder.n_samples, recorder.key_load_samples, recorder.window.start)
         self.recorder, self._message_bytes = recorder, message_bytes
 
     @cached_property

@@ -77,7 +77,7 @@ class Solo {
     Solo(Port &port, Decoder &decoder, Lookout &lookout)
         : port_(&port), ram_(port.ram), decoder_(&decoder), lookout_(&lookout) {}
 
-    template <bool kDetailed> INLINE u32 run(u32 limit, bool start) {
+    template <bool kRecorded, bool kDetailed> INLINE u32 run(u32 limit, bool start) {
         const Port port = *port_;
         u32 cycle = 0;
         for (stop_ = 0; cycle < limit && !stop_; cycle++, start = false) {
@@ -95,7 +95,7 @@ class Solo {
             if (reg == 2 && core_.x(2) < port.stack_end)
                 stop_ |= kOverflow, port_->address = last_pc_;
             last_pc_ = pc;
-            if (port.toggles)
+            if (kRecorded)
                 port.toggles[cycle] = uint16_t(t.total()[0]), port.pcs[cycle] = pc;
             if (kDetailed)
                 port.writes[cycle] = {reg, core_.x(reg), writes_.address, writes_.stored};
@@ -208,6 +208,8 @@ EXPORT void solo_restore(Machine *machine) {
 
 // Runs for `limit` cycles, or until it has a Stop to return. `start` begins a mailbox command.
 EXPORT u32 solo_run(Machine *machine, u32 limit, u32 start) {
-    return machine->port.writes ? machine->solo.run<true>(limit, start)
-                                : machine->solo.run<false>(limit, start);
+    if (!machine->port.toggles) // the compiler then drops the counting
+        return machine->solo.run<false, false>(limit, start);
+    return machine->port.writes ? machine->solo.run<true, true>(limit, start)
+                                : machine->solo.run<true, false>(limit, start);
 }
