@@ -1,11 +1,49 @@
 """What a right signer computes from one trace's input."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 from slhlab import slhdsa
 from slhlab.slhdsa import Params, reference
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
+from slhlab.slhdsa.params import Family
 from slhlab.targets.inputs import TraceInput
+
+
+class Published(NamedTuple):
+    """The values that a signature shows, or that a verifier computes from it.
+
+    Attributes:
+        steering: R, the FORS public key and the layers' roots, which decide what a signer does next.
+    """
+
+    steering: list[bytes]
+    others: list[bytes]
+
+
+class _Verifier(Hashes):
+    """Keeps the output of every hash call in a tree or chain."""
+
+    def __init__(self, params: Params, pk_seed: bytes) -> None:
+        super().__init__(params, pk_seed)
+        self.outputs: list[bytes] = []
+
+    def _kept(self, value: bytes) -> bytes:
+        self.outputs.append(value)
+        return value
+
+    def f(self, adrs: Address, value: bytes) -> bytes:
+        return self._kept(super().f(adrs, value))
+
+    def h(self, adrs: Address, pair: bytes) -> bytes:
+        return self._kept(super().h(adrs, pair))
+
+    def t(self, adrs: Address, values: bytes) -> bytes:
+        return self._kept(super().t(adrs, values))
+
+
+def _reversed_words(value: bytes, size: int) -> bytes:
+    return b"".join(value[at : at + size][::-1] for at in range(0, len(value), size))
 
 
 class Signing:
@@ -48,3 +86,20 @@ class Signing:
             tree, leaf = self.position(below)
             signed.append(reference.xmss_pk_from_sig(self.fn, leaf, part, signed[-1], Address(below, tree)))
         return signed[layer]
+
+    def published(self, early: bool = False) -> Published:
+        """Return what is public once the signature is. With `early`, return only R and the first FORS secret."""
+        p, steering = self.params, [self.randomizer]
+        if early:
+            others = [reference.fors_sk_gen(self.fn, self.given.sk_seed, self.fors, self.revealed_leaves[0])]
+        else:
+            verifier, start = _Verifier(p, self.given.pk_seed), (1 + p.k * (1 + p.a)) * p.n
+            key = reference.fors_pk_from_sig(verifier, self.signature[p.n : start], self._md, self.fors)
+            reference.ht_verify(verifier, key, self.signature[start:], self._tree, self._leaf, b"")
+            steering += [self.signed_by(layer) for layer in range(p.d + 1)]
+            shown = [self.signature[at : at + p.n] for at in range(0, p.sig_bytes, p.n)]
+            others = list(dict.fromkeys(each for each in shown + verifier.outputs if each not in steering))
+        if p.family is not Family.SHAKE:
+            # SHA-2 keeps its state in words, whose bytes lie the other way round on our core.
+            others += [_reversed_words(each, size) for each in steering for size in (4, 8)]
+        return Published(steering, others)

@@ -1,9 +1,11 @@
 """How a target shows whether two inputs take the same course in time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from slhlab.errors import Unavailable
+from slhlab.slhdsa import Params
 from slhlab.targets.inputs import TraceInput
 
 
@@ -16,6 +18,13 @@ class Pair(NamedTuple):
 
 
 PUBLIC, MASKS = "the public inputs", "the masks"
+SK_SEED, SK_PRF = "SK.seed", "SK.prf"
+
+RANDOM_KEYS = 12
+"""How many twins of a long run have secrets that are drawn at random."""
+
+Pause = Callable[[], None]
+"""Is called now and then during long work, and raises to cancel it."""
 
 
 class Parting(NamedTuple):
@@ -36,6 +45,29 @@ class Comparison(NamedTuple):
     reached: bool
 
 
+class LongRun(NamedTuple):
+    """A run of a signer from the key load to the end of layer 0, or to the end of the `whole` signature.
+
+    `params` may be a reduced set. `cycles` and `seconds` are estimates that depend on the target alone.
+    """
+
+    params: Params
+    whole: bool
+    cycles: int
+    seconds: float
+
+
+class LongRunResult(NamedTuple):
+    """What parted in a long run, each with what was varied.
+
+    A run is not `finished` if a twin with another secret parted. `in_wots` says whether it had left FORS.
+    """
+
+    found: Sequence[tuple[str, Comparison]]
+    finished: bool
+    in_wots: bool
+
+
 class TimingComparator(ABC):
     """Runs pairs of inputs up to the end of a window. Each thread opens its own."""
 
@@ -44,8 +76,9 @@ class TimingComparator(ABC):
     pairs_at_once = 1
     method = (
         "Each trace is run against twins that differ from it in one input alone, and they are compared cycle "
-        "by cycle up to the end of the window. What a signature publishes, R and the WOTS+ digits, is made "
-        "the same in both. This is simulated: no cache, bus or clock of a real chip was measured, and an "
+        "by cycle from the key load to the end of the window. A long run has twins that differ in both "
+        "secrets, and goes on through layer 0 or the whole signature. What the signature publishes is made "
+        "the same in all twins. This is simulated: no cache, bus or clock of a real chip was measured, and an "
         "address that follows a secret but costs the same time is not seen."
     )
     watched = "the window"
@@ -56,5 +89,22 @@ class TimingComparator(ABC):
         return [Pair("the secret", first, second)]
 
     @abstractmethod
-    def compare(self, pairs: Sequence[Pair]) -> list[Comparison]:
-        """One for each pair. What follows from a secret but is published must not make two runs part."""
+    def compare(self, pairs: Sequence[Pair], pause: Pause) -> list[Comparison]:
+        """One for each pair. What follows from a secret but is published must not make two runs part.
+
+        The pairs are those of at most `pairs_at_once` traces.
+        """
+
+    def long_run(self, whole: bool) -> LongRun:
+        """Plan a run of a signer that goes on past the window."""
+        raise Unavailable("its timing can be compared only within a window")
+
+    def compare_far(
+        self, run: LongRun, pairs: Sequence[Pair], controls: Sequence[Pair], pause: Pause
+    ) -> LongRunResult:
+        """Follow one input with its twins, until the run ends or one with another secret parts.
+
+        Twins with another SK.seed get another SK.prf too. The `controls` have other masks, and are tried only
+        if a twin has parted.
+        """
+        raise NotImplementedError

@@ -27,6 +27,11 @@ class Window:
         span = parse_span(text, "the window")
         return cls("cycles", span.start, span.stop)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it reaches to the end of the target's work."""
+        return self.name in ("sign", "all")
+
     def __str__(self) -> str:
         return self.name if self.stop is None else f"{self.start}:{self.stop}"
 

@@ -15,8 +15,8 @@ from slhlab.cli._output import JsonOption, show, status
 @with_settings(
     *("params", "seed", "rtl", "firmware", *EXECUTION),
     target="cpu, accel, masked, or a target file.",
-    traces="How many keys to try. Default: 4 to 1000, by the window's length.",
-    window="Compare from the key load to its end. Default: first-prf.",
+    traces="How many short runs to make. The long runs grow with them. Default: 4 to 1000, by their length.",
+    window="Compare only from the key load to its end. Default: every phase.",
 )
 def timing(
     *,
@@ -27,7 +27,7 @@ def timing(
 ) -> int:
     """Test whether a simulated target's timing follows a secret, and name the branch.
 
-    Timing that follows only the message, opt_rand, R or the digits that the signature shows is no leak.
+    Timing that follows only the message, opt_rand or what the signature shows is no leak.
 
     \b
     Example:

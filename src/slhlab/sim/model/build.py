@@ -10,6 +10,7 @@ from slhlab.sim.cache import cached, hash_files
 from slhlab.sim.tools import CXX
 
 SOURCES = Path(__file__).with_name("native")
+TWIN_LANES = 16
 
 _FLAGS = ("-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector")
 # The order of the Keccak round's statements is chosen with care, and these keep GCC from changing it.
@@ -74,6 +75,11 @@ def build_solo(header: str) -> Path:
     """The library that runs one trace at a time, on the core alone."""
     features = [name for name in ("popcnt", "bmi", "bmi2") if VectorPath(1, (name,)).runs_here()]
     return build_model(header, 0, VectorPath(1, tuple(features)), "solo.cpp")
+
+
+def build_twins(header: str, shares: int) -> Path:
+    """The library that runs an input beside its twins. It has as many lanes on every processor."""
+    return build_model(header, shares, VectorPath(TWIN_LANES, choose_path().features), "twins.cpp")
 
 
 def build_model(header: str, shares: int, path: VectorPath, main: str = "model.cpp") -> Path:

@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +31,16 @@ from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, SPLIT_BYTES, K
 from slhlab.targets.simulator import Setup
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.faults.rtl_level import RtlInjector, check_soc_spec
+from slhlab.targets.soc.program import Program
 from slhlab.targets.soc.regmap import MAP
-from slhlab.targets.soc.timing import SocComparator
+from slhlab.targets.soc.timing import MODEL_PACE, SocComparator, TimedSigner
+from slhlab.targets.soc.twins import ModelTwins
 from slhlab.targets.target import Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
 _WINDOWS = "key-load, first-prf, first-chains, prf:N, function:NAME, or A:B in cycles"
-_NAMED = ("key-load", "first-prf", "first-chains")
+_NAMED = ("key-load", "first-prf", "first-chains", "sign", "all")
 _SECONDS_A_FAULTED_CALL = 2e-3
 
 
@@ -127,6 +130,11 @@ class FirmwareTarget(Target, HashCalls, Traces, Registers, Timing, Signs, Faults
         return "model", None
 
     def simulator(self, setup: Setup, engine: str) -> FirmwareSimulator:
+        if setup.window.is_whole:
+            raise InputError(
+                f"{self.name} has no window '{setup.window}' for traces, but only for its timing: "
+                f"choose {_WINDOWS}"
+            )
         tracer = Tracer(self.name, self.program, self.params, setup.window, self.prf)
         found = survey(tracer, setup.message_bytes)
         cached(
@@ -140,8 +148,18 @@ class FirmwareTarget(Target, HashCalls, Traces, Registers, Timing, Signs, Faults
         return self.simulator(replace(setup, n_traces=0), "model")
 
     def comparator(self, setup: Setup) -> TimingComparator:
+        timed = TimedSigner(
+            self.name,
+            self.program.path,
+            self.params,
+            partial(ModelTwins, Program(self.program.path, self.program.pieces), 0),
+            MODEL_PACE[0],
+            cache(lambda: self.signature_cycles() // signing_hash_calls(self.params)),
+        )
+        if setup.window.is_whole:
+            return SocComparator(timed, setup.window)
         simulator = self.inspector(setup)
-        return SocComparator(self.program.boot, self.params, simulator.span, simulator.cycles)
+        return SocComparator(timed, setup.window, simulator.span, simulator.cycles)
 
     def sign(self, key: SecretKey, message: bytes, opt_rand: bytes) -> tuple[bytes, int]:
         given = self.input_for(key, message, opt_rand, secrets.token_bytes(SPLIT_BYTES))

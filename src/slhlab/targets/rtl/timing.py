@@ -7,7 +7,7 @@ import numpy as np
 from slhlab.errors import Unavailable
 from slhlab.targets.rtl.design import Design
 from slhlab.targets.rtl.simulator import batches, samples_of, survey
-from slhlab.targets.timing import Comparison, Pair, Parting, TimingComparator
+from slhlab.targets.timing import Comparison, Pair, Parting, Pause, TimingComparator
 from slhlab.targets.window import Window
 
 
@@ -35,10 +35,11 @@ class DrivenComparator(TimingComparator):
         for wait in waits:
             self._waiting[wait.samples.start : wait.samples.stop] = True
 
-    def compare(self, pairs: Sequence[Pair]) -> list[Comparison]:
+    def compare(self, pairs: Sequence[Pair], pause: Pause) -> list[Comparison]:
         engine, found = self._design.engine, []
         waiting = self._waiting[self._window.start : self._window.stop]
         for batch in batches(self._design, len(pairs)):
+            pause()
             inputs = [given for pair in pairs[batch] for given in (pair.first, pair.second)]
             toggles = np.zeros((len(inputs), len(self._window)), np.uint16)
             with engine.counting(self._window, toggles):

@@ -41,9 +41,6 @@ class BootedSoc(Soc):
         """A lower bound for one signature."""
         return signing_hash_calls(params) * (24 if self.design.keccak_shares else 5_000)
 
-    def fewest_fors_cycles(self, params: Params) -> int:
-        return self.fewest_cycles(params) * (params.k << params.a) // signing_hash_calls(params)
-
     def cycle_budget(self, params: Params) -> int:
         """Several times what any command takes. Only firmware that keeps hashing for ever gets this far."""
         return self.patience + signing_hash_calls(params) * (2_000 if self.design.keccak_shares else 200_000)

@@ -134,11 +134,10 @@ class Recorder:
         return self._key_load_cycles + self._sign_cycles
 
     def span(self, given: TraceInput) -> range:
-        """One input's window, in cycles from the sign command, even where timing varies."""
+        """One input's window short of the whole signature, in cycles from the sign command."""
         soc, window = self._soc, self.window
         if window.name != "first-prf":
-            whole = window.name in ("sign", "all")
-            return range(window.start, soc.cycle_budget(self.params) if whole else window.stop or 0)
+            return range(window.start, window.stop or 0)
         soc.restore(self._booted)
         soc.command(mailbox.load_key(self.params, given.key_load))
         mailbox.post(soc, mailbox.sign(self.params, given.message, given.opt_rand))

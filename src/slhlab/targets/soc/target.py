@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from slhlab.doubts import Doubt
@@ -26,15 +26,17 @@ from slhlab.targets.simulator import Setup, Simulator
 from slhlab.targets.soc.audit import check_answers, check_schedule
 from slhlab.targets.soc.boot import secure_boot
 from slhlab.targets.soc.booted import BootedSoc
-from slhlab.targets.soc.design import TARGETS, Design
+from slhlab.targets.soc.design import TARGETS, Design, build_firmware
 from slhlab.targets.soc.execute import run_program
 from slhlab.targets.soc.faults.levels import SocFaults
 from slhlab.targets.soc.gates import PROBED, SocGates
+from slhlab.targets.soc.model_recorder import fits_the_model
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.soc.signer import Signer
 from slhlab.targets.soc.simulators import MOST_LANES, ModelSimulator, RtlSimulator, why_not_the_model
-from slhlab.targets.soc.timing import SocComparator
+from slhlab.targets.soc.timing import MODEL_PACE, VERILATOR_PACE, SocComparator, TimedSigner
+from slhlab.targets.soc.twins import ModelTwins, RtlTwins
 from slhlab.targets.target import Capability, Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
@@ -117,8 +119,28 @@ class SocTarget(
         return PROBED if self.masked else Window("key-load")
 
     def comparator(self, setup: Setup) -> TimingComparator:
-        recorder = Recorder(self.design, setup.params, setup.window, setup.message_bytes)
-        return SocComparator(partial(BootedSoc, self.design), setup.params, recorder.span, recorder.cycles)
+        design, params, shares = self.design, setup.params, self.design.keccak_shares
+        program, fits = build_firmware(design), fits_the_model(design)
+
+        @cache
+        def cycles_a_call() -> int:
+            call = Recorder(design, params, "first-prf", setup.message_bytes).hash_calls()[-1]
+            return call.stop - call.start
+
+        signer = TimedSigner(
+            self.name,
+            program.path,
+            params,
+            partial(ModelTwins, program, shares) if fits else partial(RtlTwins, partial(BootedSoc, design)),
+            (MODEL_PACE if fits else VERILATOR_PACE)[shares],
+            cycles_a_call,
+            any_set=design.hashes()["firmware_sha256"] == Design(self.name).hashes()["firmware_sha256"],
+        )
+        if setup.window.is_whole:
+            design.check_supports(params)
+            return SocComparator(signer, setup.window)
+        recorder = Recorder(design, params, setup.window, setup.message_bytes)
+        return SocComparator(signer, setup.window, recorder.span, recorder.cycles)
 
     def check_answers(self, setup: Setup, inputs: Sequence[TraceInput]) -> None:
         if self._is_changed:

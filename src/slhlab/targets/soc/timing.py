@@ -1,147 +1,252 @@
-"""Two signatures on two SoCs in lockstep, compared by the instruction in the execute stage.
+"""The timing of a signer on the SoC: which twins an input gets, and how far they are followed."""
 
-R and the values that WOTS+ signs follow from the secrets, yet the signature shows them. So wherever one
-appears in the first machine's RAM, it is put into the second's in the same cycle. Code that follows only
-those values then runs alike in both, and whatever still parts the two follows the secret itself.
-"""
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-
-import numpy as np
-from numpy.typing import NDArray
-
+from slhlab import slhdsa
+from slhlab.errors import ToolError
 from slhlab.sim.source_lines import SourceLines
 from slhlab.slhdsa import Params
+from slhlab.slhdsa.sizes import fors_calls, layer_offset, signing_hash_calls, xmss_calls
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.signing import Signing
 from slhlab.targets.soc import mailbox
-from slhlab.targets.soc._native import Stop
-from slhlab.targets.soc.booted import BootedSoc
-from slhlab.targets.soc.machine import Probes
 from slhlab.targets.soc.regmap import MAP
-from slhlab.targets.timing import MASKS, PUBLIC, Comparison, Pair, Parting, TimingComparator
+from slhlab.targets.soc.twins import MOST_TWINS, Twins
+from slhlab.targets.timing import (
+    MASKS,
+    PUBLIC,
+    SK_PRF,
+    SK_SEED,
+    Comparison,
+    LongRun,
+    LongRunResult,
+    Pair,
+    Parting,
+    Pause,
+    TimingComparator,
+)
+from slhlab.targets.window import Window
 
-_CHUNK = 2048  # cycles: a published value stays in RAM for longer than this
-_SK_PRF = "SK.prf"
+MODEL_PACE = {0: 100e6, 1: 15e6, 3: 6e6}
+"""Cycles a second of an input with all its twins, by the shares of the Keccak unit."""
+VERILATOR_PACE = {0: 0.4e6, 1: 0.15e6, 3: 0.1e6}
+
+_BOTH = f"{SK_SEED} or {SK_PRF}"
+_SECONDS_AROUND_A_RUN = 0.05  # for the reference's signature, and the values that it publishes
+_LONGEST_UNREDUCED = 10  # seconds
+_FIRST_CYCLES = 10_000  # a window that ends within them and within FORS is not worth a reference signature
+_FASTEST_CALL = 24  # cycles
+_PATIENCE = 1 << 25  # cycles
+_SLOWEST = 8  # times the estimate of a signature, after which it counts as hung
+_STEPS_A_SECOND = 200
+
+
+@dataclass(frozen=True)
+class TimedSigner:
+    """What a comparator must know of the firmware.
+
+    Attributes:
+        engine: Opens the engine. `pace` is its rough speed in cycles a second.
+        cycles_a_call: Estimates the length of one hash call.
+        any_set: Whether this same firmware is known to sign with every parameter set.
+    """
+
+    name: str
+    elf: Path
+    params: Params
+    engine: Callable[[], Twins]
+    pace: float
+    cycles_a_call: Callable[[], int]
+    any_set: bool = False
 
 
 class SocComparator(TimingComparator):
-    """`span` gives an input's window, in cycles from the sign command. It is empty for the key load alone."""
+    """Compares an input with all of its twins at once.
+
+    `span` gives an input's window in cycles from the sign command, and is empty for the key load alone. It
+    and `cycles` are left out for a window that holds the whole signature.
+    """
 
     def __init__(
-        self, boot: Callable[[], BootedSoc], params: Params, span: Callable[[TraceInput], range], cycles: int
+        self,
+        signer: TimedSigner,
+        window: Window,
+        span: Callable[[TraceInput], range] | None = None,
+        cycles: int = 0,
     ) -> None:
-        self._socs, self._params, self._span, self.cycles = (boot(), boot()), params, span, cycles
-        self._booted = [soc.save() for soc in self._socs]
-        self._lines = SourceLines(self._socs[0].firmware.path)
+        self._signer, self._window, self._span = signer, window, span
+        self._lines = SourceLines(signer.elf)
+        self.cycles = cycles or self._estimate(signer.params, True).cycles
+
+    @cached_property
+    def _twins(self) -> Twins:
+        return self._signer.engine()
 
     def secret_pairs(self, first: TraceInput, second: TraceInput) -> list[Pair]:
         """One flipped bit gets past a branch that nearly every other key would part at."""
-        n, noise = self._params.n, first.noise_key
-        bit = (1 << noise % (8 * n)).to_bytes(n)
-        other = _xor(first.sk_seed, second.sk_seed)
         return [
-            Pair("SK.seed", first, second),
-            Pair("SK.seed", first, _changed(first, "sk_seed", bit))
+            Pair(SK_SEED, first, second),
+            Pair(SK_SEED, first, _flipped(first))
             if first.number % 2
-            else Pair(_SK_PRF, first, _changed(first, "sk_prf", other)),
+            else Pair(SK_PRF, first, _changed(first, "sk_prf", _xor(first.sk_seed, second.sk_seed))),
         ]
 
-    def compare(self, pairs: Sequence[Pair]) -> list[Comparison]:
-        return [self._compare(pair) for pair in pairs]
-
-    def _compare(self, pair: Pair) -> Comparison:
-        params, span, both = (
-            self._params,
-            self._span(pair.first),
-            list(zip(self._socs, pair[1:], strict=True)),
+    def compare(self, pairs: Sequence[Pair], pause: Pause) -> list[Comparison]:
+        """All pairs must have the same first input."""
+        params, first = self._signer.params, pairs[0].first
+        if not self._span:
+            pairs = _with_true_root(params, pairs)
+        span = self._span(first) if self._span else range(1 << 62)
+        signing = Signing(params, pairs[0].first)
+        early = self._window.name == "first-prf" or span.stop <= min(
+            _FIRST_CYCLES, _FASTEST_CALL * fors_calls(params)
         )
-        for (soc, given), booted in zip(both, self._booted, strict=True):
-            soc.restore(booted)
-            mailbox.post(soc, mailbox.load_key(params, given.key_load))
-        loading, reached = self._lockstep("key load", range(self._socs[0].patience), [])
-        if not span:
-            return Comparison(loading, reached)
-        for soc, given in both:
-            while soc.busy:
-                soc.step(_CHUNK)
-            mailbox.post(soc, mailbox.sign(params, given.message, given.opt_rand))
-        signing, published = Signing(params, pair.first), []
-        if pair.varied == _SK_PRF:
-            published = [signing.randomizer]
-        elif pair.varied not in (PUBLIC, MASKS) and span.stop > self._socs[0].fewest_fors_cycles(params):
-            published = [signing.signed_by(layer) for layer in range(params.d)]
-        partings, reached = self._lockstep("signing", span, published)
-        return Comparison([*loading, *partings], reached)
-
-    def _lockstep(self, phase: str, span: range, published: list[bytes]) -> tuple[list[Parting], bool]:
-        """Run the posted command on both machines, until it ends, they part, or the span is over."""
-        first, second = self._socs
-        reached, known, before = False, set[tuple[int, bytes]](), np.zeros(2, np.uint32)
-        for at in range(0, span.stop, _CHUNK):
-            count = min(_CHUNK, span.stop - at)
-            mine, theirs = (
-                Probes(None if reached else np.zeros(count, np.uint16), np.zeros(count, np.uint32))
-                for _ in range(2)
-            )
-            start = first.save() if published else None
-            stop, _ = first.step(count, mine, start=not at)
-            assert mine.pc is not None and theirs.pc is not None
-            copies = []
-            if start:
-                ram = first.read(0, MAP.RAM_BYTES)
-                present = {(m.start(), v) for v in published for m in re.finditer(re.escape(v), ram)}
-                copies = sorted((self._written(start, count, not at, *new), *new) for new in present - known)
-                known = present
-            for cycle, address, value in [*copies, (count, 0, b"")]:
-                if cycle > theirs.filled and (second.busy or not (at or theirs.filled)):
-                    second.step(cycle - theirs.filled, theirs, start=not (at or theirs.filled))
-                if (mine.pc[:cycle] != theirs.pc[:cycle]).any():
-                    break
-                second.write(address, value)
-            if mine.toggles is not None and theirs.toggles is not None:
-                reached = bool((mine.toggles != theirs.toggles)[max(0, span.start - at) :].any())
-            if (parted := mine.pc != theirs.pc).any():
-                i = int(parted.argmax())
-                ways = [np.concatenate([before, pc])[i : i + 3] for pc in (mine.pc, theirs.pc)]
-                return [Parting(phase, at + i, {"firmware": self._blame(*ways)})], reached
-            if stop is Stop.DONE:
+        for _ in self._steps(signing, pairs, span, early):
+            pause()
+            if len(self._twins.parted) == len(pairs):
                 break
-            before = mine.pc[-2:]
-        return [], reached
+        return self._comparisons(len(pairs))
 
-    def _written(self, start: tuple[int, bytes], count: int, starts: bool, address: int, value: bytes) -> int:
-        """How many cycles after the snapshot the first machine has `value` in place."""
-        soc, low, high = self._socs[0], 0, count
-        end = soc.save()
-        while high - low > 1:
-            soc.restore(start)
-            soc.step(middle := (low + high) // 2, start=starts)
-            low, high = (low, middle) if soc.read(address, len(value)) == value else (middle, high)
-        soc.restore(end)
-        return high
+    def long_run(self, whole: bool) -> LongRun:
+        params = self._signer.params
+        if self._span and self._signer.any_set and self._estimate(params, False).seconds > _LONGEST_UNREDUCED:
+            params = replace(params, h=2, d=2, a=2, k=2)
+        return self._estimate(params, whole)
 
-    def _blame(self, one: NDArray[np.uint32], other: NDArray[np.uint32]) -> dict[str, object]:
-        """From three cycles of each run, of which the last differs.
+    def compare_far(
+        self, run: LongRun, pairs: Sequence[Pair], controls: Sequence[Pair], pause: Pause
+    ) -> LongRunResult:
+        # Most twins differ in both secrets, which doubles the keys that each of the two is tried with.
+        first = pairs[0].first
+        both = [
+            Pair(_BOTH, first, _changed(second, "sk_prf", _xor(first.sk_seed, second.sk_seed)[::-1]))
+            if varied == SK_SEED
+            else Pair(varied, first, second)
+            for varied, _, second in pairs
+        ]
+        both = _with_true_root(run.params, [*both, Pair(SK_SEED, first, _flipped(first))])
+        signing, secret = Signing(run.params, both[0].first), [pair.varied != PUBLIC for pair in both]
+        for _ in self._steps(signing, both, range(1 << 62), False):
+            pause()
+            if any(secret[twin] for twin in self._twins.parted) or (
+                not run.whole and self._left_layer_0(signing)
+            ):
+                break
+        in_wots, found = self._twins.has_stored(signing.signed_by(0)), self._comparisons(len(both))
+        parted = [(pair, each) for pair, each in zip(both, found, strict=True) if each.partings]
+        results = [(pair.varied, each) for pair, each in parted if pair.varied != _BOTH]
+        if all(pair.varied == PUBLIC for pair, _ in parted):
+            return LongRunResult(results, finished=True, in_wots=True)
 
-        The instruction behind a jump passes through the stage too, so a branch shows two cycles late. An
-        instruction that stalls in one run alone shows at once.
-        """
-        branches = _is_jump(int.from_bytes(self._socs[0].read(int(one[0]), 4), "little"))
-        return self._lines.at(pc := int(one[0 if branches else 1])).to_dict(pc)
+        # The run is repeated up to here, with twins that differ in one thing alone.
+        span, apart = range(self._twins.cycle), [pair for pair, _ in parted if pair.varied == _BOTH]
+        single = [each for pair in apart for each in _one_by_one(pair)][:MOST_TWINS]
+        for group in filter(None, (single, _with_true_root(run.params, controls))):
+            for _ in self._steps(signing, group, span, False):
+                pause()
+            results += zip((pair.varied for pair in group), self._comparisons(len(group)), strict=True)
+        explained = [
+            each.place for varied, (own, _) in results if varied in (SK_SEED, SK_PRF) for each in own
+        ]
+        results += [
+            (_BOTH, each)
+            for pair, each in parted
+            if pair.varied == _BOTH and each.partings[0].place not in explained
+        ]
+        return LongRunResult(results, finished=False, in_wots=in_wots)
+
+    def _estimate(self, params: Params, whole: bool) -> LongRun:
+        calls = signing_hash_calls(params) if whole else fors_calls(params) + xmss_calls(params)
+        cycles = calls * self._signer.cycles_a_call()
+        return LongRun(params, whole, cycles, _SECONDS_AROUND_A_RUN + cycles / self._signer.pace)
+
+    def _steps(self, signing: Signing, pairs: Sequence[Pair], span: range, early: bool) -> Iterator[None]:
+        """Load the keys, and sign up to the end of `span`. Yields now and then, so that the caller may stop."""
+        twins, params, name = self._twins, signing.params, self._signer.name
+        inputs = [pairs[0].first, *(pair.second for pair in pairs)]
+        twins.restart(signing.published(early), [pair.varied not in (PUBLIC, MASKS) for pair in pairs])
+        twins.post([mailbox.load_key(params, each.key_load) for each in inputs])
+        if not twins.run(_PATIENCE):
+            raise ToolError(f"{name} hangs while it loads the key")
+        self._parted_early = set(twins.parted)
+        if not span:
+            return
+        twins.post([mailbox.sign(params, each.message, each.opt_rand) for each in inputs])
+        step, watching = round(self._signer.pace / _STEPS_A_SECOND), False
+        while twins.cycle < span.stop:
+            if not watching and twins.cycle >= span.start:
+                watching, twins.differed = True, set()
+            if twins.run(min(step, (span.stop if watching else span.start) - twins.cycle)):
+                self._check_signature(signing)
+                return
+            if twins.cycle > _PATIENCE and twins.cycle > _SLOWEST * self._estimate(params, True).cycles:
+                raise ToolError(f"{name} hangs: it has not signed after {twins.cycle:,} cycles")
+            yield
+
+    def _check_signature(self, signing: Signing) -> None:
+        found, right = self._twins.read(MAP.MAILBOX_SIGNATURE, signing.params.sig_bytes), signing.signature
+        if found != right:
+            at = next(i for i in range(len(right)) if found[i] != right[i])
+            raise ToolError(
+                f"{self._signer.name} signs wrongly, so it gets no verdict: its signature differs from the "
+                f"reference's for {signing.params.label} from byte {at:,} on"
+            )
+
+    def _left_layer_0(self, signing: Signing) -> bool:
+        """A signer that fills a buffer of its own first is followed up to the root of layer 1."""
+        twins, params = self._twins, signing.params
+        length = layer_offset(params, 1)
+        if twins.read(MAP.MAILBOX_SIGNATURE, length) == signing.signature[:length]:
+            return twins.has_stored(signing.signed_by(1))
+        return params.d > 2 and twins.has_stored(signing.signed_by(2))
+
+    def _comparisons(self, count: int) -> list[Comparison]:
+        partings = {
+            twin: Parting(
+                "key load" if twin in self._parted_early else "signing",
+                cycle,
+                {"firmware": self._lines.at(pc).to_dict(pc)},
+            )
+            for twin, (cycle, pc) in self._twins.parted.items()
+        }
+        return [
+            Comparison([partings[twin]] if twin in partings else [], twin in self._twins.differed)
+            for twin in range(count)
+        ]
 
 
-def _is_jump(word: int) -> bool:
-    """Whether an instruction is a branch, or jumps to a register."""
-    if word & 3 == 3:
-        return word & 0x7F in (0x63, 0x67)
-    return word & 0xC003 == 0xC001 or word & 0xE07F == 0x8002
+def _with_true_root(params: Params, pairs: Sequence[Pair]) -> list[Pair]:
+    """Give all inputs the PK.root of the first, since a signer may check its signature against that."""
+    if not pairs:
+        return []
+    first = pairs[0].first
+    root = slhdsa.keygen(params, first.sk_seed + first.sk_prf + first.pk_seed).pk_root
+
+    def rooted(given: TraceInput) -> TraceInput:
+        return given._replace(pk_root=root, key_load=replace(given.key_load, pk_root=root))
+
+    return [Pair(varied, rooted(first), rooted(second)) for varied, _, second in pairs]
+
+
+def _one_by_one(pair: Pair) -> list[Pair]:
+    """Split a pair that differs in both secrets."""
+    _, first, second = pair
+    return [
+        Pair(varied, first, _changed(first, name, _xor(getattr(first, name), getattr(second, name))))
+        for varied, name in ((SK_SEED, "sk_seed"), (SK_PRF, "sk_prf"))
+    ]
 
 
 def _xor(one: bytes, other: bytes) -> bytes:
     return (int.from_bytes(one) ^ int.from_bytes(other)).to_bytes(len(one))
+
+
+def _flipped(given: TraceInput) -> TraceInput:
+    n = len(given.sk_seed)
+    return _changed(given, "sk_seed", (1 << given.noise_key % (8 * n)).to_bytes(n))
 
 
 def _changed(given: TraceInput, name: str, change: bytes) -> TraceInput:

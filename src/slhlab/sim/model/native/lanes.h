@@ -12,7 +12,7 @@
 #elif defined(__AVX2__) && LANES == 4
 #define WITH_AVX2
 #endif
-#if defined(WITH_AVX512) || defined(WITH_AVX2)
+#ifdef __AVX2__
 #include <immintrin.h>
 #endif
 
@@ -69,6 +69,8 @@ INLINE bool any(Word value) {
     return !_mm256_testz_si256(__m256i(value), __m256i(value));
 #elif defined(WITH_AVX2)
     return !_mm_testz_si128(__m128i(value), __m128i(value));
+#elif defined(__AVX512F__) && LANES == 16
+    return _mm512_test_epi32_mask(__m512i(value), __m512i(value));
 #else
     u32 all = 0;
     for (int lane = 0; lane < LANES; lane++)

@@ -3,9 +3,7 @@
 // It also looks out for given values in RAM, and for given instructions. targets/firmware/machine.py loads
 // it.
 #include "cpu_core.h"
-
-#include <cstring>
-#include <vector>
+#include "lookout.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -29,46 +27,6 @@ struct Port {
     Writes *writes;
     u32 code_end, stack_end;
     u32 cycles, pc, ra, sp, instruction, address, sighted;
-};
-
-// Tells when a store completes one of some values of equal length.
-class Lookout {
-  public:
-    void expect(const uint8_t *values, u32 count, u32 bytes) {
-        values_.assign(values, values + count * bytes);
-        bytes_ = bytes;
-        for (mask_ = 4095; mask_ < 2 * values_.size();)
-            mask_ = 2 * mask_ + 1;
-        table_.assign(mask_ + 1, 0);
-        for (u32 at = 0; at < values_.size(); at += 4) {
-            u32 slot = word(&values_[at]) & mask_; // the values are hashes
-            while (table_[slot])
-                slot = (slot + 1) & mask_;
-            table_[slot] = at + 4;
-        }
-    }
-
-    // Whether the four bytes at `place` are part of a whole value, and of which.
-    INLINE bool sees(const uint8_t *place, u32 &number) const {
-        for (u32 slot = word(place) & mask_; table_[slot]; slot = (slot + 1) & mask_) {
-            const u32 at = table_[slot] - 4;
-            if (word(&values_[at]) == word(place) &&
-                !std::memcmp(place - at % bytes_, &values_[at - at % bytes_], bytes_))
-                return number = at / bytes_, true;
-        }
-        return false;
-    }
-
-    static INLINE u32 word(const uint8_t *place) {
-        u32 value;
-        std::memcpy(&value, place, 4);
-        return value;
-    }
-
-  private:
-    std::vector<uint8_t> values_;
-    std::vector<u32> table_;
-    u32 bytes_ = 0, mask_ = 0;
 };
 
 // As in soc_top.h.
@@ -158,8 +116,8 @@ class Solo {
         else
             place[0] = uint8_t(value), place[bytes - 1] = uint8_t(value >> 8);
         writes_.address = access.address, writes_.stored = value >> (32 - 8 * bytes);
-        if (lookout_->sees(place, port_->sighted) ||
-            (bytes < 4 && lookout_->sees(place + bytes - 4, port_->sighted)))
+        if (u32 offset; lookout_->sees(place, port_->sighted, offset) ||
+            (bytes < 4 && lookout_->sees(place + bytes - 4, port_->sighted, offset)))
             stop_ |= kSighted;
     }
 
