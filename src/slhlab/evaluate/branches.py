@@ -43,7 +43,7 @@ class Branch:
 
 @dataclass
 class LongRuns:
-    """Counts those of one kind. `finished` ones ran to their end, and `in_wots` says whether any left FORS."""
+    """Counts those of one kind. `finished` ones ran to their end. `in_wots` says whether any left FORS."""
 
     done: int = 0
     finished: int = 0

@@ -39,7 +39,7 @@ from slhlab.targets.timing import (
 _CONTROLLED = 16  # the first traces also vary the public inputs, and the masks
 _USUAL_CYCLES, _USUAL_TRACES = 10_000_000, (4, 1000)
 _STAGE_SECONDS = 4  # for each kind of long run, with the usual number of traces
-_LONGEST_SIGNATURE = 25  # seconds, up to which the usual number of traces brings one whole signature
+_LONGEST_SIGNATURE = 20  # seconds, up to which the usual number of traces brings one whole signature
 _FIRST_LONG_RUN = 1 << 40  # the number of its input, which no trace has
 _EVERY_PHASE = "every phase"
 
@@ -147,7 +147,7 @@ class TimingCheck(Check[Result]):
     def _cost(self, comparator: TimingComparator, work: _Work, tally: Branches) -> Cost:
         """Return the time of the work that `tally` lacks, and the amount of all of it."""
         if self.experiment.signs and self.experiment.setup.window.is_whole:
-            each = comparator.long_run(True).seconds
+            each = comparator.long_run(True).seconds * comparator.slowness
         else:
             job, shard = (
                 _TraceJob(self.experiment),
@@ -160,7 +160,7 @@ class TimingCheck(Check[Result]):
         seconds = each * max(0, work.traces - tally.n_traces)
         parts = [f"{counted(work.traces, 'trace')} of {comparator.cycles:,} cycles"]
         for run, count in work.long_runs.items():
-            seconds += run.seconds * max(0, count - tally.of(run).done)
+            seconds += run.seconds * comparator.slowness * max(0, count - tally.of(run).done)
             parts += [f"{counted(count, 'long run')} {_reach(run)}"] if count else []
         return Cost(seconds, f"{', '.join(parts)}, and their twins")
 

@@ -1,6 +1,6 @@
 """Which secrets and phases a timing check has compared, with how many keys, and what power that gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from slhlab._progress import counted
@@ -19,6 +19,10 @@ _DERIVED = {_FORS: "FORS secrets", _WOTS: "chain values"}  # they change with SK
 _POWER = 0.95
 
 
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 class Compared(NamedTuple):
     """How many twins with a random value of `secret` were compared in `phase`."""
 
@@ -34,7 +38,7 @@ class Compared(NamedTuple):
 
     @property
     def power(self) -> str:
-        return percent(self.share) if self.share else "too few keys to tell"
+        return percent(self.share) if self.share else "unknown (too few keys)"
 
 
 class TimingCoverage(Finding):
@@ -66,7 +70,7 @@ class TimingCoverage(Finding):
         elif tally.leaks or any(tally.of(run).finished < tally.of(run).done for run in self._runs):
             why = "the check stopped at a branch"
         else:
-            why = "a whole signature takes too long for so few traces"
+            why = "reaching it takes a whole signature: name the window sign, or ask for more traces"
         self._left_out |= {phase: why for phase in every if phase not in self._phases}
         self._left_out |= {secret: why for phase, secret in _DERIVED.items() if phase not in self._phases}
         if any(run.params != experiment.parameter_set for run in self._runs):
@@ -94,18 +98,19 @@ class TimingCoverage(Finding):
         cut = ([_FORS] if entered else []) + ([_WOTS] if any(each.in_wots for each in entered) else [])
         return list(dict.fromkeys([*(row.phase for row in self._rows), *cut]))
 
-    def _grouped(self) -> dict[str, list[Compared]]:
-        """Join the phases that have the same numbers of keys."""
+    def _described(self, figure: Callable[[Compared], str]) -> str:
+        """Give a figure for each secret and phase. Phases with the same numbers of keys are joined."""
         alike: dict[tuple[int, ...], list[str]] = {}
         for phase in dict.fromkeys(row.phase for row in self._rows):
             alike.setdefault(tuple(row.keys for row in self._rows if row.phase == phase), []).append(phase)
-        return {", ".join(names): [r for r in self._rows if r.phase == names[0]] for names in alike.values()}
+        return "; ".join(
+            _listed([f"{figure(row)} for {row.secret}" for row in self._rows if row.phase == names[0]])
+            + f" in {_listed(names)}"
+            for names in alike.values()
+        )
 
     def coverage(self) -> Coverage:
-        extent = "; ".join(
-            " and ".join(f"{counted(row.keys, 'key')} for {row.secret}" for row in rows) + f" in {phases}"
-            for phases, rows in self._grouped().items()
-        )
+        extent = self._described(lambda row: counted(row.keys, "key"))
         counts = {f"keys for {row.secret} in {row.phase}": row.keys for row in self._rows}
         left_out, experiment = dict(self._left_out), self._experiment
         if any(each.secrets for each in self._tally.branches.values()):
@@ -120,10 +125,7 @@ class TimingCoverage(Finding):
 
     def power(self) -> str:
         """Say in one sentence what a pass could have missed."""
-        shares = "; ".join(
-            f"in {phases}, " + " and ".join(f"{row.power} for {row.secret}" for row in rows)
-            for phases, rows in self._grouped().items()
-        )
+        shares = self._described(lambda row: row.power)
         return f"The run had 95% power to find a branch whose rarer way this share of keys takes: {shares}."
 
     def as_keys(self) -> dict[str, Any]:
@@ -131,8 +133,8 @@ class TimingCoverage(Finding):
 
     def as_sections(self) -> list[Section]:
         caption = (
-            "A branch is found with 95% power if this share of all keys takes its rarer way. FORS secrets and "
-            "chain values change with SK.seed, and each key has thousands, so rarer branches on them are found."
+            "A branch is found with 95% power if this share of all keys takes its rarer way. FORS secrets "
+            "and chain values change with SK.seed. Each key has many, so rarer branches on them are found."
         )
         rows = [[*row, row.power] for row in self._rows]
         table = Table(["Phase", "Secret", "Keys", "Share"], rows, caption if self._experiment.signs else "")

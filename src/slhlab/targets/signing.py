@@ -88,7 +88,7 @@ class Signing:
         return signed[layer]
 
     def published(self, early: bool = False) -> Published:
-        """Return what is public once the signature is. With `early`, return only R and the first FORS secret."""
+        """Return what the signature makes public. With `early`, return only R and the first FORS secret."""
         p, steering = self.params, [self.randomizer]
         if early:
             others = [reference.fors_sk_gen(self.fn, self.given.sk_seed, self.fors, self.revealed_leaves[0])]

@@ -74,12 +74,14 @@ class TimingComparator(ABC):
     cycles: int
     """About how long one run is."""
     pairs_at_once = 1
+    slowness = 1.0
+    """How many times its estimate a long run takes on this machine."""
     method = (
         "Each trace is run against twins that differ from it in one input alone, and they are compared cycle "
         "by cycle from the key load to the end of the window. A long run has twins that differ in both "
         "secrets, and goes on through layer 0 or the whole signature. What the signature publishes is made "
-        "the same in all twins. This is simulated: no cache, bus or clock of a real chip was measured, and an "
-        "address that follows a secret but costs the same time is not seen."
+        "the same in all twins. This is simulated: no cache, bus or clock of a real chip was measured, and "
+        "an address that follows a secret but costs the same time is not seen."
     )
     watched = "the window"
     """Where `reached` looks. The window's name follows this."""

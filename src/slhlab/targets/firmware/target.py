@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +33,7 @@ from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.faults.rtl_level import RtlInjector, check_soc_spec
 from slhlab.targets.soc.program import Program
 from slhlab.targets.soc.regmap import MAP
-from slhlab.targets.soc.timing import MODEL_PACE, SocComparator, TimedSigner
-from slhlab.targets.soc.twins import ModelTwins
+from slhlab.targets.soc.timing import SocComparator, TimedSigner
 from slhlab.targets.target import Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
@@ -150,11 +149,10 @@ class FirmwareTarget(Target, HashCalls, Traces, Registers, Timing, Signs, Faults
     def comparator(self, setup: Setup) -> TimingComparator:
         timed = TimedSigner(
             self.name,
-            self.program.path,
+            Program(self.program.path, self.program.pieces),
             self.params,
-            partial(ModelTwins, Program(self.program.path, self.program.pieces), 0),
-            MODEL_PACE[0],
-            cache(lambda: self.signature_cycles() // signing_hash_calls(self.params)),
+            keccak_shares=0,
+            cycles_a_call=cache(lambda: self.signature_cycles() // signing_hash_calls(self.params)),
         )
         if setup.window.is_whole:
             return SocComparator(timed, setup.window)

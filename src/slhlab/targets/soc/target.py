@@ -35,8 +35,7 @@ from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.soc.signer import Signer
 from slhlab.targets.soc.simulators import MOST_LANES, ModelSimulator, RtlSimulator, why_not_the_model
-from slhlab.targets.soc.timing import MODEL_PACE, VERILATOR_PACE, SocComparator, TimedSigner
-from slhlab.targets.soc.twins import ModelTwins, RtlTwins
+from slhlab.targets.soc.timing import SocComparator, TimedSigner
 from slhlab.targets.target import Capability, Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
@@ -119,8 +118,7 @@ class SocTarget(
         return PROBED if self.masked else Window("key-load")
 
     def comparator(self, setup: Setup) -> TimingComparator:
-        design, params, shares = self.design, setup.params, self.design.keccak_shares
-        program, fits = build_firmware(design), fits_the_model(design)
+        design, params = self.design, setup.params
 
         @cache
         def cycles_a_call() -> int:
@@ -129,11 +127,11 @@ class SocTarget(
 
         signer = TimedSigner(
             self.name,
-            program.path,
+            build_firmware(design),
             params,
-            partial(ModelTwins, program, shares) if fits else partial(RtlTwins, partial(BootedSoc, design)),
-            (MODEL_PACE if fits else VERILATOR_PACE)[shares],
+            design.keccak_shares,
             cycles_a_call,
+            boot=None if fits_the_model(design) else partial(BootedSoc, design),
             any_set=design.hashes()["firmware_sha256"] == Design(self.name).hashes()["firmware_sha256"],
         )
         if setup.window.is_whole:

@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from slhlab import slhdsa
 from slhlab.errors import ToolError
+from slhlab.sim.model.build import choose_path
 from slhlab.sim.source_lines import SourceLines
 from slhlab.slhdsa import Params
 from slhlab.slhdsa.sizes import fors_calls, layer_offset, signing_hash_calls, xmss_calls
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.signing import Signing
 from slhlab.targets.soc import mailbox
+from slhlab.targets.soc.booted import BootedSoc
+from slhlab.targets.soc.program import Program
 from slhlab.targets.soc.regmap import MAP
-from slhlab.targets.soc.twins import MOST_TWINS, Twins
+from slhlab.targets.soc.twins import MOST_TWINS, ModelTwins, RtlTwins, Twins
 from slhlab.targets.timing import (
     MASKS,
     PUBLIC,
@@ -30,9 +32,10 @@ from slhlab.targets.timing import (
 )
 from slhlab.targets.window import Window
 
-MODEL_PACE = {0: 100e6, 1: 15e6, 3: 6e6}
-"""Cycles a second of an input with all its twins, by the shares of the Keccak unit."""
-VERILATOR_PACE = {0: 0.4e6, 1: 0.15e6, 3: 0.1e6}
+# Cycles a second of an input with all its twins, by the shares of the Keccak unit.
+_MODEL_PACE = {0: 90e6, 1: 13e6, 3: 4e6}
+_VERILATOR_PACE = {0: 0.4e6, 1: 0.15e6, 3: 0.1e6}
+_WITHOUT_AVX512 = 4.0  # times as long
 
 _BOTH = f"{SK_SEED} or {SK_PRF}"
 _SECONDS_AROUND_A_RUN = 0.05  # for the reference's signature, and the values that it publishes
@@ -49,17 +52,17 @@ class TimedSigner:
     """What a comparator must know of the firmware.
 
     Attributes:
-        engine: Opens the engine. `pace` is its rough speed in cycles a second.
+        boot: Makes a Verilated SoC, if the fast model does not fit the RTL.
         cycles_a_call: Estimates the length of one hash call.
         any_set: Whether this same firmware is known to sign with every parameter set.
     """
 
     name: str
-    elf: Path
+    program: Program
     params: Params
-    engine: Callable[[], Twins]
-    pace: float
+    keccak_shares: int
     cycles_a_call: Callable[[], int]
+    boot: Callable[[], BootedSoc] | None = None
     any_set: bool = False
 
 
@@ -78,12 +81,16 @@ class SocComparator(TimingComparator):
         cycles: int = 0,
     ) -> None:
         self._signer, self._window, self._span = signer, window, span
-        self._lines = SourceLines(signer.elf)
+        self._lines = SourceLines(signer.program.path)
+        self._pace = (_VERILATOR_PACE if signer.boot else _MODEL_PACE)[signer.keccak_shares]
+        if not (signer.boot or "avx512f" in choose_path().features):
+            self.slowness = _WITHOUT_AVX512
         self.cycles = cycles or self._estimate(signer.params, True).cycles
 
     @cached_property
     def _twins(self) -> Twins:
-        return self._signer.engine()
+        signer = self._signer
+        return RtlTwins(signer.boot) if signer.boot else ModelTwins(signer.program, signer.keccak_shares)
 
     def secret_pairs(self, first: TraceInput, second: TraceInput) -> list[Pair]:
         """One flipped bit gets past a branch that nearly every other key would part at."""
@@ -161,10 +168,10 @@ class SocComparator(TimingComparator):
     def _estimate(self, params: Params, whole: bool) -> LongRun:
         calls = signing_hash_calls(params) if whole else fors_calls(params) + xmss_calls(params)
         cycles = calls * self._signer.cycles_a_call()
-        return LongRun(params, whole, cycles, _SECONDS_AROUND_A_RUN + cycles / self._signer.pace)
+        return LongRun(params, whole, cycles, _SECONDS_AROUND_A_RUN + cycles / self._pace)
 
     def _steps(self, signing: Signing, pairs: Sequence[Pair], span: range, early: bool) -> Iterator[None]:
-        """Load the keys, and sign up to the end of `span`. Yields now and then, so that the caller may stop."""
+        """Load the keys, and sign to the end of `span`. Yield now and then, so that the caller may stop."""
         twins, params, name = self._twins, signing.params, self._signer.name
         inputs = [pairs[0].first, *(pair.second for pair in pairs)]
         twins.restart(signing.published(early), [pair.varied not in (PUBLIC, MASKS) for pair in pairs])
@@ -175,7 +182,7 @@ class SocComparator(TimingComparator):
         if not span:
             return
         twins.post([mailbox.sign(params, each.message, each.opt_rand) for each in inputs])
-        step, watching = round(self._signer.pace / _STEPS_A_SECOND), False
+        step, watching = round(self._pace / _STEPS_A_SECOND), False
         while twins.cycle < span.stop:
             if not watching and twins.cycle >= span.start:
                 watching, twins.differed = True, set()

@@ -49,7 +49,7 @@ class Twins(ABC):
 
     @abstractmethod
     def restart(self, published: Published, sharing: Sequence[bool]) -> None:
-        """Go back to just after the boot. `sharing` says of each twin whether it gets the published values."""
+        """Go back to just after the boot. `sharing` says which twins get the published values."""
 
     @abstractmethod
     def post(self, requests: Sequence[mailbox.Request]) -> None:
