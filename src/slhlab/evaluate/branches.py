@@ -74,8 +74,8 @@ class Branches(Finding):
 
     def add_long_run(self, run: LongRun, result: LongRunResult) -> None:
         """Long runs are numbered on from the traces."""
-        for varied, comparison in result.found:
-            self._note(self.n_traces + self.n_long_runs, varied, comparison.partings)
+        for varied, parting in result.found:
+            self._note(self.n_traces + self.n_long_runs, varied, [parting])
         runs = self.of(run)
         runs.done += 1
         runs.finished += result.finished

@@ -63,7 +63,7 @@ class LongRunResult(NamedTuple):
     A run is not `finished` if a twin with another secret parted. `in_wots` says whether it had left FORS.
     """
 
-    found: Sequence[tuple[str, Comparison]]
+    found: Sequence[tuple[str, Parting]]
     finished: bool
     in_wots: bool
 
@@ -106,7 +106,7 @@ class TimingComparator(ABC):
     ) -> LongRunResult:
         """Follow one input with its twins, until the run ends or one with another secret parts.
 
-        Twins with another SK.seed get another SK.prf too. The `controls` have other masks, and are tried only
-        if a twin has parted.
+        The first `RANDOM_KEYS` twins have another SK.seed, and get another SK.prf too. The `controls` have
+        other masks, and are tried only if a twin has parted.
         """
         raise NotImplementedError

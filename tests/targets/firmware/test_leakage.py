@@ -37,7 +37,7 @@ def test_the_model_gives_verilators_traces(signer, cli, tmp_path):
 def test_only_a_branch_on_a_secret_is_a_timing_leak(signer, cli, tmp_path, value, verdict):
     place = signer.before_signing(f'if ({value} & 4) __asm__ volatile("nop; nop; nop");')
     result = cli(
-        "timing", "--target", signer.target(), "--traces", 20, "--out", tmp_path / "out", "--json"
+        "timing", "--target", signer.target(tiny=True), "--traces", 20, "--out", tmp_path / "out", "--json"
     ).json
     lines = ["{file}:{line}".format(**leak["firmware"]) for leak in result["leaks"]]
     assert (result["verdict"], lines) == (verdict, [place] * (verdict == "leak"))

@@ -20,6 +20,7 @@ from slhlab.targets.soc.twins import MOST_TWINS, ModelTwins, RtlTwins, Twins
 from slhlab.targets.timing import (
     MASKS,
     PUBLIC,
+    RANDOM_KEYS,
     SK_PRF,
     SK_SEED,
     Comparison,
@@ -43,8 +44,9 @@ _LONGEST_UNREDUCED = 10  # seconds
 _FIRST_CYCLES = 10_000  # a window that ends within them and within FORS is not worth a reference signature
 _FASTEST_CALL = 24  # cycles
 _PATIENCE = 1 << 25  # cycles
-_SLOWEST = 8  # times the estimate of a signature, after which it counts as hung
+_SLOWEST = 64  # times the estimate of a signature, after which it counts as hung
 _STEPS_A_SECOND = 200
+_NO_END = range(1 << 62)
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class SocComparator(TimingComparator):
         params, first = self._signer.params, pairs[0].first
         if not self._span:
             pairs = _with_true_root(params, pairs)
-        span = self._span(first) if self._span else range(1 << 62)
+        span = self._span(first) if self._span else _NO_END
         signing = Signing(params, pairs[0].first)
         early = self._window.name == "first-prf" or span.stop <= min(
             _FIRST_CYCLES, _FASTEST_CALL * fors_calls(params)
@@ -115,7 +117,12 @@ class SocComparator(TimingComparator):
             pause()
             if len(self._twins.parted) == len(pairs):
                 break
-        return self._comparisons(len(pairs))
+        return [
+            Comparison(
+                [self._parting(twin)] if twin in self._twins.parted else [], twin in self._twins.differed
+            )
+            for twin in range(len(pairs))
+        ]
 
     def long_run(self, whole: bool) -> LongRun:
         params = self._signer.params
@@ -126,44 +133,27 @@ class SocComparator(TimingComparator):
     def compare_far(
         self, run: LongRun, pairs: Sequence[Pair], controls: Sequence[Pair], pause: Pause
     ) -> LongRunResult:
-        # Most twins differ in both secrets, which doubles the keys that each of the two is tried with.
         first = pairs[0].first
-        both = [
-            Pair(_BOTH, first, _changed(second, "sk_prf", _xor(first.sk_seed, second.sk_seed)[::-1]))
-            if varied == SK_SEED
-            else Pair(varied, first, second)
-            for varied, _, second in pairs
-        ]
-        both = _with_true_root(run.params, [*both, Pair(SK_SEED, first, _flipped(first))])
-        signing, secret = Signing(run.params, both[0].first), [pair.varied != PUBLIC for pair in both]
-        for _ in self._steps(signing, both, range(1 << 62), False):
+        pairs = [*map(_with_both_secrets, pairs[:RANDOM_KEYS]), *pairs[RANDOM_KEYS:]]
+        pairs = _with_true_root(run.params, [*pairs, Pair(SK_SEED, first, _flipped(first))])
+        signing = Signing(run.params, pairs[0].first)
+        for _ in self._steps(signing, pairs, _NO_END, False):
             pause()
-            if any(secret[twin] for twin in self._twins.parted) or (
-                not run.whole and self._left_layer_0(signing)
-            ):
+            follows_a_secret = any(pairs[twin].varied != PUBLIC for twin in self._twins.parted)
+            if follows_a_secret or (not run.whole and self._left_layer_0(signing)):
                 break
-        in_wots, found = self._twins.has_stored(signing.signed_by(0)), self._comparisons(len(both))
-        parted = [(pair, each) for pair, each in zip(both, found, strict=True) if each.partings]
-        results = [(pair.varied, each) for pair, each in parted if pair.varied != _BOTH]
-        if all(pair.varied == PUBLIC for pair, _ in parted):
-            return LongRunResult(results, finished=True, in_wots=True)
-
-        # The run is repeated up to here, with twins that differ in one thing alone.
-        span, apart = range(self._twins.cycle), [pair for pair, _ in parted if pair.varied == _BOTH]
-        single = [each for pair in apart for each in _one_by_one(pair)][:MOST_TWINS]
-        for group in filter(None, (single, _with_true_root(run.params, controls))):
-            for _ in self._steps(signing, group, span, False):
-                pause()
-            results += zip((pair.varied for pair in group), self._comparisons(len(group)), strict=True)
-        explained = [
-            each.place for varied, (own, _) in results if varied in (SK_SEED, SK_PRF) for each in own
-        ]
-        results += [
-            (_BOTH, each)
-            for pair, each in parted
-            if pair.varied == _BOTH and each.partings[0].place not in explained
-        ]
-        return LongRunResult(results, finished=False, in_wots=in_wots)
+        in_wots, span = self._twins.has_stored(signing.signed_by(0)), range(self._twins.cycle)
+        parted = self._parted(pairs)
+        finished = all(pair.varied == PUBLIC for pair, _ in parted)
+        if not finished:
+            # The run is repeated up to here, with twins that differ in one thing alone.
+            single = [each for pair, _ in _unexplained(parted) for each in _one_by_one(pair)][:MOST_TWINS]
+            for group in filter(None, (single, _with_true_root(run.params, controls))):
+                for _ in self._steps(signing, group, span, False):
+                    pause()
+                parted += self._parted(group)
+        found = [*(each for each in parted if each[0].varied != _BOTH), *_unexplained(parted)]
+        return LongRunResult([(pair.varied, parting) for pair, parting in found], finished, in_wots)
 
     def _estimate(self, params: Params, whole: bool) -> LongRun:
         calls = signing_hash_calls(params) if whole else fors_calls(params) + xmss_calls(params)
@@ -210,19 +200,25 @@ class SocComparator(TimingComparator):
             return twins.has_stored(signing.signed_by(1))
         return params.d > 2 and twins.has_stored(signing.signed_by(2))
 
-    def _comparisons(self, count: int) -> list[Comparison]:
-        partings = {
-            twin: Parting(
-                "key load" if twin in self._parted_early else "signing",
-                cycle,
-                {"firmware": self._lines.at(pc).to_dict(pc)},
-            )
-            for twin, (cycle, pc) in self._twins.parted.items()
-        }
-        return [
-            Comparison([partings[twin]] if twin in partings else [], twin in self._twins.differed)
-            for twin in range(count)
-        ]
+    def _parting(self, twin: int) -> Parting:
+        cycle, pc = self._twins.parted[twin]
+        phase = "key load" if twin in self._parted_early else "signing"
+        return Parting(phase, cycle, {"firmware": self._lines.at(pc).to_dict(pc)})
+
+    def _parted(self, pairs: Sequence[Pair]) -> list[tuple[Pair, Parting]]:
+        return [(pairs[twin], self._parting(twin)) for twin in sorted(self._twins.parted)]
+
+
+def _unexplained(parted: Sequence[tuple[Pair, Parting]]) -> list[tuple[Pair, Parting]]:
+    """Return the pairs that differ in both secrets, and parted where none with a single secret did."""
+    explained = [parting.place for pair, parting in parted if pair.varied in (SK_SEED, SK_PRF)]
+    return [(pair, each) for pair, each in parted if pair.varied == _BOTH and each.place not in explained]
+
+
+def _with_both_secrets(pair: Pair) -> Pair:
+    """Change SK.prf as well as SK.seed, so that one twin tries a key for each."""
+    _, first, second = pair
+    return Pair(_BOTH, first, _changed(second, "sk_prf", _xor(first.sk_seed, second.sk_seed)[::-1]))
 
 
 def _with_true_root(params: Params, pairs: Sequence[Pair]) -> list[Pair]:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from slhlab.errors import ToolError
 from slhlab.sim.model.build import TWIN_LANES, build_twins
+from slhlab.sim.source_lines import SourceLines
 from slhlab.targets.signing import Published
 from slhlab.targets.soc import mailbox, regmap
 from slhlab.targets.soc._native import Stop
@@ -99,7 +100,7 @@ class ModelTwins(Twins):
     """The twins lie side by side in the lanes of the fast model, so they cost no more than one run."""
 
     def __init__(self, program: Program, keccak_shares: int) -> None:
-        self._native = _library(keccak_shares)
+        self._native, self._elf = _library(keccak_shares), program.path
         self._ram = np.zeros(MAP.RAM_BYTES + 2 * _MARGIN, np.uint8)[_MARGIN:-_MARGIN]
         for address, data in program.pieces:
             self._ram.data[address : address + len(data)] = data
@@ -128,7 +129,8 @@ class ModelTwins(Twins):
         port, port.differed = self._port, 0
         stop = self._native.twins_run(self._handle, limit, not self.cycle)
         if stop & _CRASHED:
-            raise ToolError(f"the firmware crashed at pc {port.pc:#x}, after {port.cycle:,} cycles")
+            place = SourceLines(self._elf).at(port.pc)
+            raise ToolError(f"the firmware crashed at pc {port.pc:#x} ({place.file}:{place.line})")
         self.cycle = port.cycle
         for twin in self._twins:
             if port.differed & 2 << twin:

@@ -117,7 +117,7 @@ class Solo {
             place[0] = uint8_t(value), place[bytes - 1] = uint8_t(value >> 8);
         writes_.address = access.address, writes_.stored = value >> (32 - 8 * bytes);
         if (u32 offset; lookout_->sees(place, port_->sighted, offset) ||
-            (bytes < 4 && lookout_->sees(place + bytes - 4, port_->sighted, offset)))
+                        (bytes < 4 && lookout_->sees(place + bytes - 4, port_->sighted, offset)))
             stop_ |= kSighted;
     }
 
