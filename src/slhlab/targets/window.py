@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from slhlab._settings import parse_span
 from slhlab.errors import InputError
 
-_NAMES = ("first-prf", "key-load", "sign", "all")
+_NAMES = ("first-prf", "key-load", "first-chains", "sign", "all")
 
 
 @dataclass(frozen=True)
@@ -27,5 +27,14 @@ class Window:
         span = parse_span(text, "the window")
         return cls("cycles", span.start, span.stop)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it reaches to the end of the target's work."""
+        return self.name in ("sign", "all")
+
     def __str__(self) -> str:
         return self.name if self.stop is None else f"{self.start}:{self.stop}"
+
+
+FIRST_CHAINS = Window("first-chains")
+"""A few whole WOTS+ chains, early in layer 0. Each kind of signer finds them in its own way."""

@@ -3,9 +3,7 @@
 // It also looks out for given values in RAM, and for given instructions. targets/firmware/machine.py loads
 // it.
 #include "cpu_core.h"
-
-#include <cstring>
-#include <vector>
+#include "lookout.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -31,53 +29,13 @@ struct Port {
     u32 cycles, pc, ra, sp, instruction, address, sighted;
 };
 
-// Tells when a store completes one of some values of equal length.
-class Lookout {
-  public:
-    void expect(const uint8_t *values, u32 count, u32 bytes) {
-        values_.assign(values, values + count * bytes);
-        bytes_ = bytes;
-        for (mask_ = 4095; mask_ < 2 * values_.size();)
-            mask_ = 2 * mask_ + 1;
-        table_.assign(mask_ + 1, 0);
-        for (u32 at = 0; at < values_.size(); at += 4) {
-            u32 slot = word(&values_[at]) & mask_; // the values are hashes
-            while (table_[slot])
-                slot = (slot + 1) & mask_;
-            table_[slot] = at + 4;
-        }
-    }
-
-    // Whether the four bytes at `place` are part of a whole value, and of which.
-    INLINE bool sees(const uint8_t *place, u32 &number) const {
-        for (u32 slot = word(place) & mask_; table_[slot]; slot = (slot + 1) & mask_) {
-            const u32 at = table_[slot] - 4;
-            if (word(&values_[at]) == word(place) &&
-                !std::memcmp(place - at % bytes_, &values_[at - at % bytes_], bytes_))
-                return number = at / bytes_, true;
-        }
-        return false;
-    }
-
-    static INLINE u32 word(const uint8_t *place) {
-        u32 value;
-        std::memcpy(&value, place, 4);
-        return value;
-    }
-
-  private:
-    std::vector<uint8_t> values_;
-    std::vector<u32> table_;
-    u32 bytes_ = 0, mask_ = 0;
-};
-
 // As in soc_top.h.
 class Solo {
   public:
     Solo(Port &port, Decoder &decoder, Lookout &lookout)
         : port_(&port), ram_(port.ram), decoder_(&decoder), lookout_(&lookout) {}
 
-    template <bool kDetailed> INLINE u32 run(u32 limit, bool start) {
+    template <bool kRecorded, bool kDetailed> INLINE u32 run(u32 limit, bool start) {
         const Port port = *port_;
         u32 cycle = 0;
         for (stop_ = 0; cycle < limit && !stop_; cycle++, start = false) {
@@ -95,7 +53,7 @@ class Solo {
             if (reg == 2 && core_.x(2) < port.stack_end)
                 stop_ |= kOverflow, port_->address = last_pc_;
             last_pc_ = pc;
-            if (port.toggles)
+            if (kRecorded)
                 port.toggles[cycle] = uint16_t(t.total()[0]), port.pcs[cycle] = pc;
             if (kDetailed)
                 port.writes[cycle] = {reg, core_.x(reg), writes_.address, writes_.stored};
@@ -158,8 +116,8 @@ class Solo {
         else
             place[0] = uint8_t(value), place[bytes - 1] = uint8_t(value >> 8);
         writes_.address = access.address, writes_.stored = value >> (32 - 8 * bytes);
-        if (lookout_->sees(place, port_->sighted) ||
-            (bytes < 4 && lookout_->sees(place + bytes - 4, port_->sighted)))
+        if (u32 offset; lookout_->sees(place, port_->sighted, offset) ||
+                        (bytes < 4 && lookout_->sees(place + bytes - 4, port_->sighted, offset)))
             stop_ |= kSighted;
     }
 
@@ -208,6 +166,8 @@ EXPORT void solo_restore(Machine *machine) {
 
 // Runs for `limit` cycles, or until it has a Stop to return. `start` begins a mailbox command.
 EXPORT u32 solo_run(Machine *machine, u32 limit, u32 start) {
-    return machine->port.writes ? machine->solo.run<true>(limit, start)
-                                : machine->solo.run<false>(limit, start);
+    if (!machine->port.toggles) // the compiler then drops the counting
+        return machine->solo.run<false, false>(limit, start);
+    return machine->port.writes ? machine->solo.run<true, true>(limit, start)
+                                : machine->solo.run<true, false>(limit, start);
 }
