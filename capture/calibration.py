@@ -12,9 +12,9 @@ from slhlab.analysis import TTest, assess
 from slhlab.capture.experiment import Experiment
 from slhlab.capture.source import Source
 from slhlab.errors import InputError
+from slhlab.slhdsa import get_params
 from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
 from slhlab.targets.soc.design import Design
-from slhlab.slhdsa import get_params
 from slhlab.targets.soc.first_chains import in_cycles
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.window import Window

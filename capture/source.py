@@ -61,7 +61,5 @@ class Source:
         backend = self.backend
         stated = {"backend": backend.name, "simulated": backend.simulated, **backend.provenance()}
         experiment = self.experiment
-        drawn = (
-            experiment.schedule == "one-key" and not experiment.key or experiment.given_fixed_key() is None
-        )
+        drawn = not (experiment.key if experiment.schedule == "one-key" else experiment.given_fixed_key())
         return Provenance.read(stated | ({"key_from": "seed"} if drawn else {})).to_dict()

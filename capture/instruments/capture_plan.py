@@ -13,8 +13,8 @@ from slhlab.targets.inputs import MESSAGE_BYTES, KeyLoad, TraceInput
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.booted import BOOT_CYCLES
 from slhlab.targets.soc.design import Design, build_firmware
-from slhlab.targets.soc.machine import Probes, Soc
 from slhlab.targets.soc.first_chains import in_cycles
+from slhlab.targets.soc.machine import Probes, Soc
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.window import Window

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+from slhlab import __version__
 from slhlab._progress import counted, duration, note
 from slhlab.errors import Unavailable
 from slhlab.report.coverage import Coverage
 from slhlab.report.result import NOT_RUN, Result
+from slhlab.runner.folder import OtherRun
 from slhlab.runner.workers import Execution
 from slhlab.targets.provenance import Provenance
 
@@ -50,12 +52,13 @@ class Impossible(Check[Result]):
     """Holds the place of a check that cannot even be set up."""
 
     reason: str
+    kind: type[Unavailable] = Unavailable
 
     def plan(self) -> Cost:
-        raise Unavailable(self.reason)
+        raise self.kind(self.reason)
 
     def _run(self, out: Path, execution: Execution) -> Result:
-        raise Unavailable(self.reason)
+        raise self.kind(self.reason)
 
 
 class Suite:
@@ -71,7 +74,7 @@ class Suite:
             try:
                 self.costs[name] = check.plan()
             except Unavailable as reason:
-                self.checks[name] = Impossible(str(reason))
+                self.checks[name] = Impossible(str(reason), type(reason))
         sharing = {name: check for name, check in self.checks.items() if isinstance(check, StatisticalCheck)}
         for name, check in sharing.items() if alpha else ():
             self.checks[name] = replace(check, alpha=alpha / len(sharing))  # type: ignore[call-arg,operator]
@@ -86,7 +89,7 @@ class Suite:
             if name in self.costs:
                 note(f"[{list(self.costs).index(name) + 1}/{len(self.costs)}] {name}")
             try:
-                result = check.run(out / name, execution)
+                result = _run(check, out / name, execution)
             except Unavailable as reason:
                 result = Result(
                     title=name,
@@ -96,3 +99,14 @@ class Suite:
                     provenance=Provenance(simulated=False),
                 )
             yield name, result
+
+
+def _run(check: Check[Result], out: Path, execution: Execution) -> Result:
+    """Where an earlier release chose other settings for this test, its folder is kept under another name."""
+    try:
+        return check.run(out, execution)
+    except OtherRun as other:
+        if other.version == __version__ or (aside := out.with_name(f"{out.name}.{other.version}")).exists():
+            raise
+    note(f"{out} was run otherwise by an earlier slhlab, and is kept as {out.rename(aside)}")
+    return check.run(out, execution)

@@ -102,7 +102,7 @@ class OutputFolder:
         with self._opened() as arrays:
             header = json.loads(str(arrays[_HEADER]))
             check_version(self._checkpoint, header["format_version"], _FORMAT_VERSION)
-            self.done, self.version = int(header["done"]), header.get("slhlab", FIRST_VERSION)
+            self.done, self.version = int(header["done"]), Path(header.get("slhlab", FIRST_VERSION)).name
             if self.done or (self.path / "result.json").exists():  # or else nothing came of that run
                 self._compare(header["settings"], self._optional)
 

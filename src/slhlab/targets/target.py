@@ -81,6 +81,10 @@ class Target(ABC):
         """What else a result records, such as versions."""
         return {}
 
+    def description(self) -> dict[str, str]:
+        """What a report's reader must know of the design, by heading."""
+        return {}
+
     def provenance(self, **tools: str) -> Provenance:
         """That of a result which was simulated on this target."""
         return Provenance.read(

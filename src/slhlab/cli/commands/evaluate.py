@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from slhlab.cli._groups import (
+    Group,
     Labels,
     Values,
     Workers,
@@ -19,7 +20,15 @@ from slhlab.cli._options import (
 )
 from slhlab.cli._output import JsonOption, show, status, table
 
-_SETTINGS = settings("target", "params", "seed", "rtl", "firmware")
+_SETTINGS = Group(
+    settings("target", "params", "seed", "rtl", "firmware", "window", "noise", "leakage")
+    | settings(traces="For each t-test. Default: as the level asks.")
+    | {
+        "channel": (str, "NAME", "Where a set holds several, the one to read."),
+        "align": (str, "static|elastic", "Line a set's traces up."),
+        "exclude_outliers": (bool, "", "Leave out a set's outliers."),
+    }
+)
 
 
 def evaluate(
@@ -56,7 +65,8 @@ def evaluate(
     execution = Execution(**workers)
     options |= given(level=level and level.strip().lower(), device=device, evaluator=evaluator)
     options |= labelling
-    words = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
+    pairs = ((f"--{name.replace('_', '-')}", value) for name, value in options.items())
+    words = [word for pair in pairs for word in pair if word is not True]
     command = shlex.join(map(str, ["slhlab", "evaluate", *([file] if file else []), *words, "--out", out]))
     result = run(Plan.read(file, **options), out, execution, compare=compare, command=command)
     keys = result.to_dict()

@@ -13,7 +13,7 @@ from slhlab.targets.lookup import is_file, is_target_file
 LEVELS = ("quick", "3", "4")
 KINDS = ("timing", "leakage", "recovery", "faults")
 
-_OF_A_SET = ("labels", "label_field", "label_order", "channel", "align")
+_OF_A_SET = ("labels", "label_field", "label_order", "channel", "align", "exclude_outliers")
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,13 @@ class Claims:
     Args:
         order: No leak up to this order, 0 to 2. From 1 on, SK.seed must not be recovered either.
         timing: No timing follows a secret. By default that is claimed wherever it can be tested.
-        faults: The countermeasures that let no fault through. A design of your own has the one "own".
+        faults: The countermeasures that let no fault through. A design of your own has the one "own". By
+            default a signer claims that one, or else those of the lab's that compute everything twice.
     """
 
     order: int = 1
     timing: bool | None = None
-    faults: list[str] = field(default_factory=list)
+    faults: list[str] | None = None
 
     def __post_init__(self) -> None:
         choose("claimed order", self.order, (0, 1, 2))
@@ -59,6 +60,7 @@ class Plan(TargetSettings):
     label_order: str | None = None
     channel: str | None = None
     align: str | None = None
+    exclude_outliers: bool | None = None
 
     def __post_init__(self) -> None:
         if bool(self.target) == bool(self.set):

@@ -1,11 +1,12 @@
 """The one page of an evaluation, and its keys in JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from slhlab.evaluate.evaluation.judging import Judged
-from slhlab.evaluate.evaluation.plan import Plan
+from slhlab.evaluate.evaluation.plan import Claims, Plan
+from slhlab.evaluate.leakage.sections import CONTROLS
 from slhlab.report.page import Block, Facts, Section, Table, Text
 from slhlab.report.result import Finding, Result
 
@@ -45,15 +46,25 @@ class Evaluation(Finding):
     date: str
     command: str
     simulated: bool
+    about: Mapping[str, str]
     outcomes: Sequence[Judged]
     changes: Sequence[dict[str, str]] | None
+
+    @property
+    def claims(self) -> Claims:
+        """Those that were applied, with each default resolved."""
+        claimed = [each for each in self.outcomes if each.claimed]
+        faults = [each.name.removeprefix("faults-") for each in claimed if each.kind == "faults"]
+        timing = any(each.kind == "timing" for each in claimed)
+        return Claims(self.plan.claims.order, timing, self.plan.claims.faults or faults)
 
     def as_keys(self) -> dict[str, Any]:
         return {
             "device": self.device,
             "evaluator": self.plan.evaluator,
             "date": self.date,
-            "claims": asdict(self.plan.claims),
+            "claims": asdict(self.claims),
+            "about": dict(self.about),
             "tests": [each.to_dict() for each in self.outcomes if each.ran],
             "not_run": [each.to_dict() for each in self.outcomes if not each.ran],
             **({} if self.changes is None else {"changes": list(self.changes)}),
@@ -66,8 +77,27 @@ class Evaluation(Finding):
 
     def as_sections(self) -> list[Section]:
         ran = [each for each in self.outcomes if each.ran]
-        rows = [[each.name, each.verdict.badge, each.claimed, each.amount] for each in ran]
-        first: list[Block] = [Table(["Test", "Verdict", "Claimed", "Extent"], rows)]
+        rows = [
+            [
+                each.name,
+                each.verdict.badge,
+                each.claimed,
+                each.coverage.secrets,
+                each.coverage.amount,
+                each.amount,
+            ]
+            for each in ran
+        ]
+        claims = self.claims
+        claimed = [
+            f"no leak up to order {claims.order}" if claims.order else "",
+            "no timing follows a secret" if claims.timing else "",
+            f"no single fault gets through {', '.join(claims.faults)}" if claims.faults else "",
+        ]
+        first: list[Block] = [
+            Facts({**self.about, "Claims applied": "; ".join(filter(None, claimed)) or "none"}),
+            Table(["Test", "Verdict", "Claimed", "Secrets", "Window, and its share", "Work"], rows),
+        ]
         covered = " and ".join(
             text for kind, text in _IN_THE_STANDARD.items() if any(each.kind == kind for each in ran)
         )
@@ -99,4 +129,8 @@ class Evaluation(Finding):
         )
         warnings = dict.fromkeys(text for each in ran for text in each.details["warnings"])
         table = Table(["Test", "Controls", "Alpha", "Detectable effect"], rows, caption)
-        return Section("Controls and power", [table, *(Text(f"Warning: {text}") for text in warnings)])
+        used = {name for each in ran for name in each.details.get("controls", {})}
+        explained = Facts({title: text for name, (title, text) in CONTROLS.items() if name in used})
+        return Section(
+            "Controls and power", [table, explained, *(Text(f"Warning: {text}") for text in warnings)]
+        )

@@ -1,5 +1,6 @@
 """Runs a plan's tests, each in a folder of its own, and writes one report of them all."""
 
+import re
 import shlex
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
@@ -8,20 +9,30 @@ from pathlib import Path
 from typing import Any
 
 from slhlab._files import write_bytes
+from slhlab.capture import Experiment
 from slhlab.capture.experiment_file import load_experiment
+from slhlab.errors import NothingToTest
 from slhlab.evaluate.check import Impossible, StatisticalCheck, Suite
 from slhlab.evaluate.evaluation.judging import Judged, changes, junit, overall, read_earlier
 from slhlab.evaluate.evaluation.plan import Plan
 from slhlab.evaluate.evaluation.report import Evaluation, shown
 from slhlab.evaluate.evaluation.selection import Test, tests_of_set, tests_of_target
+from slhlab.evaluate.leakage.follow_ups import BLIND
 from slhlab.report.coverage import Coverage
 from slhlab.report.result import INCONCLUSIVE, NOT_RUN, Result
 from slhlab.runner.folder import OutputFolder
 from slhlab.runner.workers import Execution
+from slhlab.slhdsa.params import FIPS_205, SPHINCS_3_1
 from slhlab.targets.provenance import Provenance
 from slhlab.traces import open_traces
 
 _DETAILS = ("max_abs_t", "critical_value", "detectable_effect", "controls", "doubts", "warnings", "coverage")
+_STANDARDS = {FIPS_205: "FIPS 205", SPHINCS_3_1: "SPHINCS+ 3.1"}
+# In place of those that name another test, or an option that `evaluate` lacks.
+_REMEDIES = dict.fromkeys(BLIND, "add --traces") | {
+    "unknown-sources": "evaluate the target itself, with --target",
+    "hidden-secret": "evaluate a set from `slhlab capture --schedule held`",
+}
 
 
 def evaluate(
@@ -45,17 +56,19 @@ def evaluate(
         if plan.set:
             traces = stack.enter_context(open_traces(plan.set, channel=plan.channel))
             name, words, tests = plan.set.name, [str(plan.set)], list(tests_of_set(plan, traces))
+            about = {"Traces": f"{traces.n_traces:,} of {traces.n_samples:,} samples"}
             subject: dict[str, Any] = {"set": str(plan.set.resolve()), "n_traces": traces.n_traces}
             subject |= {
                 key: getattr(plan, key)
                 for key in ("params", "label_field", "label_order", "channel", "align")
             }
+            subject |= {"exclude_outliers": plan.exclude_outliers or None}
             subject |= {"labels": plan.labels and plan.labels.resolve()}
         else:
             base, _ = load_experiment(**plan.target_settings() | {"traces": None, "window": None})
             name, tests = base.subject.name, list(tests_of_target(plan, base))
             settings["target"] = str(base.subject.file or name)
-            words = ["--target", settings["target"]]
+            words, about = ["--target", settings["target"]], _about(base)
             subject = (
                 replace(base, window=plan.window).conditions() | base.subject.identity() | {"seed": plan.seed}
             )
@@ -88,12 +101,29 @@ def evaluate(
             ),
             provenance=provenance,
             settings=settings,
-            findings=[Evaluation(plan, device, today, command, provenance.simulated, outcomes, differences)],
+            findings=[
+                Evaluation(plan, device, today, command, provenance.simulated, about, outcomes, differences)
+            ],
             facts={"Device": device, "Evaluator": plan.evaluator, "Date": today, "Level": plan.level},
         )
         whole.write(out)
         write_bytes(out / "junit.xml", junit(device, outcomes))
     return whole
+
+
+def _about(experiment: Experiment) -> dict[str, str]:
+    about, params = experiment.subject.description(), experiment.parameter_set
+    if experiment.signs:
+        about |= {"Parameter set": params.label, "Standard": _STANDARDS[params.scheme]}
+    if experiment.on_the_bench:
+        return about | {"Noise": "that of the bench"}
+    noise = f"{experiment.noise:g} toggles" if experiment.noise else "none"
+    return about | {"Leakage model": str(experiment.leakage_model), "Noise": noise}
+
+
+def _as_ours(remedy: str) -> str:
+    """`evaluate` has the options of `tvla` that prepare a set."""
+    return re.sub("`tvla (.*?)`", r"\1", remedy)
 
 
 def _judge(plan: Plan, test: Test, suite: Suite, result: Result) -> Judged:
@@ -103,8 +133,13 @@ def _judge(plan: Plan, test: Test, suite: Suite, result: Result) -> Judged:
         if test.claimed is None
         else test.claimed
     )
+    if test.may_be_idle and {doubt.code for doubt in result.doubts} == {"no-secret"}:
+        return Judged(test.name, test.kind, False, NOT_RUN, result.doubts[0].seen, Coverage())
     if result.verdict == NOT_RUN:
+        claimed &= not (isinstance(check, Impossible) and check.kind is NothingToTest)
         return Judged(test.name, test.kind, claimed, NOT_RUN, result.summary, result.coverage)
+    doubts = [replace(each, remedy=_REMEDIES.get(each.code, _as_ours(each.remedy))) for each in result.doubts]
+    result = replace(result, doubts=doubts, warnings=[*map(_as_ours, result.warnings)])
     if test.doubt and result.verdict.tone == "good":
         result = replace(result, verdict=INCONCLUSIVE, doubts=[test.doubt])
     details = {name: value for name, value in result.to_dict().items() if name in _DETAILS}

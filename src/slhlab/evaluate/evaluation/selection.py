@@ -10,7 +10,9 @@ from slhlab import analysis
 from slhlab._settings import choose
 from slhlab.capture import Experiment, Preparation, Source
 from slhlab.capture.field_inputs import FieldInputs, params_of
+from slhlab.capture.recorded import Sources
 from slhlab.capture.session import open_session
+from slhlab.catalog.countermeasures import COUNTERMEASURES
 from slhlab.doubts import Doubt
 from slhlab.errors import InputError, Unavailable
 from slhlab.evaluate.check import Check, Impossible
@@ -25,13 +27,18 @@ from slhlab.evaluate.recovery.attack import RecoveryCheck
 from slhlab.evaluate.recovery.fresh_key import FreshKeyCheck
 from slhlab.evaluate.timing import TimingCheck
 from slhlab.faults.levels import target_sources
+from slhlab.faults.sweep.result import FEWEST_INJECTIONS
 from slhlab.report.result import Result
+from slhlab.slhdsa import Params
 from slhlab.slhdsa.sizes import signing_hash_calls
-from slhlab.targets.capabilities import Registers
+from slhlab.targets.capabilities import HashCalls, Registers
 from slhlab.targets.faulting import Faults
+from slhlab.targets.window import FIRST_CHAINS
 from slhlab.traces import TraceSet, load_labels
 
 _QUICK_SAMPLES, _QUICK_TRACES = 100_000_000, (1000, 10_000)
+_QUICK_CYCLES, _FEWEST_TRACES = 20_000_000_000, 200
+_LEAVES_CYCLES = 400
 _ATTACKED_TRACES = 1000
 _INJECTIONS = {"quick": 200, "3": 2000, "4": 10_000}
 _MOST_QUICK_CALLS = 2000  # of a signature that the quick level simulates once for each fault
@@ -46,6 +53,7 @@ class Test:
     Attributes:
         claimed: Whether it backs a claim. None means that it does wherever it can run.
         doubt: What stands against its pass, whatever it finds.
+        may_be_idle: Whether a design may well do no work on a secret in its window.
     """
 
     name: str
@@ -53,6 +61,7 @@ class Test:
     claimed: bool | None
     check: Check[Result]
     doubt: Doubt | None = None
+    may_be_idle: bool = False
 
 
 def _needed(plan: Plan, n_samples: int, n_tests: int) -> int:
@@ -65,7 +74,8 @@ def tests_of_target(plan: Plan, base: Experiment) -> Iterator[Test]:
     yield Test("timing", "timing", plan.claims.timing, TimingCheck(clean))
     yield from _t_tests(plan, base)
     unmasked = Impossible("the lab knows of no masks in this design")
-    yield Test("probing", "leakage", first_order, ProbingCheck(clean) if base.subject.masked else unmasked)
+    probing = ProbingCheck(clean if base.signs else replace(clean, window=plan.window))
+    yield Test("probing", "leakage", first_order, probing if base.subject.masked else unmasked)
     attacked = replace(base, traces=min(plan.traces or _ATTACKED_TRACES, _ATTACKED_TRACES))
     yield Test("key-recovery", "recovery", first_order, FreshKeyCheck(attacked))
     yield from _sweeps(plan, base)
@@ -75,30 +85,74 @@ def _t_tests(plan: Plan, base: Experiment) -> Iterator[Test]:
     windows = {"signing" if base.signs else "run": plan.window}
     if base.signs and base.subject.offers(Registers):
         windows = {"key-load": "key-load", **windows}
-    most_tests = 2 * len(windows) * plan.fixed_keys + 2 * plan.fixed_keys
+    first_order = None if plan.claims.order else False
     for phase, window in windows.items():
-        with open_session(Source(experiment := replace(base, window=window))) as session:
-            n_samples = session.device.n_samples
-        quick = plan.traces or int(np.clip(round(_QUICK_SAMPLES // n_samples, -3), *_QUICK_TRACES))
-        count = quick if plan.level == "quick" else _needed(plan, n_samples, most_tests)
-        experiment = replace(experiment, traces=count)
+        experiment = _sized(plan, replace(base, window=window))
         for order in (1, 2):
-            check = SeveralKeysCheck(experiment, plan.fixed_keys, order)
-            yield Test(f"{phase}-order-{order}", "leakage", plan.claims.order >= order, check)
-    specific = LeakageCheck(replace(experiment, schedule="profile"), test=SpecificTest())
-    yield Test("specific", "leakage", None if plan.claims.order else False, specific)
+            check, claimed = SeveralKeysCheck(experiment, plan.fixed_keys, order), plan.claims.order >= order
+            yield Test(f"{phase}-order-{order}", "leakage", claimed, check, may_be_idle=phase == "key-load")
+    profile = replace(experiment, schedule="profile", window=plan.window or _first_leaves(base))
+    yield Test("specific", "leakage", first_order, LeakageCheck(profile, test=SpecificTest()))
+    if base.signs:
+        yield _chains(plan, replace(base, schedule="profile", window=str(FIRST_CHAINS)), first_order)
+
+
+def _sized(plan: Plan, experiment: Experiment, cycles_before: int = 0) -> Experiment:
+    """With the level's number of traces. The quick level takes fewer of a window that lies far in."""
+    with open_session(Source(experiment)) as session:
+        n_samples = session.device.n_samples
+    if plan.level != "quick":
+        return replace(experiment, traces=_needed(plan, n_samples, 6 * plan.fixed_keys))
+    usual = np.clip(round(_QUICK_SAMPLES // n_samples, -3), *_QUICK_TRACES)
+    affordable = max(_FEWEST_TRACES, round(_QUICK_CYCLES // (cycles_before + 1), -2))
+    return replace(experiment, traces=plan.traces or int(min(usual, affordable)))
+
+
+def _first_leaves(base: Experiment) -> str | None:
+    """A window in which FORS secrets are not only made, but hashed into leaves too."""
+    target = base.subject
+    if not (base.signs and target.offers(Registers) and target.get(HashCalls).has_a_schedule):
+        return None
+    calls = target.get(Registers).inspector(base.setup).timeline.calls
+    return (
+        f"0:{calls[-1].stop + max(_LEAVES_CYCLES, 2 * (calls[-1].stop - calls[-1].start))}" if calls else None
+    )
+
+
+def _chains(plan: Plan, experiment: Experiment, claimed: bool | None) -> Test:
+    """A target that takes any parameter set signs with small trees, which leaves its chains as they are."""
+    if not experiment.subject.params:
+        experiment = replace(experiment, params=_small(experiment.parameter_set))
+    try:
+        if experiment.on_the_bench:
+            raise Unavailable("it needs a simulated target")
+        start = experiment.subject.get(Registers).inspector(experiment.setup).timeline.start
+        check: Check[Result] = LeakageCheck(_sized(plan, experiment, start), test=SpecificTest())
+    except Unavailable as reason:
+        check = Impossible(str(reason))
+    except InputError as reason:  # the chains are there, but the lab cannot find them
+        check, claimed = Impossible(str(reason)), claimed is None
+    return Test("specific-wots", "leakage", claimed, check)
+
+
+def _small(params: Params) -> Params:
+    return replace(params, h=2, d=2, a=2, k=2)
 
 
 def _sweeps(plan: Plan, base: Experiment) -> Iterator[Test]:
     target, claimed = base.subject, plan.claims.faults
     builds = target.get(Faults).countermeasures(target.get(Faults).levels[0]) if target.offers(Faults) else ()
+    if claimed is None:
+        redundant = [each.name for each in COUNTERMEASURES if each.redundant and each.name in builds]
+        claimed = (redundant if builds else [_OWN]) if base.signs else []
     for name in claimed:
         choose("claimed countermeasure", name, builds or [_OWN])
     for name in builds or [_OWN]:
         try:
             check: Check[Result] = _sweep(plan, base, name if builds else "none", len(builds) or 1)
         except Unavailable as reason:
-            check = Impossible(str(reason))
+            waiver = "; or claim nothing of faults, with faults = [] under a plan's [claims]"
+            check = Impossible(f"{reason}{waiver if name in claimed else ''}")
         yield Test(f"faults-{name}", "faults", name in claimed, check)
 
 
@@ -109,17 +163,17 @@ def _sweep(plan: Plan, base: Experiment, countermeasure: str, n_sweeps: int) -> 
     faults = target.get(Faults)
     if params and plan.level == "quick" and signing_hash_calls(params) > _MOST_QUICK_CALLS:
         if target.params:
-            raise Unavailable("a whole signature is too long for the quick level")
-        params = replace(params, h=2, d=2, a=2, k=2)
+            raise Unavailable("a whole signature is too long for the quick level: take --level 3")
+        params = _small(params)
     (source,) = target_sources(target, faults, None, [countermeasure], seed=plan.seed, params=params)
     if plan.level == "quick":
         count = min(count, round(_QUICK_FAULT_SECONDS / n_sweeps / source.seconds_each() / 10) * 10)
-    return SweepCheck([source], max(10, count))
+    return SweepCheck([source], max(FEWEST_INJECTIONS, count))
 
 
 def tests_of_set(plan: Plan, traces: TraceSet) -> Iterator[Test]:
     claims, steps, doubt = plan.claims, Preparation(align=plan.align), None
-    first_order = None if claims.order else False
+    first_order, exclude = None if claims.order else False, bool(plan.exclude_outliers)
     if plan.level != "quick" and traces.n_traces < (needed := _needed(plan, traces.n_samples, 3)):
         seen = f"level {plan.level} takes {needed:,} traces, and the set has fewer"
         doubt = Doubt("few-traces", seen, "capture more")
@@ -129,6 +183,8 @@ def tests_of_set(plan: Plan, traces: TraceSet) -> Iterator[Test]:
             traces,
             load_labels(traces, plan.labels, plan.label_field, order=plan.label_order),
             preparation=steps,
+            exclude_outliers=exclude,
+            params=plan.params,
         )
         checks: list[Check[Result]] = [LeakageCheck(labelled, order) for order in (1, 2)]
     except InputError as error:
@@ -141,7 +197,7 @@ def tests_of_set(plan: Plan, traces: TraceSet) -> Iterator[Test]:
     check = Impossible("it needs a random key in each trace, as a field")
     with suppress(InputError):
         if FieldInputs(traces, plan.params).n_keys > 0.9 * traces.n_traces:
-            profile = StoredTraces(traces, preparation=steps, params=params_of(traces, plan.params))
+            profile = StoredTraces(traces, None, Sources(), steps, exclude, params_of(traces, plan.params))
             check = LeakageCheck(profile, test=SpecificTest())
     yield Test("specific", "leakage", first_order, check, doubt)
     yield Test("probing", "leakage", first_order, Impossible("it needs a simulated netlist"))

@@ -130,7 +130,7 @@ class Controls:
             if isinstance(named, str) and (params := get_params(named)).n > 16 and params.prf_on_keccak:
                 seen = f"with n = {params.n}, random public inputs can hide even an unmasked SK.seed"
                 remedy = "capture with --schedule held, or with --schedule profile for --specific all"
-                self.doubts.append(Doubt("blind-test", seen, remedy))
+                self.doubts.append(Doubt("hidden-secret", seen, remedy))
 
     def _look_for_work_on_the_key(self) -> None:
         """With all else held, any trace of the key, or of an output of it, trips the test."""

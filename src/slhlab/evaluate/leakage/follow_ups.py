@@ -14,7 +14,7 @@ from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.report.coverage import Coverage
 from slhlab.report.result import LEAKS, PASSES, leak_verdict
 
-BLIND = {"masks-off", "blind-test"}
+BLIND = {"masks-off", "blind-test", "hidden-secret"}
 """The doubts which say that these inputs hide the secret from the test."""
 _VALUES = {"zero": (None, 2), "drawn": ("random", 4)}  # the fixed key, and the divisor of the traces
 _FEWEST_TRACES = 200

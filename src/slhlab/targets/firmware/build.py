@@ -18,7 +18,7 @@ RUNTIME = Path(__file__).with_name("runtime")
 LAB_FOLDER = "(slhlab)"
 """What source lines call the runtime's folder."""
 
-_FLAGS = ("-march=rv32imc", "-mabi=ilp32", "-O2", "-ffunction-sections", "-fdata-sections")
+FLAGS = ("-march=rv32imc", "-mabi=ilp32", "-O2", "-ffunction-sections", "-fdata-sections")
 _PICOLIBC = "--specs=picolibc.specs"
 # An undeclared function may be one of picolibc's, and a guess at its type would be wrong code.
 _BARE = (
@@ -64,7 +64,7 @@ def _build(recipe: Recipe, picolibc: bool) -> bytes:
     folder, soc = recipe.folder, regmap.source_folder("firmware") / "soc"
     header = regmap.c_header(vars(regmap.MAP))
     common = [
-        *_FLAGS,
+        *FLAGS,
         *((_PICOLIBC,) if picolibc else _BARE),
         f"-DSLHLAB_N={recipe.n}",
         *("-include", str(RUNTIME / "slhlab.h"), f"-I{RUNTIME}"),

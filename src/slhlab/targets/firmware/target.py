@@ -20,7 +20,7 @@ from slhlab.slhdsa.sizes import signing_hash_calls
 from slhlab.targets.capabilities import HashCalls, Registers, Signs, Timing, Traces
 from slhlab.targets.faulting import Draws, Faults, FaultSpec, Injector, Request
 from slhlab.targets.firmware import signer
-from slhlab.targets.firmware.build import Recipe, build
+from slhlab.targets.firmware.build import FLAGS, Recipe, build
 from slhlab.targets.firmware.faults import own_signing
 from slhlab.targets.firmware.machine import Machine
 from slhlab.targets.firmware.program import Compiled
@@ -29,7 +29,7 @@ from slhlab.targets.firmware.survey import survey
 from slhlab.targets.firmware.tracer import MOST_CYCLES, Tracer, too_long
 from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, SPLIT_BYTES, KeyLoad, TraceInput
 from slhlab.targets.simulator import Setup
-from slhlab.targets.soc.design import Design
+from slhlab.targets.soc.design import CORE, Design, compiler_line
 from slhlab.targets.soc.faults.rtl_level import RtlInjector, check_soc_spec
 from slhlab.targets.soc.program import Program
 from slhlab.targets.soc.regmap import MAP
@@ -60,6 +60,7 @@ class FirmwareTarget(Target, HashCalls, Traces, Registers, Timing, Signs, Faults
     own_params: Params
     prf: str | None
     compiler: str
+    built_with: str
 
     table = "firmware"
     first_secret_output = "prf:2"  # most signers begin with the FORS secret that they reveal
@@ -87,7 +88,7 @@ class FirmwareTarget(Target, HashCalls, Traces, Registers, Timing, Signs, Faults
         program.check_size()
         if prf := written.prf and written.prf.strip():
             program.require(prf)
-        return cls(name, program, params, prf or None, RISCV_GCC.version())
+        return cls(name, program, params, prf or None, RISCV_GCC.version(), compiler_line([*FLAGS, *cflags]))
 
     @property
     def params(self) -> Params:
@@ -103,6 +104,9 @@ class FirmwareTarget(Target, HashCalls, Traces, Registers, Timing, Signs, Faults
 
     def tools(self) -> dict[str, str]:
         return {"riscv_gcc": self.compiler, "verilator": VERILATOR.version(), "cxx": CXX.version()}
+
+    def description(self) -> dict[str, str]:
+        return {"Core": CORE, "Compiler": self.built_with}
 
     def window(self, text: str | None) -> Window:
         text = text or "first-prf"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from slhlab.errors import Unavailable
+from slhlab.errors import NothingToTest
 from slhlab.targets.rtl.design import Design
 from slhlab.targets.rtl.simulator import batches, samples_of, survey
 from slhlab.targets.timing import Comparison, Pair, Parting, Pause, TimingComparator
@@ -28,7 +28,7 @@ class DrivenComparator(TimingComparator):
         # A wait that takes no cycles may lie at the very end.
         self._last = self._window.stop - (window.stop is not None)
         if not (waits := [wait for wait in found.waits if wait.samples.start <= self._last]):
-            raise Unavailable(
+            raise NothingToTest(
                 f"{design.spec.driver.name} has no dut.wait in the window {window}, so nothing is timed"
             )
         self._waiting = np.zeros(self._plan[-1].samples.stop, bool)

@@ -26,7 +26,7 @@ from slhlab.targets.simulator import Setup, Simulator
 from slhlab.targets.soc.audit import check_answers, check_schedule
 from slhlab.targets.soc.boot import secure_boot
 from slhlab.targets.soc.booted import BootedSoc
-from slhlab.targets.soc.design import TARGETS, Design, build_firmware
+from slhlab.targets.soc.design import CORE, FLAGS, TARGETS, Design, build_firmware, compiler_line
 from slhlab.targets.soc.execute import run_program
 from slhlab.targets.soc.faults.levels import SocFaults
 from slhlab.targets.soc.gates import PROBED, SocGates
@@ -70,6 +70,10 @@ class SocTarget(
 
     def tools(self) -> dict[str, str]:
         return {"verilator": VERILATOR.version(), "cxx": CXX.version()}
+
+    def description(self) -> dict[str, str]:
+        unit = {0: "", 1: ", with the unmasked hash unit", 3: ", with the hash unit in three shares"}
+        return {"Core": CORE + unit[self.design.keccak_shares], "Compiler": compiler_line(FLAGS)}
 
     def key_load(
         self, sk_seed: bytes, sk_prf: bytes, pk_seed: bytes, pk_root: bytes, randomness: bytes, masks: bool
