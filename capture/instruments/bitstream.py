@@ -3,11 +3,10 @@
 import os
 import re
 import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from slhlab._files import write_bytes
+from slhlab._files import temporary_folder, write_bytes
 from slhlab._progress import note
 from slhlab.capture.instruments import sources
 from slhlab.errors import InputError, ToolError, Unavailable
@@ -51,8 +50,8 @@ def build_bitstream(target: Target | str, out: str | Path, project_only: bool = 
     design, out = cw305_design(find_target(target)), Path(out)
     bitstream = out / f"cw305_{design.target}{'_dual' if design.is_dual else ''}.bit"
     identity, script = sources.identity(design).hex(), out / "build.tcl"
-    with tempfile.TemporaryDirectory() as scratch:
-        files = _project(design, Path(scratch), bitstream.name)
+    with temporary_folder() as scratch:
+        files = _project(design, scratch, bitstream.name)
     with OutputFolder(out, "bitstream", {}, [*files, bitstream.name, *_BY_VIVADO], [design.rtl_folder]):
         (out / "sources").mkdir(exist_ok=True)
         for name, content in files.items():

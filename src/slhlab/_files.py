@@ -1,6 +1,7 @@
 """File output that never leaves a half-written file, and strict JSON."""
 
 import hashlib
+import io
 import json
 import math
 import os
@@ -8,10 +9,13 @@ import re
 import secrets
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from slhlab.errors import ToolError
 
 
 @contextmanager
@@ -34,6 +38,38 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def no_room(cause: OSError | str) -> ToolError:
+    """The error for a temporary file that cannot be written, which is no fault of any input."""
+    reason = cause if isinstance(cause, str) else cause.strerror or cause
+    folder = f" {tempfile.tempdir}" if tempfile.tempdir else ""
+    return ToolError(f"cannot write to the temporary folder{folder} ({reason}): make room, or set TMPDIR")
+
+
+@contextmanager
+def temporary_file() -> Iterator[io.BufferedRandom]:
+    """Yield a file without a name. Flush what is written, as closing it reports no error."""
+    try:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    except OSError as error:
+        raise no_room(error) from error
+    try:
+        yield file
+    finally:
+        with suppress(OSError):  # what a full disk left in the buffer is no longer needed
+            file.close()
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Yield an empty folder, and remove it afterwards."""
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="slhlab-")
+    except OSError as error:
+        raise no_room(error) from error
+    with folder as name:
+        yield Path(name)
 
 
 def is_partial(entry: Path) -> bool:

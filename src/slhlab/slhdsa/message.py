@@ -5,12 +5,12 @@ import io
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, cast
 
+from slhlab._files import temporary_file
 from slhlab.errors import InputError, ToolError
 from slhlab.slhdsa.params import SPHINCS_3_1, Params
 
@@ -109,7 +109,7 @@ def _rereadable(file: BinaryIO) -> Iterator[BinaryIO]:
     if file.seekable():
         yield file
         return
-    with tempfile.TemporaryFile() as copy:
+    with temporary_file() as copy:
         try:
             shutil.copyfileobj(file, copy, _PIECE)
             copy.seek(0)

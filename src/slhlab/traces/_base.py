@@ -1,5 +1,6 @@
 """The read interface that every trace format shares."""
 
+import errno
 import json
 import re
 from abc import ABC, abstractmethod
@@ -12,7 +13,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab._files import to_json
+from slhlab._files import no_room, to_json
 from slhlab._stored import check_version
 from slhlab._text import decode
 from slhlab.errors import InputError, SlhlabError
@@ -21,8 +22,10 @@ Array: TypeAlias = NDArray[Any]
 
 BATCH_BYTES = 8 << 20
 _FIELD_BATCH_ROWS = 4096
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 ATTRIBUTES = "slhlab_attributes"
 LABELS = "labels"  # the field in which a set keeps its own classes
+LEFT_OUT = "left_out"  # the attribute that names what a waveform lacks: "signals", and a "gap" in time
 
 
 @dataclass(frozen=True)
@@ -215,6 +218,8 @@ def reading(where: object) -> Iterator[None]:
     except (SlhlabError, MemoryError):
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:  # only temporary files are written
+            raise no_room(error) from error
         if isinstance(error, OSError) and error.errno and error.filename:
             raise
         raise InputError(f"{where}: damaged or unsupported ({error or type(error).__name__})") from error

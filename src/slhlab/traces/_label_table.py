@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Literal, NamedTuple
 
 from slhlab.errors import InputError
-from slhlab.traces._base import TraceSet, listing
+from slhlab.traces._base import TraceSet, listing, natural_order
 from slhlab.traces._joined import FILE
 from slhlab.traces._text import Row, TextTable, check_length, is_missing, is_number, parse_hex, parse_number
 from slhlab.traces._titles import LABEL_NAME, TOTAL, has_two_values, label_candidates
@@ -19,6 +19,8 @@ _LABEL_WORD = re.compile(r"fix(ed)?|rand(om)?|rnd|true|false|yes|no|(0x)?[0-9a-f
 _SURVEYED_CELLS = 1 << 20
 _TRACE_TITLE = re.compile(r"trace[ _-]?(#|n[or]\.?|num(ber)?|index|idx|id)?", re.IGNORECASE)
 _COUNTER_TITLE = re.compile(r"#|n[or]\.?|num(ber)?|index|idx|id", re.IGNORECASE)
+_NAME_TITLE = re.compile(r"((trace|wave(form)?|capture|file|datei|path|name)[ _-]?)+", re.I)
+_FILE_NAME = re.compile(r".*\w\.[a-z][a-z0-9]{1,3}", re.I)
 
 
 class LabelColumn(NamedTuple):
@@ -34,7 +36,7 @@ class _Key(NamedTuple):
     """A column that says which trace a row is about. "other numbers" do so only if they are consecutive."""
 
     column: int
-    holds: Literal["file names", "trace numbers", "other numbers"]
+    holds: Literal["file names", "trace numbers", "other numbers", "other names"]
     vouched: bool = True  # by its title or by the user
 
 
@@ -77,9 +79,19 @@ def read_label_table(path: Path, name: str | None, order: str | None, traces: Tr
             keys.append(row.get(key.column))
     alone = not titles and not any(any(row.cells[1:]) for row in table.head)
     found = LabelColumn(labels, lines, None if alone else _name(titles, column))
+    above = table.head[start - 1] if start else None
+    if above and len(labels) + 1 == traces.n_traces and not LABEL_NAME.fullmatch(above.get(column)):
+        raise InputError(
+            f"{path} has {len(labels)} labels, but {traces.path} has {traces.n_traces} traces: "
+            f"line {above.line} was taken for a title, so correct {above.get(column)[:40]!r} there "
+            "if it is the first label"
+        )
     if not key or len(labels) != traces.n_traces:
         return found
     by = _name(titles, key.column)
+    if key.holds == "other names":
+        _check_names(by, keys, traces, path)
+        return found
     rows = _order(key, by, keys, lines, traces, path)
     if rows is None or rows == sorted(rows):
         return found
@@ -205,19 +217,43 @@ def _find_key(
         for column in columns if len(names) == traces.n_traces else ():
             if any(_stem(row.get(column)) in names and not row.get(column).isdecimal() for row in rows):
                 return _Key(column, "file names")
-    if order:
-        return _Key(columns[0], "trace numbers")
 
     def headed(title: re.Pattern[str]) -> list[int]:
         return [column for column in columns if any(title.fullmatch(row.get(column)) for row in titles)]
 
+    def cells(column: int) -> list[str]:
+        return [row.get(column) for row in rows]
+
+    if order:
+        numbered = any(_whole(cell) is not None for cell in cells(columns[0]))
+        return _Key(columns[0], "trace numbers" if numbered or FILE not in traces.fields else "file names")
     certain, counters = headed(_TRACE_TITLE), headed(_COUNTER_TITLE)
     for column in (*certain, *counters, *columns[:1]) if len(rows) > 2 else certain:
         numbers = [number for row in rows if (number := _whole(row.get(column))) is not None]
         if len(numbers) > most and len(set(numbers)) > 0.85 * len(numbers):
             sure = column in certain or max(numbers) <= traces.n_traces
             return _Key(column, "trace numbers" if sure else "other numbers", column in certain + counters)
+    keys = (*certain, *counters, *headed(_NAME_TITLE))
+    for column in columns:
+        distinct = len(rows) > 2 and len(set(cells(column))) > 0.85 * len(rows)
+        if distinct and (
+            column in keys or sum(bool(_FILE_NAME.fullmatch(cell)) for cell in cells(column)) > most
+        ):
+            return _Key(column, "other names")
     return None
+
+
+def _check_names(column: str, cells: list[str], traces: TraceSet, path: Path) -> None:
+    """Refuse a column that is meant to name the traces and names none, unless it cannot matter."""
+    files = traces.field(FILE).tolist() if FILE in traces.fields else []
+    named = len(set(files)) == len(cells) and not all(map(is_number, cells))
+    if named or cells != sorted(cells, key=natural_order):
+        ours = f"whose first file is {files[0]!r}" if files else "whose traces have no names"
+        raise InputError(
+            f"{path}: its column {column} holds {cells[0][:80]!r} and others, which name no trace of "
+            f"{traces.path}, {ours}. Correct that column; or, only if the rows are in the order of the "
+            "traces, give --label-order rows"
+        )
 
 
 def _whole(cell: str) -> int | None:
@@ -244,6 +280,8 @@ def _order(
         written = numbers = [number for number in map(_whole, cells) if number is not None]
         wanted = range(min(numbers, default=0), min(numbers, default=0) + len(cells))
         if key.holds == "other numbers" and set(numbers) != set(wanted):
+            if key.vouched and numbers != sorted(numbers) and cells == sorted(cells):  # sorted as text
+                _check_names(name, cells, traces, path)
             return None
         if len(numbers) < len(cells):
             row = next(row for row, cell in enumerate(cells) if _whole(cell) is None)

@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from slhlab._files import no_room, temporary_folder
 from slhlab.errors import InputError
 from slhlab.traces._arrays import AXIS, ArraySet, Check, Transposed, choose_traces, is_named_as_metadata
 from slhlab.traces._base import ReadOptions, TraceSet
@@ -24,7 +24,16 @@ found = [each for each in scipy.io.whosmat(path) if numeric(each[2])]
 for index, (name, shape, _) in enumerate(found):
     if math.prod(shape) > 2**28:
         sys.exit(f"{name} claims the shape {shape}, and the limit is 2^28 values: save it with -v7.3")
-    numpy.save(f"{folder}/{index}", scipy.io.loadmat(path, variable_names=[name])[name], allow_pickle=False)
+    array = scipy.io.loadmat(path, variable_names=[name])[name]
+    if not isinstance(array, numpy.ndarray) or array.dtype.hasobject:
+        sys.exit(f"{name} is no plain array of numbers")
+    try:
+        numpy.save(f"{folder}/{index}", array, allow_pickle=False)
+        # NumPy misses an error that shows only as the file is closed.
+        numpy.load(f"{folder}/{index}.npy", mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        sys.exit(3)
+    del array
     print(name.encode().hex())
 """
 
@@ -90,9 +99,11 @@ class MatlabSet(ArraySet):
 
 def open_matlab(path: Path, options: ReadOptions, resources: ExitStack) -> TraceSet:
     """Versions 4 to 7. Version 7.3 is HDF5."""
-    folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="slhlab-")))
+    folder = resources.enter_context(temporary_folder())
     command = [sys.executable, "-P", "-c", _UNPACK, str(path), str(folder)]
     child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if child.returncode == 3:
+        raise no_room(f"{path.name} does not fit into it")
     if child.returncode:
         cause = child.stderr.strip().rpartition("\n")[2] if child.returncode == 1 else "it is damaged"
         raise InputError(f"{path} cannot be read as a MATLAB file: {cause}")

@@ -1,6 +1,5 @@
 """Learns a target's templates, from a stored profile set or on the simulator."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._files import temporary_folder
 from slhlab._progress import progress
 from slhlab._stored import differences
 from slhlab.analysis.recovery import Calls, Template, fit_template
@@ -82,9 +82,9 @@ def simulated_set(victim: CapturedSet) -> Iterator[Path]:
     """A profile set like `victim`, for traces that must both be prepared in the same way."""
     _check_simulator(victim)
     settings = victim.settings | {"schedule": "profile"}
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         experiment = recorded_experiment(settings, _target(victim), _MOST_CALLS // 4)
-        yield capture(experiment, Path(folder) / "simulator").path
+        yield capture(experiment, folder / "simulator").path
 
 
 def _other_build(victim: CapturedSet) -> str | None:

@@ -16,6 +16,9 @@ MAX_DECLARED_BYTES = 256 << 20  # for the declarations, and again for all dotted
 _RANGE = re.compile(r"(.+)\[(-?\d{1,9}):(-?\d{1,9})\]")
 _BIT = re.compile(r"(.+)\[(-?\d{1,9})\]")
 _CLOCK = re.compile(r"cl(oc)?k[^.]*$", re.IGNORECASE)
+_LEFT_OUT = re.compile(
+    r"(\S+?):? (?:is |was )?(?:not (?:handled|dumped|traced|supported)|unsupported|skipped|omitted)\b", re.I
+)
 _MOST_COMPARED = 20_000  # names, for a suggestion
 
 
@@ -36,6 +39,7 @@ class Design:
 
     widths: list[int] = field(default_factory=list)
     reals: set[int] = field(default_factory=set)
+    left_out: list[str] = field(default_factory=list)
     _declared: list[tuple[str, int]] = field(default_factory=list)
     _scopes: list[str] = field(default_factory=lambda: [""])
     _name_bytes: int = 0
@@ -46,6 +50,15 @@ class Design:
     def leave(self) -> None:
         if len(self._scopes) > 1:
             self._scopes.pop()
+
+    def remark(self, comment: str) -> None:
+        """Takes note of a signal that the simulator could not dump, as GHDL does of records and arrays."""
+        if found := _LEFT_OUT.search(comment[:1000]):
+            self.left_out.append(self._path(found[1]))
+
+    def left_out_of(self, scope: str | None) -> list[str]:
+        inside = (f"{scope}.", f"{scope}[")
+        return [name for name in self.left_out if scope in (None, name) or name.startswith(inside)]
 
     def declare(self, name: str, signal: int, width: int, real: bool) -> None:
         if not 0 <= width < 1 << 32:

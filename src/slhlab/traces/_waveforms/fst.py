@@ -10,7 +10,6 @@ import os
 import re
 import shutil
 import struct
-import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -22,6 +21,7 @@ from typing import IO
 import numpy as np
 from numcodecs import LZ4
 
+from slhlab._files import temporary_file
 from slhlab.errors import InputError
 from slhlab.traces._base import Array, decode_text
 from slhlab.traces._waveforms._changes import Counter, unpack_fastlz, varints
@@ -33,7 +33,7 @@ _CHANGES, _SIGNED_INDEX = (1, 5, 8), 8
 _NAMES_GZIP, _NAMES_LZ4, _NAMES_LZ4_TWICE = 4, 6, 7
 _ENTRY = re.compile(
     rb"\xfe.([^\0]*)\0[^\0]*\0|(\xff)"  # into a scope, with its kind, name and module; and out of it
-    rb"|\xfc..[^\0]*\0[\x80-\xff]*[\0-\x7f]|\xfd"  # the start and end of an attribute
+    rb"|\xfc(?:\0\0([^\0]*)|..[^\0]*)\0[\x80-\xff]*[\0-\x7f]|\xfd"  # a comment or attribute; its end
     rb"|([\0-\xfb]).([^\0]*)\0((?:[\x80-\xff]*[\0-\x7f]){2})",  # kind, direction, name, width and alias
     re.DOTALL,
 )
@@ -83,7 +83,7 @@ class Fst(Dump):
         super().__init__(path)
         self._file = file
         if self._read(0, 1)[0] == _WRAPPER:
-            self._file = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            self._file = resources.enter_context(temporary_file())
             file.seek(17)
             try:
                 shutil.copyfileobj(gzip.GzipFile(fileobj=file), self._file)
@@ -228,11 +228,13 @@ def _declarations(kind: int, block: bytes) -> Design:
     while at < len(entries):
         if not (entry := _ENTRY.match(entries, at)):
             raise ValueError("its list of names ends early")
-        at, (scope, up, tag, name, numbers) = entry.end(), entry.groups()
+        at, (scope, up, comment, tag, name, numbers) = entry.end(), entry.groups()
         if scope is not None:
             design.enter(decode_text(scope))
         elif up:
             design.leave()
+        elif comment:
+            design.remark(decode_text(comment))
         elif tag:
             width, alias = varints(numbers).tolist()
             if alias > len(design.widths):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
@@ -13,9 +12,10 @@ from typing import IO
 import numpy as np
 from numcodecs import Blosc
 
+from slhlab._files import temporary_file
 from slhlab._progress import progress
 from slhlab.errors import InputError
-from slhlab.traces._base import Array, ReadOptions, Signals, TraceSet, decode_text, listing, reading
+from slhlab.traces._base import LEFT_OUT, Array, ReadOptions, Signals, TraceSet, decode_text, listing, reading
 from slhlab.traces._joined import FILE
 from slhlab.traces._waveforms.cycles import Cutter, Cycles, values_by_edge
 from slhlab.traces._waveforms.design import Design
@@ -46,10 +46,11 @@ class Waveforms(TraceSet):
         super().__init__(path)
         self._files, self._options, self.dtype = files, options, np.dtype(np.int32)
         self._check_options()
-        self._samples, self._changes = (self._resources.enter_context(tempfile.TemporaryFile()) for _ in "12")  # noqa: SIM115
+        self._samples, self._changes = (self._resources.enter_context(temporary_file()) for _ in "12")
         self._frames: list[int] = []
         self._design: Design | None = None
         self._names: list[list[str]] = []
+        self._left_out: dict[str, None] = {}
         self._cuts: list[Cycles] = []
         self._n_cycles = 0
         try:
@@ -84,6 +85,8 @@ class Waveforms(TraceSet):
         cut = Cutter(dump, self._options, self._column_of).run(
             self._keep_samples, self._keep_changes, advance
         )
+        self._samples.flush()
+        self._changes.flush()
         if not self._cuts:
             self.format, self.n_samples = dump.format, self._options.cycles or cut.count
             self.attributes = {"provenance": {"simulated": True, "simulator": dump.simulator}}
@@ -103,6 +106,7 @@ class Waveforms(TraceSet):
         design = self._design = dump.design
         design.one_bit(self._options.clock or "", "--clock", dump.path)
         scoped = design.within(self._options.scope, dump.path)
+        self._left_out |= dict.fromkeys(design.left_out_of(self._options.scope))
         counted = sorted((signal for signal in scoped if design.widths[signal]), key=lambda s: min(scoped[s]))
         names = [scoped[signal] for signal in counted]
         if not names:
@@ -156,6 +160,9 @@ class Waveforms(TraceSet):
         self.fields = tuple(self._values)
         self.attributes["settings"] = {name: value for name, value in settings.items() if value is not None}
         self.attributes["toggles_before_first_edge"] = sum(cut.lead_in for cut in cuts)
+        gap = next((cut.remarks["gap"] for cut in cuts if "gap" in cut.remarks), None)
+        if self._left_out or gap:
+            self.attributes[LEFT_OUT] = {"signals": [*self._left_out], "gap": gap}
 
         for kind in dict.fromkeys(kind for cut in cuts for kind in cut.remarks):
             first, *more = (number for number, cut in enumerate(cuts) if kind in cut.remarks)

@@ -34,7 +34,7 @@ class Vcd(Dump):
         header, self._rest = self._read_header()
         self._line = 1 + header.count(b"\n")
         self.simulator, self.time_unit = (_remark(header, name) for name in (b"version", b"timescale"))
-        first = re.search(rb"^[ \t]*\$(scope|var)\s", header, re.MULTILINE)
+        first = re.search(rb"^[ \t]*\$(scope|var|comment)\s", header, re.MULTILINE)
         # The date is left out, so that the files of a folder share one reading of their declarations.
         after_date = first and 0 <= header.find(b"$date") < first.start()
         self.design, self._codes = _declarations(header[first.start() :] if first and after_date else header)
@@ -111,6 +111,8 @@ def _declarations(header: bytes) -> tuple[Design, list[bytes]]:
             design.enter(decode_text(b" ".join(parts[1:])))
         elif keyword == b"$upscope":
             design.leave()
+        elif keyword == b"$comment":
+            design.remark(decode_text(b" ".join(parts)))
         elif keyword == b"$var":
             if parts[:1] == [b"port"] and parts[2:] and parts[2].startswith(b"<"):
                 raise ValueError("it is extended VCD: dump with $dumpvars, not $dumpports")
