@@ -1,4 +1,4 @@
-"""Looks for the faults of a measurement that would make a verdict wrong: outliers, misalignment and drift."""
+"""Looks for the faults of a measurement that would make a verdict wrong."""
 
 from slhlab.analysis.screening.aligner import Aligner
 from slhlab.analysis.screening.defects import Defect

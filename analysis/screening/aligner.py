@@ -33,7 +33,7 @@ class Aligner:
             return
         kept, middles = alignment.ordinary(sample)
         usual, self._reach = sample[kept], alignment.reach_for(sample.shape[1], alignment.far_shifts(middles))
-        if not _share_a_pattern(middles, min(self._reach, middles.shape[1] // 2)):
+        if len(middles) < 2 or not _share_a_pattern(middles, min(self._reach, middles.shape[1] // 2)):
             return
         self.pattern = alignment.common_pattern(usual, self._reach)
         if elastic:
@@ -89,6 +89,24 @@ class Aligner:
         moved, fractions = self.steadier(moved) if self.steadier else (moved, 0.0)
         moved = _earlier(moved, self._fraction) if self._fraction else moved
         return moved, shifts.mean(axis=1) + fractions + self._fraction
+
+
+def ambiguous_shift(aligned: NDArray[Any], spread: float) -> int | None:
+    """A shift by which these traces may still be off, as it fits them about as well. Often it is a period.
+
+    `spread` is the range of the shifts that they were given: one beyond that would have been found too.
+    """
+    traces = alignment.ordinary(aligned)[1]
+    pattern, noise = traces.mean(axis=0), float(np.median(traces.var(axis=0)))
+    lags = range(1, min(round(spread) + 3, len(pattern) // 2))
+    if not noise or len(lags) < 3:
+        return None
+    # Each distance is in variances of the noise, less what is left of that in the mean.
+    distances = np.array([np.square(pattern[lag:] - pattern[:-lag]).sum() / noise for lag in lags])
+    distances -= 2 * len(pattern) / len(traces)
+    dips = (distances[1:-1] < distances[:-2]) & (distances[1:-1] <= distances[2:])
+    (found,) = np.nonzero(np.insert(dips, 0, distances[0] < _CLEAR**2) & (distances[:-1] < 2 * _CLEAR**2))
+    return int(found[0]) + 1 if len(found) else None
 
 
 def _earlier(traces: NDArray[Any], samples: float) -> Floats:

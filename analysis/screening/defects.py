@@ -13,9 +13,9 @@ _MOST_NAMED = 5
 
 @dataclass(frozen=True)
 class Defect:
-    """A fault that could change a verdict. `code` is "outliers", "misaligned" or "drift".
+    """A fault that could change a verdict. docs/reference/verdicts.md lists the codes.
 
-    `traces` lists the first of the `n_traces` that are concerned; drift concerns all, and lists none.
+    `traces` lists the first of the `n_traces` that are concerned; a fault of the whole set lists none.
     `seen` says in a sentence what was found, and `remedy` what would settle it.
     """
 

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from scipy import special
 
 from slhlab.analysis.screening.defects import Defect
+from slhlab.analysis.screening.reservoir import stretches
 from slhlab.analysis.statistics.sums import Floats
 from slhlab.analysis.statistics.ttest import TTest
 
+INTERLEAVE = "capture again, with the classes interleaved at random"
 _MOST_PERIODS = 64
 _FEWEST_IN_A_PERIOD = 4
 MOST_WATCHED = 512  # samples
@@ -18,13 +20,30 @@ _CHANCE = 2e-3  # of taking noise for drift, at a sample that seems to leak
 _SUSPECT_T = 4
 _TREND = 2.33  # standard errors: passed by chance once in 100
 _IN_RUNS = 2  # times fewer changes of class than a random order has
+_CHANCE_OF_UNEVEN = 5e-4
 _MATERIAL_T = 0.7
+_MATERIAL_IF_UNEVEN = 2  # a random order is a little uneven now and then
 _BEYOND_DRIFT = 20  # a t this many times the drift's usual share of it is a leak in any case
 
 
 def in_runs(labels: NDArray[np.uint8]) -> bool:
     ones = int(np.count_nonzero(labels))
-    return _clustering(len(labels) - ones, ones, int(np.count_nonzero(np.diff(labels)))) >= _IN_RUNS
+    if _clustering(len(labels) - ones, ones, int(np.count_nonzero(np.diff(labels)))) >= _IN_RUNS:
+        return True
+    return _uneven(
+        np.array([np.bincount(part, minlength=2) for part in np.array_split(labels, _MOST_PERIODS)])
+    )
+
+
+def _uneven(counts: NDArray[Any]) -> bool:
+    """Whether the classes, counted in consecutive periods, are spread less evenly than by chance."""
+    while len(counts) > 1 and counts.sum(axis=0).all():
+        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+        scatter = (np.square(counts - expected) / np.maximum(expected, 2)).sum()
+        if scatter > special.chdtri(len(counts) - 1, _CHANCE_OF_UNEVEN):
+            return True
+        counts = np.add.reduceat(counts, np.arange(0, len(counts), 2))
+    return False
 
 
 def _clustering(n0: int, n1: int, changes: int) -> float:
@@ -53,17 +72,23 @@ class Drift:
 
     @property
     def in_runs(self) -> bool:
-        return self.clustering >= _IN_RUNS
+        counts = np.array([self._periods[number].counts for number in sorted(self._periods)])
+        return self.clustering >= _IN_RUNS or _uneven(counts)
+
+    @property
+    def order_of_classes(self) -> str:
+        """Says how they came, for a set that is `in_runs`."""
+        if self.clustering < _IN_RUNS:
+            return "the classes were spread unevenly over the capture"
+        return f"the classes were taken in {self._changes + 1:,} long runs"
 
     def update(self, traces: NDArray[Any], indices: NDArray[np.int64], labels: NDArray[np.uint8]) -> None:
         self._follow(int(np.count_nonzero(np.diff(labels))), [int(labels[0]), int(labels[-1])])
         self._lengthen(int(indices[-1]) // _MOST_PERIODS + 1)
-        length = traces.shape[1]
         # Short stretches cost less to read than scattered samples, and hold every phase of a clock.
-        starts = np.linspace(0, length - 8, MOST_WATCHED // 8).astype(np.intp)
-        columns = np.arange(length) if length <= MOST_WATCHED else (starts[:, None] + np.arange(8)).ravel()
-        watched = np.empty((len(traces), len(columns) + 1))
-        watched[:, 1:] = traces.take(columns, axis=1)
+        chosen = stretches(traces, MOST_WATCHED // 8, 8)
+        watched = np.empty((len(traces), chosen.shape[1] + 1))
+        watched[:, 1:] = chosen
         watched[:, 0] = watched[:, 1:].mean(axis=1)
         numbers, firsts = np.unique(indices // self._length, return_index=True)
         for number, part, classes in zip(
@@ -85,13 +110,14 @@ class Drift:
         if not looks:
             return None
         share, strongest = max(share for share, _ in looks), max(t for _, t in looks)
+        if self.clustering < _IN_RUNS and share < _MATERIAL_IF_UNEVEN:
+            return None
         n_traces = int(self.counts.sum())
         seen = (
-            f"the traces drift within a class, and the classes were taken in {self._changes + 1:,} long "
-            "runs, so the drift can mimic a leak or cancel one"
+            f"the traces drift within a class, and {self.order_of_classes}, "
+            "so the drift can mimic a leak or cancel one"
         )
-        remedy = "capture again, with the classes interleaved at random"
-        return Defect("drift", (), n_traces, seen, remedy, True, strongest < _BEYOND_DRIFT * share)
+        return Defect("drift", (), n_traces, seen, INTERLEAVE, True, strongest < _BEYOND_DRIFT * share)
 
     def state(self) -> dict[str, NDArray[Any]]:
         state = {"order": np.array([self._length, self._changes, *self._ends])}
@@ -205,4 +231,4 @@ def _brief_drift(counts: Floats, residues: Floats, clustering: float, chance: Fl
     # The median passes over single steps. It is as precise as the mean of a quarter as many squares.
     excess, freedom = np.median(jumps, axis=0) / 0.455, len(jumps) / 4
     clear = excess > special.chdtri(freedom, chance) / freedom
-    return np.where(clear, np.sqrt(np.minimum(excess, clustering) - 1), 0)
+    return np.where(clear, np.sqrt(np.minimum(excess, max(clustering, 1)) - 1), 0)

@@ -24,10 +24,18 @@ ROW = np.dtype(
         ("misfit", "f8"),  # the variance that its shift leaves, over the variance of the pattern
         ("blur", "f8"),  # the part of that which a shift by a fraction of a sample explains
         ("moved", "?"),  # against the reference of its own shard, which inflates the figures above
+        ("gain", "f4"),  # how much more of the pattern it holds than the usual trace, as a share of that
+        ("digest", "u8"),  # the same for copies of a trace, and 0 where that is not known
     ]
 )
 _MOST_ROWS = 1 << 15
 _EXTREMES = 1000
+
+
+def scrambled(numbers: NDArray[np.int64]) -> NDArray[np.uint64]:
+    """A hash of each number. No two numbers have the same."""
+    mixed = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return np.asarray((mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93))
 
 
 class Ledger:
@@ -60,15 +68,18 @@ class Ledger:
 
     def sampled(self) -> Mask:
         """The rows that stand for the whole set. A hash chooses them, so no period in the set is missed."""
-        mixed = self.rows["index"].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-        return np.asarray(mixed <= np.uint64(2 ** (64 - self._halvings) - 1))
+        return np.asarray(scrambled(self.rows["index"]) <= np.uint64(2 ** (64 - self._halvings) - 1))
+
+    @property
+    def stands_for(self) -> int:
+        """For how many traces each of those rows stands."""
+        return 1 << self._halvings
 
     def weights(self, unusual: Mask) -> NDArray[np.float64]:
         """For how many traces each row of an unusual kind stands. A rare kind has been kept whole."""
         if np.count_nonzero(unusual) < _EXTREMES:
             return unusual.astype(np.float64)
-        return np.asarray((unusual & self.sampled()) * 2.0**self._halvings)
+        return np.asarray((unusual & self.sampled()) * float(self.stands_for))
 
     def count(self, unusual: Mask) -> tuple[int, str]:
         """How many traces are of this kind, and that in words."""
@@ -83,8 +94,8 @@ class Ledger:
         return {"halvings": np.array(self._halvings)} | {name: self.rows[name] for name in ROW.names or ()}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        rows = np.empty(len(state["index"]), ROW)
-        for name in ROW.names or ():
+        rows = np.zeros(len(state["index"]), ROW)
+        for name in state.keys() & set(ROW.names or ()):  # version 1 has no gains and no digests
             rows[name] = state[name]
         self._parts, self._held, self._halvings = [rows], len(rows), int(state["halvings"])
 
@@ -93,7 +104,7 @@ class Ledger:
         while np.count_nonzero(self.sampled()) > _MOST_ROWS // 2:
             self._halvings += 1
         kept = self.sampled()
-        for figure in (rows["energy"], rows["peak"], rows["level"], -rows["level"]):
+        for figure in (rows["energy"], rows["peak"], rows["level"], -rows["level"], np.abs(rows["gain"])):
             kept[np.argpartition(-figure, _EXTREMES)[:_EXTREMES]] = True
         for moved in (rows["shift"] != 0, rows["shift"] != self.usual_shift()):
             kept[np.flatnonzero(moved)[:_EXTREMES]] = True

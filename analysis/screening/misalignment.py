@@ -21,6 +21,7 @@ _CLEAR = 36  # and this many variances of the noise: six standard errors
 _LARGEST_MISFIT = 1.0  # with more noise than pattern, some shift fits better by chance
 _LEFT_UNEXPLAINED = 0.75  # at most, of a shifted trace's own variance
 _BEYOND_BLUR = 10
+_FAINTEST = 4.0  # the misfit up to which a single trace shows its gain
 _FARTHEST = 1e6
 
 
@@ -54,18 +55,19 @@ class Pattern:
             values, counts = np.unique(shifts, return_counts=True)
             usual = values[counts.argmax()]
             pattern = cls(start, reach, np.median(around(shifts - usual), axis=0), traces[seed])
-        shifts, misfit, _ = pattern.match(traces)
+        shifts, misfit, *_ = pattern.match(traces)
         on_time = np.argsort(np.where(shifts == 0, misfit, np.inf), kind="stable")
         pattern.whole = traces[on_time[np.count_nonzero(shifts == 0) // 4]].copy()
         pattern.noise = float(np.sort(misfit)[len(misfit) // 4])
         return pattern
 
-    def match(self, traces: NDArray[Any]) -> tuple[NDArray[np.intp], Floats, Floats]:
-        """How late each trace clearly is, and its misfit and blur as the ledger defines them."""
+    def match(self, traces: NDArray[Any]) -> tuple[NDArray[np.intp], Floats, Floats, Floats]:
+        """How late each trace clearly is, and its misfit, blur and gain as the ledger defines them."""
         shifts, copies, scale = self._copies
         width = copies.shape[1]
         if width < _FEWEST_SAMPLES or not scale:
-            return np.zeros(len(traces), np.intp), np.full(len(traces), np.inf), np.zeros(len(traces))
+            zeros = np.zeros(len(traces))
+            return zeros.astype(np.intp), zeros + np.inf, zeros, zeros
         window = traces[:, self.start : self.start + width].astype(np.float64)
         window = np.clip((window - window.mean(axis=1, keepdims=True)) / scale, -_FARTHEST, _FARTHEST)
         # Unlike a matrix product, einsum starts no threads. It is slower, so first see who may need it.
@@ -86,11 +88,13 @@ class Pattern:
         slopes = np.gradient(copies, axis=1)
         slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-30
         along = np.einsum("ij,ij->i", errors, slopes[2 * np.abs(found) - (found < 0)])
-        return found, left / width, along**2 / width
+        # Without a clear pattern, the noise of the traces that it was made from would pass for one.
+        gains = np.einsum("ij,j->i", errors, copies[0]) / width * ((found == 0) & (self.noise < _FAINTEST))
+        return found, left / width, along**2 / width, gains
 
     def sure_shifts(self, traces: NDArray[Any]) -> NDArray[np.intp] | None:
         """The shifts, but for those that may be a jitter by fractions. None if noise could hide a step."""
-        (shifts, misfits, blurs), (_, copies, _) = self.match(traces), self._copies
+        (shifts, misfits, blurs, _), (_, copies, _) = self.match(traces), self._copies
         if (misfit := float(np.median(misfits))) > _LARGEST_MISFIT / 2:
             return None
         step, blur = float(np.square(copies[1] - copies[0]).mean()), float(np.median(blurs))

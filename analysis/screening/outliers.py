@@ -14,6 +14,8 @@ FEWEST_TRACES = 6
 _CHANCE = 0.002  # that the tail of the usual traces reaches the fence for a single sample
 _RARE_EVENT = 7  # times the usual peak: as far as a seldom taken branch of a sound device moves a sample
 _ABSURD = 200  # times the usual peak: no noise reaches that far, however many traces hold it
+_DATA_MOVES = 5  # times the spread of the liveliest samples
+_MATERIAL_SHARE = 0.05  # of the traces, if they hold no signal
 _GAP = 3
 _MOST_BEYOND_A_GAP = 0.35  # more traces than that are a mode of the set
 _MANY_SPIKES = 10
@@ -28,7 +30,7 @@ class Outlier(NamedTuple):
 
 
 class Outliers:
-    """Three kinds: traces that are offset, that differ nearly everywhere, or that hold a wild sample."""
+    """Finds traces that are offset, have another gain, differ nearly everywhere, or hold a wild sample."""
 
     def __init__(self, ledger: Ledger, reference: Reference, n_traces: int) -> None:
         self._ledger, self._n_traces = ledger, n_traces
@@ -45,11 +47,21 @@ class Outliers:
         spread_out = rows["size"] ** 2 >= rows["energy"] * max(0.3, 6 / n_samples)
         self._garbage = spread_out & (rows["energy"] > 25 * self._usual_energy)
 
-        broad = self._offset | self._garbage
+        # A trace without the pattern, or with another gain, departs most where the pattern is highest.
+        gains = rows["gain"] - np.median(rows["gain"][sampled])
+        scatter = 1.483 * float(np.median(np.abs(gains[sampled])))
+        self._rescaled = (np.abs(gains) > max(8 * scatter, 0.1)) & (rows["energy"] > 2 * self._usual_energy)
+        self._rescaled &= spread_out
+        self._gains = gains
+
+        broad = self._offset | self._garbage | self._rescaled
         others = sampled & ~broad
         peaks = rows["peak"][others if others.any() else sampled]
         least, absurd = np.multiply((_RARE_EVENT, _ABSURD), float(np.median(peaks)) or 1.0)
         wild = ~broad & (rows["peak"] > np.clip(min(_fence(peaks, n_traces), _gap(peaks)), least, absurd))
+        # A device whose data move some samples far also moves others that far, when a rare branch is taken.
+        moves = np.abs(rows["value"] - reference.centre[rows["sample"]])
+        wild &= moves > _DATA_MOVES * np.quantile(1 / reference.weight, 0.99, method="lower")
         spikes = wild & (rows["peak"] <= absurd)
         count, places = np.count_nonzero(spikes), len(np.unique(rows["sample"][spikes]))
         if count >= _MANY_SPIKES and 2 * places >= min(count, n_samples):  # then they are the set's noise
@@ -67,12 +79,13 @@ class Outliers:
     def finding(self, chosen: Mask, order: int) -> Defect | None:
         """A finding about the chosen outliers, if they would weaken a test of this order."""
         rows, weights = self._ledger.rows, self._ledger.weights(chosen)
-        broad = self._offset | self._garbage
-        squares = np.where(broad, rows["energy"], rows["peak"] ** 2) / self._variance
+        broad = self._offset | self._garbage | self._rescaled
+        squares = np.where(broad & ~self._rescaled, rows["energy"], rows["peak"] ** 2) / self._variance
         squares = np.where(self._offset, np.maximum(squares, self._offset_sizes**2), squares)
         added = weights * squares**order / (_GAUSSIAN_VARIANCE[order] * self._n_traces)
         _, places = np.unique(rows["sample"], return_inverse=True)
-        if added[broad].sum() + np.bincount(places, added * ~broad).max() <= MATERIAL:
+        many = weights[broad].sum() > _MATERIAL_SHARE * self._n_traces
+        if not many and added[broad].sum() + np.bincount(places, added * ~broad).max() <= MATERIAL:
             return None
         count, how_many = self._ledger.count(chosen)
         listed = rows["index"][chosen][:MOST_LISTED].tolist()
@@ -94,6 +107,8 @@ class Outliers:
         if self._garbage[row]:
             times = math.sqrt(figures["energy"] / self._usual_energy)
             return f"departs from the others {times:.3g} times as far as is usual"
+        if self._rescaled[row]:
+            return f"holds {max(0, 1 + self._gains[row]):.0%} of the pattern that the others share"
         return f"holds {figures['value']:.6g} at sample {figures['sample']}, far outside the others' range"
 
 

@@ -69,7 +69,7 @@ class Reference:
         # An offset moves nearly all samples, whereas spikes can by chance hit half of a few.
         slack = 3 * self.noise
         rows["level"] = height + np.clip(middle, np.minimum(high, 0) - slack, np.maximum(low, 0) + slack)
-        rows["shift"], rows["misfit"], rows["blur"] = self.pattern.match(traces)
+        rows["shift"], rows["misfit"], rows["blur"], rows["gain"] = self.pattern.match(traces)
         rows["moved"] = rows["shift"] != 0
         return rows
 

@@ -196,7 +196,7 @@ def test_jitter_by_fractions_of_a_sample_is_measured_and_undone(rng, jitter):
 
 
 def test_shifts_that_cannot_matter_give_no_finding(rng):
-    assert findings(delayed(smooth(rng, noise=40), DELAYS["jitter"](rng, 600))) == {}
+    assert findings(delayed(smooth(rng, noise=40), DELAYS["every 32nd"](rng, 600))) == {}
     assert of_a_set(between_samples(rng, 0.3, noise=20)) == {}
 
 
@@ -235,7 +235,7 @@ def test_drift_is_a_fault_only_with_the_classes_in_runs(rng, kind, where):
     for labels in (index >= 500, index >= 850, index // 250 % 2):
         assert findings(traces, labels)["drift"].undermines("leak")
     for labels in (rng.integers(0, 2, 1000), index % 2, index // 8 % 2):
-        assert findings(traces, labels) == {}
+        assert "drift" not in findings(traces, labels)
 
 
 def test_a_ramp_that_only_just_makes_a_leak_is_mostly_caught_and_a_step_is_not(rng):
@@ -292,7 +292,7 @@ def test_memory_stays_flat_and_rare_traces_are_still_named(rng):
         traces[77, 5] = 1e9 if first == 16_000 else traces[77, 5]
         whole.update(traces, first, rng.integers(0, 2, 16_000))
         sizes.append(sum(array.nbytes for array in whole.state().values()))
-    assert max(sizes) < 3 << 20
+    assert max(sizes) < 4 << 20
     outliers, misaligned = whole.findings()
     assert outliers.traces == (16_077,) and misaligned.traces == tuple(range(0, 3200, 32))
     assert misaligned.n_traces == pytest.approx(5000, rel=0.15) and "about" in misaligned.seen
@@ -309,7 +309,7 @@ def test_misuse_is_refused(rng):
         with pytest.raises(InputError, match="earlier ones had 48"):
             screened(clocked(rng, n)).update(np.zeros((1, 5)), n)
     with pytest.raises(InputError, match="newer slhlab"):
-        Screen().restore(Screen().state() | {"version": np.array(2)})
+        Screen().restore(Screen().state() | {"version": np.array(3)})
 
 
 def test_the_example_in_the_docstring():

@@ -1,6 +1,5 @@
 """A streaming check for the faults of a measurement that would spoil a verdict unseen."""
 
-import hashlib
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ _INTEGER_RAILS = {
     -1: {-32768, -32767, -32736, -32512},
 }
 _FLOAT_RAILS = {1: {0.5 - 2.0**-bits for bits in _BITS}, -1: {-0.5}}
+_WORDS_AT_ONCE = 1 << 16
 _PILE_UP_COUNT = 20
 _PILE_UP_RATIO = 4
 
@@ -148,11 +148,7 @@ class QualityCheck:
             rows = np.flatnonzero(usable & ((lows <= low) | (highs >= high)))
             self._at_limits.add(start + rows)
             self._samples_at_limits += int(np.count_nonzero((traces[rows] <= low) | (traces[rows] >= high)))
-        digests = (
-            hashlib.sha256(trace.data).digest()[:8] if wanted else bytes(8)
-            for trace, wanted in zip(traces, usable.tolist(), strict=True)
-        )
-        self._digests.frombytes(b"".join(digests))
+        self._digests.frombytes(np.where(usable, _digests(traces), np.uint64(0)).tobytes())
 
     def result(self) -> Quality:
         warnings = []
@@ -211,6 +207,19 @@ class QualityCheck:
                 if digest in candidates and seen.setdefault(digest, index) != index:
                     return len(twice), index, seen[digest]
         return 0, -1, -1
+
+
+def _digests(traces: Array) -> Array:
+    """A 64-bit hash of each trace: the sum of its words, each times a random factor."""
+    words = traces.view(np.uint8)
+    words = (np.pad(words, ((0, 0), (0, -words.shape[1] % 4))) if words.shape[1] % 4 else words).view(
+        np.uint32
+    )
+    digests, random = np.ones(len(words), np.uint64), np.random.default_rng(0)
+    for start in range(0, words.shape[1], _WORDS_AT_ONCE):
+        part = words[:, start : start + _WORDS_AT_ONCE]
+        digests += np.einsum("ij,j->i", part, random.integers(0, 2**64, part.shape[1], np.uint64))
+    return digests
 
 
 def check_quality(traces: TraceSet, also: Callable[[int, Array], None] | None = None) -> Quality:

@@ -45,7 +45,7 @@ def test_tvla(own, cli, tmp_path, no_plots, schedule, leaks):
         "--window",
         "0:400",
         "--traces",
-        80,
+        200,
         "--schedule",
         schedule,
         "--out",

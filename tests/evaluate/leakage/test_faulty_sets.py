@@ -130,7 +130,7 @@ def test_a_remedy_that_removes_the_leak_gives_no_pass(run, rng):
     assert "may be a leak" in run(rare, labels, "--exclude-outliers").json["doubts"][0]["seen"]
 
 
-@pytest.mark.parametrize(("length", "where"), [(20, slice(None)), (5000, slice(1234, 1235))])
+@pytest.mark.parametrize(("length", "where"), [(20, slice(4, 7)), (5000, slice(1234, 1235))])
 def test_drift_between_blocks_is_no_leak_but_a_leak_between_blocks_is(run, rng, length, where):
     traces, labels = rng.normal(size=(N, length)), INDEX >= N // 2
     traces[:, where] += np.linspace(0, 2, N)[:, None]

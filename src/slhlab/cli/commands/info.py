@@ -78,7 +78,7 @@ def _check(traces: "TraceSet", labels: Any) -> dict[str, Any]:
         screen.update(batch, first, None if labels is None else labels[first : first + len(batch)])
 
     quality = asdict(check_quality(traces, look))
-    findings = screen.findings()
+    findings = screen.findings(measured=not traces.signals)
     return quality | {
         "findings": [asdict(found) for found in findings],
         "warnings": [*quality["warnings"], *(f"{found.seen}; {found.remedy}" for found in findings)],

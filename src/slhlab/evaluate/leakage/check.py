@@ -184,8 +184,10 @@ class LeakageCheck(StatisticalCheck[TvlaResult]):
         ]
         attribute(assessment, measurement, statistic.partition(assessment.leaks), execution)
         controls = Controls(method, statistic, assessment, measurement, feed.session, execution)
-        screen = tally.accumulators.get("screen")
-        screened = screen.doubts(measurement.live) if screen else []
+        screened = []
+        if screen := tally.accumulators.get("screen"):
+            screened = screen.doubts(statistic, assessment, measurement)
+            findings = screen.correlated(findings)
         if feed.prepared:
             screened = feed.prepared.doubts(screened, assessment)
         doubts, leaks = [*doubts, *screened, *controls.doubts], bool(assessment.n_over)

@@ -26,7 +26,7 @@ from slhlab.evaluate.leakage.accumulate import Makers, batch_size, next_mileston
 from slhlab.evaluate.leakage.findings import Reading
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method
-from slhlab.evaluate.leakage.screening import PreparedSet
+from slhlab.evaluate.leakage.prepared_set import PreparedSet
 from slhlab.evaluate.leakage.signals import Counted, name_signals
 from slhlab.evaluate.leakage.univariate import Univariate
 from slhlab.report.result import Finding

@@ -1,30 +1,30 @@
-"""Faults of the measurement itself: looking for them, and the remedies that a user may ask for."""
+"""Looks for the faults of a capture itself, whether it is live or stored."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, Self
 
-import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
-from slhlab._progress import counted, progress
-from slhlab.analysis import TTest, assess
-from slhlab.analysis.screening import Defect, Outlier, Sample, Screen, find_outliers
-from slhlab.analysis.screening.defects import name_traces
-from slhlab.analysis.screening.drift import MOST_WATCHED, Drift, in_runs
+from slhlab.analysis import TTest
+from slhlab.analysis.screening import Defect, Sample, Screen
+from slhlab.analysis.screening.drift import INTERLEAVE
+from slhlab.analysis.screening.runs import runs_explain
+from slhlab.analysis.screening.steadiness import has_pattern
+from slhlab.analysis.statistics.higher_criticism import redundancy
+from slhlab.analysis.statistics.planning import plan
 from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.capture import Batch
-from slhlab.capture.preparing import Prepared
 from slhlab.doubts import Doubt
-from slhlab.report.page import Section, Table
+from slhlab.evaluate.leakage.measurement import Measurement
+from slhlab.evaluate.leakage.method import Statistic
+from slhlab.evaluate.leakage.univariate import ByClass, SecondOpinions
 from slhlab.report.result import Finding
 from slhlab.runner.folder import State
 
-_READ_BYTES = (8 << 20, 128 << 20)  # the least and the most that is read from a set at once
-_CHANCE = 1e-3  # of taking a remedy to have followed the classes
-_MOST_ROWS = 200
+_MOST_UNSEEN = 20  # one trace in so many may have passed the screen by
+_LARGEST_EFFECT = 1.25  # standard deviations: a test that could miss more has no power
+_SCOPE_FORMATS = ("chipwhisperer", "ot-sca", "lecroy", "tektronix", "keysight", "rigol", "rohde-schwarz")
 
 
 class Screening:
@@ -45,161 +45,80 @@ class Screening:
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         self._screen.restore(state)
 
-    def doubts(self, live: bool) -> list[Doubt]:
-        first = "store the traces with `slhlab capture`, and then " if live else ""
-        return [_doubt(found, first) for found in self._screen.findings()]
-
-
-@dataclass(frozen=True)
-class Excluded(Finding):
-    outliers: Sequence[Outlier]
-
-    def as_keys(self) -> dict[str, Any]:
-        return {"excluded": [{"trace": each.trace, "reason": each.reason} for each in self.outliers]}
-
-    def as_warnings(self) -> list[str]:
-        if not self.outliers:
-            return ["--exclude-outliers found none, and left nothing out"]
-        named = name_traces([each.trace for each in self.outliers], len(self.outliers))
-        return [f"--exclude-outliers left out {named}, without looking at any label"]
-
-    def as_sections(self) -> list[Section]:
-        rows = [[each.trace, each.reason] for each in self.outliers[:_MOST_ROWS]]
-        table = Table(["Trace", "Why"], rows, "They were chosen without their labels. result.json lists all.")
-        return [Section("Traces left out", [table])] if rows else []
-
-
-@dataclass(frozen=True)
-class Aligned(Finding):
-    """An elastic shift counts by its mean over the trace."""
-
-    method: str
-    found_a_pattern: bool
-    n_moved: int
-    largest_shift: float
-    fractions: bool
-
-    def as_keys(self) -> dict[str, Any]:
-        return {"aligned": asdict(self)}
-
-    def as_warnings(self) -> list[str]:
-        if not self.n_moved:
-            why = "none is clearly shifted" if self.found_a_pattern else "they share no pattern to align on"
-            return [f"--align {self.method} moved no trace, as {why}"]
-        text = (
-            f"--align {self.method} moved {counted(self.n_moved, 'trace')} by up to {self.largest_shift:g} "
-            f"sample{'' if self.largest_shift == 1 else 's'}"
-            f"{' on average' if self.method == 'elastic' else ''}"
-            ", without looking at any label"
-        )
-        if self.fractions:
-            text += ", and subtracted what fractions of a sample add to the usual trace"
-        return [text]
-
-
-class PreparedSet:
-    """Reads a prepared set for a test. The `classes` serve only to ask whether a remedy removed a leak."""
-
-    def __init__(self, traces: Prepared, exclude_outliers: bool, classes: NDArray[np.uint8]) -> None:
-        self._traces, self._asked, self._excludes, self._classes = (
-            traces,
-            traces.asked,
-            exclude_outliers,
-            classes,
-        )
-        self._max_bytes = int(np.clip(64 * traces.n_samples * traces.dtype.itemsize, *_READ_BYTES))
-        self._outliers: list[Outlier] = []
-        self._aligner, self._delays = traces.aligner, traces.delays
-        self.sample = Sample.of(traces.read, traces.n_traces, traces.n_samples)
-
-    @property
-    def memory(self) -> int:
-        aligning = 96 * self._traces.source.n_samples + 16 * self._max_bytes if self._asked.settings() else 0
-        outliers = 300 * self._traces.n_traces if self._excludes else 0
-        return 3 * self._max_bytes + 4 * self.sample.traces.nbytes + aligning + outliers
-
-    def blocks(self, task: str | None = None) -> Iterator[tuple[int, NDArray[Any]]]:
-        with progress(task, self._traces.n_traces) if task else nullcontext(lambda _: None) as advance:
-            for first, rows in self._traces.batches(max_bytes=self._max_bytes):
-                yield first, rows
-                advance(len(rows))
-
-    def leave_out(self) -> NDArray[np.intp]:
-        """The numbers of the outliers, if they are to be excluded. Finding them reads the whole set."""
-        if self._excludes:
-            self._outliers = find_outliers(self.blocks("Looking for outliers, traces"), self.sample)
-        return self.left_out
-
-    def findings(self) -> list[Finding]:
-        found: list[Finding] = [Excluded(self._outliers)] if self._excludes else []
-        if (aligner := self._aligner) and self._asked.align:
-            fractions, sizes = aligner.steadier is not None, np.abs(self._delays)
-            moved = (int(np.count_nonzero(sizes)), round(float(sizes.max()), 2))
-            found.append(Aligned(self._asked.align, aligner.pattern is not None, *moved, fractions))
-        return found
-
-    def doubts(self, screened: list[Doubt], assessment: Assessment) -> list[Doubt]:
-        """The screen's doubts, with remedies that are still open, and those that only a stored set allows."""
-        doubts = [replace(doubt, remedy=self._next_remedy(doubt)) for doubt in screened]
-        classes, runs = self._classes, in_runs(self._classes)
-        if len(left_out := self.left_out) and _one_sided(classes, left_out):
-            ones = int(classes[left_out].sum())
-            seen = (
-                f"of the traces that were left out, {len(left_out) - ones:,} are in class 0 and {ones:,} in "
-                "class 1, which is no chance: what makes them outliers may be a leak"
-            )
-            doubts.append(Doubt("outliers", seen, "find its cause, or test without --exclude-outliers"))
-        if self._delays.any() and _differ(classes, self._delays):
-            seen = "the classes needed different shifts, so alignment may have removed a leak in the timing"
-            remedy = (
-                "capture again, with the classes interleaved at random" if runs else "test without --align"
-            )
-            doubts.append(Doubt("misaligned", seen, remedy, "both" if runs else "pass"))
+    def doubts(self, statistic: Statistic, assessment: Assessment, measurement: Measurement) -> list[Doubt]:
+        """The faults of the capture that could have made this answer."""
+        margin = assessment.max_abs_t / assessment.critical_value if assessment.n_over else 0
+        found = self._screen.findings(margin, measured=not _are_counts(measurement))
+        doubts = [doubt_of(each, measurement.live) for each in found]
+        if not assessment.n_over:
+            return doubts + list(self._doubts_of_a_pass(statistic, assessment, measurement))
+        order = None if measurement.provenance.simulated else self._screen.order_of_classes()
         known = any(doubt.code == "drift" and doubt.applies(True) for doubt in doubts)
-        if runs and assessment.leaks and self._traces.n_samples > MOST_WATCHED and not known:
-            doubts += self._drift_at_the_leaks(assessment)
+        if order and not known and runs_explain(assessment, _sums(statistic)):
+            seen = f"{order}, and a change of offset, gain or timing between runs would explain the leak"
+            doubts.append(Doubt("not-interleaved", seen, INTERLEAVE, "leak"))
         return doubts
 
-    @property
-    def left_out(self) -> NDArray[np.intp]:
-        return np.sort(np.array([each.trace for each in self._outliers], np.intp))
+    def correlated(self, findings: Sequence[Finding]) -> list[Finding]:
+        """The findings, with Higher Criticism told how far the samples move together."""
+        return [
+            replace(each, redundancy=redundancy(self._screen.some_traces(), len(each.assessment.t)))
+            if isinstance(each, SecondOpinions) and not each.assessment.n_over
+            else each
+            for each in findings
+        ]
 
-    def _next_remedy(self, doubt: Doubt) -> str:
-        if doubt.code == "outliers" and self._excludes:
-            return "look at these traces, which stand out now that others are left out, and capture again"
-        if doubt.code == "misaligned" and self._asked.align == "static":
-            return "one shift for each trace did not mend that, so try `tvla --align elastic`"
-        if doubt.code == "misaligned" and self._asked.align:
-            return "alignment did not mend that, so capture again with a steadier trigger and clock"
-        return doubt.remedy
+    def _doubts_of_a_pass(
+        self, statistic: Statistic, assessment: Assessment, measurement: Measurement
+    ) -> Iterator[Doubt]:
+        n_traces, effect = assessment.n_traces, assessment.detectable_effect
+        if (unseen := n_traces - self._screen.n_seen) * _MOST_UNSEEN > n_traces:
+            seen = (
+                f"the first {unseen:,} of {n_traces:,} traces come from a checkpoint of an earlier slhlab, "
+                "which did not look for clipping, changes of gain or repeated traces"
+            )
+            remedy = f"start again in another folder, or go on to {_MOST_UNSEEN * unseen:,} traces"
+            yield Doubt("unscreened", seen, remedy)
+        if effect > _LARGEST_EFFECT and not _is_our_simulation(measurement):
+            first, second = assessment.counts
+            seen = (
+                f"with {first:,} and {second:,} traces in its classes, the test could have missed a leak of "
+                f"{effect:.2g} standard deviations, which is larger than the noise itself"
+            )
+            enough = plan(1.0, n_samples=assessment.n_tests, alpha=assessment.alpha).traces // 2
+            yield Doubt("few-traces", seen, f"take at least {enough:,} traces in each class")
+        sums = _sums(statistic) if _from_an_instrument(measurement) and assessment.max_abs_t else None
+        if sums and not has_pattern(sums):
+            seen = "the mean of the traces is flat, so they hold noise and nothing that follows the trigger"
+            yield Doubt("no-signal", seen, "check the probe, the channel and the trigger, and capture again")
 
-    def _drift_at_the_leaks(self, assessment: Assessment) -> list[Doubt]:
-        """The screen watches only some samples of long traces, and could not know which would leak."""
-        drift, left_out = Drift(assessment.order), self.left_out
-        peaks = [leak.peak for leak in assessment.leaks]
-        for first, rows in self.blocks("Looking for drift, traces"):
-            indices = first + np.arange(len(rows))
-            if (kept := ~np.isin(indices, left_out)).any():
-                drift.update(rows[:, peaks][kept], indices[kept], self._classes[indices[kept]])
-        found = drift.finding()
-        return [_doubt(found)] if found and found.undermines_leak else []
+
+def _sums(statistic: Statistic) -> TTest | None:
+    return statistic.test.whole() if isinstance(statistic, ByClass) else None
 
 
-def _doubt(found: Defect, first: str = "") -> Doubt:
+def _is_our_simulation(measurement: Measurement) -> bool:
+    return measurement.provenance.simulated and measurement.of_target
+
+
+def _are_counts(measurement: Measurement) -> bool:
+    """Whether the samples are toggles as a simulator counted them, with no measuring chain after it."""
+    experiment = measurement.experiment
+    if not (experiment and _is_our_simulation(measurement)):
+        return "waveform" in measurement.settings
+    model = experiment.leakage_model
+    return not (experiment.noise or model.jitter or model.trigger_jitter or model.adc_bits)
+
+
+def _from_an_instrument(measurement: Measurement) -> bool:
+    """A bare array does not say so, and may have had its mean trace subtracted."""
+    provenance = measurement.provenance
+    recorded = measurement.live or provenance.backend or provenance.tools.get("format") in _SCOPE_FORMATS
+    return bool(recorded) and not provenance.simulated
+
+
+def doubt_of(found: Defect, live: bool = False) -> Doubt:
+    needs_a_set = live and found.code in ("outliers", "misaligned")
+    first = "store the traces with `slhlab capture`, and then " if needs_a_set else ""
     undermines: Literal["both", "pass"] = "both" if found.undermines_leak else "pass"
     return Doubt(found.code, found.seen, first + found.remedy, undermines, found.traces)
-
-
-def _one_sided(classes: NDArray[np.uint8], chosen: NDArray[np.intp]) -> bool:
-    """Whether the chosen traces are in one class more often than chance allows, by the binomial's tails."""
-    share, ones = float(classes.mean()), int(classes[chosen].sum())
-    tails = special.bdtr([ones, len(chosen) - ones], len(chosen), [share, 1 - share])
-    return bool(2 * tails.min() < _CHANCE)
-
-
-def _differ(classes: NDArray[np.uint8], delays: NDArray[np.float32]) -> bool:
-    if not classes.any():
-        return False
-    test = TTest()
-    test.update(np.column_stack([delays, np.abs(delays)]), classes)
-    return min(test.counts) > 1 and bool(assess(test, _CHANCE).n_over)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -92,8 +92,7 @@ class ByClass(Statistic):
         return _same_classes
 
     def findings(self, assessment: Assessment, measurement: Measurement) -> list[Finding]:
-        criticism = higher_criticism(self.scores().checked_t(), assessment.counts, assessment.alpha)
-        return [SecondOpinions(assessment, self._confirm(assessment), criticism)]
+        return [SecondOpinions(assessment, self._confirm(assessment), self.scores().checked_t())]
 
     def _confirm(self, assessment: Assessment) -> "Halves | None":
         """Look in each half for the samples that leak in the whole."""
@@ -127,7 +126,14 @@ class Halves:
 class SecondOpinions(Finding):
     assessment: Assessment
     halves: Halves | None
-    criticism: HigherCriticism | None
+    checked_t: NDArray[np.float64]
+    redundancy: float = 1.0
+
+    @cached_property
+    def criticism(self) -> HigherCriticism | None:
+        return higher_criticism(
+            self.checked_t, self.assessment.counts, self.assessment.alpha, self.redundancy
+        )
 
     def as_keys(self) -> dict[str, Any]:
         criticism = self.criticism and asdict(self.criticism) | {"detected": self.criticism.detected}
@@ -168,7 +174,7 @@ class SecondOpinions(Finding):
         caption = (
             "Of these, Mini-p alone decides. A leak is confirmed if two independent halves of the traces "
             "show it at the same sample with the same sign. Higher Criticism looks for many weak leaks at "
-            "once; correlated samples can make it misfire."
+            "once."
         )
         header = ["Criterion", "Finding", "Statistic", "Critical value", "Of"]
         return [Section("Second opinions", [Table(header, rows, caption)])]
