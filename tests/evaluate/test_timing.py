@@ -108,7 +108,7 @@ def test_r_with_a_zero_byte_where_its_copy_ends_is_no_leak(signer, timing, edge,
         "    for (size_t i = 0; i < length; i++) spread[2 * i] = bytes[i];\n"
         f"    for (size_t i = 0; i < length; i++) to[{order}] = spread[2 * ({order})];",
     )
-    experiment = Experiment(signer.target(tiny=True))
+    experiment = Experiment(Experiment(signer.target(tiny=True)).subject)  # compiled once for all seeds
     firsts = (Schedule(replace(experiment, seed=seed)).varied(0, 0, 0) for seed in range(1 << 16))
     seed = next(
         i for i, each in enumerate(firsts) if not Signing(experiment.parameter_set, each).randomizer[edge]
