@@ -7,14 +7,4 @@ from slhlab.capture.schedule import Schedule
 from slhlab.capture.source import Source
 from slhlab.targets.inputs import TraceInput
 
-__all__ = [
-    "Backend",
-    "Batch",
-    "Device",
-    "Experiment",
-    "Preparation",
-    "Prepared",
-    "Schedule",
-    "Source",
-    "TraceInput",
-]
+__all__ = ["Backend", "Device", "Experiment", "Source"]

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._progress import progress
-from slhlab.analysis import TTest, assess
+from slhlab.analysis import TTest
+from slhlab.analysis.statistics.verdict import assess
 from slhlab.capture.experiment import Experiment
 from slhlab.capture.source import Source
 from slhlab.errors import InputError

@@ -4,7 +4,7 @@ import json
 import os
 import random
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import hypothesis
@@ -12,9 +12,17 @@ import pytest
 from hypothesis.internal.conjecture import providers
 
 from slhlab import ToolError
+from slhlab.capture import Source
 from slhlab.cli import main
+from slhlab.evaluate import faults as fault_check
+from slhlab.evaluate.leakage import leaking_registers
 from slhlab.evaluate.leakage.result import TvlaResult
+from slhlab.evaluate.recovery import profile
+from slhlab.evaluate.recovery.attack import RecoveryCheck
 from slhlab.slhdsa.openssl import find_openssl
+
+MOST_TRACES = 100
+MOST_INJECTIONS = 16
 
 hypothesis.settings.register_profile(
     "repeatable",
@@ -95,3 +103,31 @@ def cli(capsys):
 def no_plots(monkeypatch):
     """Drawing takes longer than most campaigns here."""
     monkeypatch.setattr(TvlaResult, "as_sections", lambda _: [])
+
+
+@pytest.fixture
+def capped(monkeypatch):
+    """Shrink every campaign of this process, so that the manual can show realistic sizes."""
+    make_source, run_sweep, attack = Source.__init__, fault_check.run_sweep, RecoveryCheck._attack
+
+    def small_source(source, experiment, backend=None):
+        experiment, params = (
+            replace(experiment, traces=min(experiment.n_traces, MOST_TRACES)),
+            experiment.parameter_set,
+        )
+        if experiment.window in ("sign", "all") and params.standard and not experiment.key:
+            experiment = replace(experiment, params=replace(params, h=1, d=1, a=1, k=1))
+        make_source(source, experiment, backend)
+
+    def small_sweep(sources, out, injections, execution):
+        return run_sweep(sources, out, min(injections, MOST_INJECTIONS), execution)
+
+    def short_attack(check, usual_trials):
+        return attack(replace(check, effort=check.effort / 50), min(usual_trials, 1))
+
+    monkeypatch.setattr(Source, "__init__", small_source)
+    monkeypatch.setattr(fault_check, "run_sweep", small_sweep)
+    monkeypatch.setattr(RecoveryCheck, "_attack", short_attack)
+    # The traces that a campaign takes for itself: to profile a target, and to find a leak's registers.
+    monkeypatch.setattr(profile, "_CLEAN_TRACES", MOST_TRACES)
+    monkeypatch.setattr(leaking_registers, "_ALWAYS_AFFORDABLE", 64)

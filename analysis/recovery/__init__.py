@@ -5,5 +5,3 @@ from slhlab.analysis.recovery.grading import Grade
 from slhlab.analysis.recovery.profiling import fit_template
 from slhlab.analysis.recovery.search import Attempt, Evidence, Search
 from slhlab.analysis.recovery.template import Template
-
-__all__ = ["Attempt", "Calls", "Evidence", "Grade", "Search", "Template", "fit_template"]

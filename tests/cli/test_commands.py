@@ -126,9 +126,8 @@ def test_a_toml_file_means_what_the_options_mean(tmp_path, key, encoding):
     text = 'target = "masked"\r\nschedule = "one-key"\nkey = "sk.pem"\n'
     text += 'masks = "off"\ntraces = 1e3\nnoise = 2\nworkers = 1'
     (tmp_path / "run.toml").write_text(text, encoding)
-    options = dict(
-        target="masked", schedule="one-key", key=tmp_path / "sk.pem", masks="off", noise=2.0, workers=1
-    )
+    options = dict(target="masked", schedule="one-key", key=tmp_path / "sk.pem", masks="off")
+    options |= dict(traces=1000, noise=2.0, workers=1)
     assert load_experiment(tmp_path / "run.toml") == load_experiment(**options)
     assert load_experiment(tmp_path / "run.toml", noise=0.0)[0].noise == 0
 

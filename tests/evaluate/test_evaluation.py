@@ -1,17 +1,25 @@
 """A whole evaluation: its verdict against the claims, its files, and what it compares."""
 
 import json
+import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from slhlab import analysis
+from slhlab import InputError, analysis
+from slhlab.campaign import Execution
 from slhlab.capture import Experiment
+from slhlab.evaluate.check import Suite
 from slhlab.evaluate.evaluation import selection
-from slhlab.evaluate.evaluation.plan import Plan
+from slhlab.evaluate.evaluation.plan import Claims, Plan
+from slhlab.evaluate.leakage.check import LeakageCheck
+from slhlab.faults.sweep.result import FEWEST_INJECTIONS
+from slhlab.runner import folder
 from slhlab.targets.soc.faults.levels import SocFaults
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKUP = '<img src=x onerror="alert(1)">&\x01'
 
 
@@ -24,9 +32,9 @@ def stored(path, mean=0.0, spread=1.0, outlier=0.0):
     return path.with_suffix(".npz")
 
 
-def planned(folder, text):
-    (folder / "plan.toml").write_text(text)
-    return folder / "plan.toml"
+def planned(where, text):
+    (where / "plan.toml").write_text(text)
+    return where / "plan.toml"
 
 
 def checks(target, **settings):
@@ -95,6 +103,18 @@ def test_a_signer_gets_every_kind_of_test_and_resumes(cli, tmp_path, no_plots, m
     result = cli("evaluate", plan, "--out", tmp_path / "out", "--json").json
     wanted = {"timing": "no-leak-detected", "signing-order-1": "leak", "key-recovery": "recovered"}
     assert verdicts(result).items() >= (wanted | {"faults-recompute": "none-found"}).items()
+    assert set(result["coverage"]["secrets"]) == {"SK.seed", "SK.prf", "FORS secrets", "chain values"}
+    assert set(result["coverage"]["phases"]) >= {"key load", "message hashing", "FORS", "WOTS+"}
+    assert verdicts(result)["specific-wots"] == "leak"
+    page = (tmp_path / "out/report.html").read_text()
+    for stated in (
+        "RV32IMC",
+        "-O2",
+        "FIPS 205",
+        "no single fault gets through none",
+        "the window first-chains",
+    ):
+        assert stated in page
     assert (result["verdict"], [each["name"] for each in result["not_run"]]) == ("exploitable", ["probing"])
     plan.write_text("skip = ['recovery']\n" + plan.read_text())
     again = cli("evaluate", plan, "--out", tmp_path / "out", "--json")
@@ -108,6 +128,72 @@ def test_a_masked_design_of_the_users_is_probed(cli, tmp_path, no_plots):
         for name in ("masked_and", "glitchy_and")
     ]
     assert [each["probing"] for each in found] == ["no-leak-detected", "leak"]
+    sound = tmp_path / "masked_and"
+    plan = planned(tmp_path, "target = 'mine/masked_and.toml'\n[claims]\ntiming = true")
+    result = cli("evaluate", plan, "--out", sound, "--json").json
+    assert result["verdict"] == "no-leak-detected" and "no dut.wait" in result["not_run"][0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("target", "claims", "claimed"),
+    [
+        ("masked", Claims(), {"recompute", "shuffled", "dual"}),
+        ("masked", Claims(faults=[]), set()),
+        (EXAMPLES / "firmware/tiny.toml", Claims(), {"own"}),
+        (EXAMPLES / "rtl/multiplier.toml", Claims(), set()),
+    ],
+)
+def test_a_signer_claims_its_faults_by_default(target, claims, claimed):
+    tests = selection._sweeps(Plan(target, claims=claims), Experiment(target))
+    assert {each.name.removeprefix("faults-") for each in tests if each.claimed} == claimed
+
+
+def test_a_key_load_that_keeps_a_pointer_spoils_nothing(cli, tmp_path, no_plots, monkeypatch):
+    cli("init", tmp_path / "mine", "--template", "firmware")
+    (tmp_path / "mine/adapter.c").write_text(
+        """#include "signer.h"
+        static const secret_key *key;
+        void slhlab_load_key(const uint8_t *sk, size_t n) { key = (const secret_key *)sk; }
+        size_t slhlab_sign(uint8_t *sig, const uint8_t *m, size_t length, const uint8_t *r) {
+            return sign(sig, m, length, key, r);
+        }"""
+    )
+    tests = selection._t_tests
+    monkeypatch.setattr(selection, "_t_tests", lambda *given: [next(tests(*given))])
+    plan = planned(
+        tmp_path, "target = 'mine/tiny.toml'\ntraces = 200\nskip = ['timing', 'recovery', 'faults']"
+    )
+    result = cli("evaluate", plan, "--out", tmp_path / "out", "--json").json
+    (idle,) = [each for each in result["not_run"] if each["name"] == "key-load-order-1"]
+    assert not idle["prevents_a_pass"] and "changes when the secret does" in idle["reason"]
+
+
+def test_a_remedy_is_one_that_evaluate_takes(cli, tmp_path, no_plots):
+    path = stored(tmp_path / "set", mean=1, outlier=1e4)
+    first = cli("evaluate", path, "--out", tmp_path / "first", "--json").json
+    options = {
+        each
+        for test in first["tests"]
+        for doubt in test["doubts"]
+        for each in re.findall(r"--[\w-]+", doubt["remedy"])
+    }
+    assert (first["verdict"], options) == ("inconclusive", {"--exclude-outliers"})
+    assert cli("evaluate", path, *options, "--out", tmp_path / "second", "--json").json["verdict"] == "leak"
+
+
+def test_a_test_that_an_earlier_release_ran_otherwise_is_kept_aside(tmp_path, no_plots, monkeypatch):
+    def run(window):
+        checks = {"test": LeakageCheck(Experiment("accel", traces=40, window=window))}
+        return dict(Suite(checks).run(tmp_path, Execution(1)))["test"]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(folder, "__version__", "0.1.0")
+        run("key-load")
+    before = (tmp_path / "test/t.npy").read_bytes()
+    assert run("first-prf").settings["window"] == "first-prf"
+    assert (tmp_path / "test.0.1.0/t.npy").read_bytes() == before
+    with pytest.raises(InputError, match="different settings"):
+        run("key-load")
 
 
 def test_a_level_takes_at_least_the_planned_traces():
@@ -141,4 +227,7 @@ def test_other_results_are_neither_replaced_nor_compared(cli, tmp_path, no_plots
 
 
 def test_the_quick_level_gives_a_slow_target_fewer_faults():
-    assert [checks(target)["faults-dual"].injections for target in ("accel", "cpu")] == [200, 50]
+    assert [checks(target)["faults-dual"].injections for target in ("accel", "cpu")] == [
+        200,
+        FEWEST_INJECTIONS,
+    ]

@@ -43,10 +43,10 @@ def test_another_backends_leak_is_not_blamed_on_our_firmware(tmp_path, no_plots,
     capture(source, tmp_path / "set")
     with open_traces(tmp_path / "set") as traces:
         results = tvla(source, tmp_path / "live"), tvla_on_set(traces, tmp_path / "stored")
-    for result in results:
+    for result, out in zip(results, ("live", "stored"), strict=True):
         assert result.verdict == "leak" and result.assessment.leaks[0].peak == 1500
         assert not {"firmware", "operation", "registers"} & result.assessment.leaks[0].details.keys()
-        assert "TVLA of accel" not in (result.out / "report.html").read_text()
+        assert "TVLA of accel" not in (tmp_path / out / "report.html").read_text()
 
 
 @pytest.mark.parametrize("lost", [None, "rtl_sha256", "firmware_sha256"])
@@ -98,7 +98,7 @@ def test_a_key_from_the_seed_is_no_blind_test(cli, tmp_path, blind):
     ("command", "cause"),
     [
         (("tvla", "--target", "accel", "--waveform-trace", 3), "only with --waveform"),
-        (("tvla", "capture.bench.toml"), "--backend cw305"),
+        (("tvla", "capture.bench.toml"), "the backend cw305"),
         (("faults", "sweep", "--site", "digit", "--into", "address"), "would have no effect"),
         (("tvla", "dots.toml"), "more than 100 dots"),
     ],

@@ -201,6 +201,7 @@ def test_unusable_files_are_listed_and_skipped(analyse, cli):
     save("<b>", b"", b"")
     result = analyse(key, "--out", "out")
     assert (result["signatures"], result["valid"]) == (10, 10)
+    assert (result["verdict"], result["doubts"][-1]["code"]) == ("inconclusive", "skipped-files")
     reasons = {each["file"]: each["reason"] for each in result["skipped"]}
     assert reasons.keys() == {"sound0.sig", "sound1.sig", "<b>.sig"}
     assert f"{key.params.sig_bytes - 1:,} bytes" in reasons["sound0.sig"]

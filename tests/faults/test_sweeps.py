@@ -12,6 +12,11 @@ from slhlab.benchmarks.faults import bench_injection
 from slhlab.campaign import Execution
 from slhlab.evaluate.faults import sweep
 from slhlab.faults import HashSource
+from slhlab.faults.grading import Grade, Grader, Outcome
+from slhlab.faults.source import Injection
+from slhlab.faults.sweep.result import FEWEST_INJECTIONS
+from slhlab.faults.sweep.rows import cells
+from slhlab.runner import folder
 
 
 @pytest.fixture
@@ -19,8 +24,8 @@ def run(cli):
     return lambda out, *options: cli("faults", "sweep", "--params", SMALL, "--out", out, *options)
 
 
-def read_rows(folder):
-    with (folder / "injections.csv").open(newline="") as file:
+def read_rows(out):
+    with (out / "injections.csv").open(newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -153,3 +158,30 @@ def test_bad_options_are_refused_before_anything_is_written(run, tmp_path, optio
 def test_the_benchmark_gives_ratios():
     (row,) = bench_injection(SMALL, ["verify"], 20)
     assert row.injection_over_u == pytest.approx(row.injection_ms / row.u_ms) and row.injection_ms > 0
+
+
+@pytest.mark.parametrize(
+    ("count", "verdict"),
+    [(4, "inconclusive"), (FEWEST_INJECTIONS - 1, "inconclusive"), (FEWEST_INJECTIONS, "none-found")],
+)
+def test_a_sample_says_what_it_could_have_missed(run, tmp_path, count, verdict):
+    result = run(tmp_path, "--countermeasure", "recompute", "--injections", count, "--json").json
+    assert (result["verdict"], result["exploitable"]) == (verdict, 0)
+    assert result["largest_missed_share"] == pytest.approx(binomtest(0, count).proportion_ci().high)
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+x", "-x", "@x", " =x", "\t=x"])
+def test_a_signals_name_is_no_formula(name):
+    written = cells(0, "none", 0, Injection(name, name, name, Grade(Outcome.HARMLESS)))
+    assert list(written[3:6]) == [f"'{name}"] * 3
+
+
+def test_a_row_that_an_earlier_release_took_for_a_hang_is_graded_again(tmp_path, monkeypatch):
+    sources = [HashSource(SMALL)]
+    right = sweep(sources, tmp_path / "right", 20).totals
+    with monkeypatch.context() as patch:
+        patch.setattr(folder, "__version__", "0.1.0")
+        patch.setattr(Grader, "grade", lambda *_: Grade(Outcome.HANG))
+        assert sweep(sources, tmp_path / "old", 10, Execution(1)).totals["hang"] == 10
+    assert sweep(sources, tmp_path / "old", 20).totals == right
+    assert read_rows(tmp_path / "old") == read_rows(tmp_path / "right")

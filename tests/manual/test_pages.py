@@ -96,7 +96,7 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_every_doubt_is_explained():
-    makers = {"src": "Doubt", "capture": "Doubt", "faults": "Doubt", "analysis": "Finding"}
+    makers = {"src": "Doubt", "capture": "Doubt", "faults": "Doubt", "analysis": "Defect"}
     codes = {
         code
         for folder, maker in makers.items()

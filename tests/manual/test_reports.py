@@ -7,7 +7,7 @@ import pytest
 
 from slhlab import campaign
 from slhlab.capture import Experiment
-from slhlab.evaluate import recovery
+from slhlab.evaluate.demo import RUNS, demo
 from slhlab.report.page import Badge, Facts, Html, Link, Report, Section, Table, Text
 from slhlab.traces import StoreWriter, open_traces
 
@@ -79,13 +79,13 @@ def test_the_report_of_a_campaign(browser, cli, capped, tmp_path, arguments, tit
 
 
 def test_the_demonstration_and_a_pass_behind_it(browser, capped, tmp_path):
-    results = campaign.demo(tmp_path / MARKUP)
-    assert len(opened(browser, tmp_path / MARKUP).links) == len(results)
-    assert "Masks off" in opened(browser, results["masked"].out).text
+    demo(tmp_path / MARKUP, campaign.Execution())
+    assert len(opened(browser, tmp_path / MARKUP).links) == len(RUNS)
+    assert "Masks off" in opened(browser, tmp_path / MARKUP / "masked").text
 
 
 def test_the_report_of_a_recovery(browser, capped, tmp_path):
     campaign.capture(Experiment("accel", traces=4, schedule="one-key"), tmp_path / MARKUP)
-    recovery.recover(tmp_path / MARKUP, out=tmp_path / "out")
+    campaign.recover(tmp_path / MARKUP, out=tmp_path / "out")
     page = opened(browser, tmp_path / "out")
     assert "Key recovery" in page.title and MARKUP in page.text

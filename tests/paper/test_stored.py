@@ -25,7 +25,7 @@ def run(tmp_path):
 
 
 def test_peaks_survive_and_the_command_repeats_the_run(tmp_path, run, cli):
-    stored, t = condense(run.out, tmp_path / "run.json"), run.assessment.t
+    stored, t = condense(tmp_path / "run", tmp_path / "run.json"), run.assessment.t
     assert stored.n_traces == 40
     assert (
         stored.summary()
@@ -43,7 +43,7 @@ def test_peaks_survive_and_the_command_repeats_the_run(tmp_path, run, cli):
 
 def test_bad_input_is_refused(tmp_path, run):
     path = tmp_path / "run.json"
-    condense(run.out, path)
+    condense(tmp_path / "run", path)
     record = json.loads(path.read_text())
     for text, cause in [
         (json.dumps(record | {"format_version": 2}), "newer slhlab"),
@@ -57,10 +57,10 @@ def test_bad_input_is_refused(tmp_path, run):
     with pytest.raises(InputError, match="no stored run"):
         load_stored("nothing")
     with pytest.raises(InputError, match="own folder"):
-        condense(run.out, run.out / "result.json")
-    np.save(run.out / "t.npy", run.assessment.t / 2)
+        condense(tmp_path / "run", tmp_path / "run" / "result.json")
+    np.save(tmp_path / "run" / "t.npy", run.assessment.t / 2)
     with pytest.raises(InputError, match="not of the same run"):
-        condense(run.out, path)
+        condense(tmp_path / "run", path)
     command = [sys.executable, "-m", "slhlab.paper.stored", tmp_path, path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)

@@ -2,7 +2,7 @@ import matplotlib.figure
 import pytest
 from release.stored import read_data, unpack
 
-from slhlab.sim import Design
+from slhlab.targets.soc.design import Design
 
 
 @pytest.fixture(autouse=True)

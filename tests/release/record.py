@@ -25,7 +25,7 @@ import slhlab
 from slhlab import faults, slhdsa
 from slhlab.campaign.stored import condense
 from slhlab.cli import main
-from slhlab.sim import Design
+from slhlab.targets.soc.design import Design
 
 
 def run(*words):

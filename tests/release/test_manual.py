@@ -7,7 +7,6 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
-from manual.conftest import capped  # noqa: F401
 from manual.pages import check_page, command_tree, run_page
 from manual.test_pages import supply_stand_ins
 from release.manual import as_page, check_python, options_of

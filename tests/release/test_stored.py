@@ -10,7 +10,7 @@ from release import stored
 from slhlab import slhdsa
 from slhlab.campaign.stored import load_stored
 from slhlab.paper.stored import condense
-from slhlab.sim import Design
+from slhlab.targets.soc.design import Design
 
 SETS = stored.read_data("sets.json")
 

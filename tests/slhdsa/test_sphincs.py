@@ -7,6 +7,7 @@ import pytest
 from slhdsa.signer_support import seeded_key
 
 from slhlab import InputError, faults, slhdsa
+from slhlab.faults.grading import Outcome
 from slhlab.slhdsa import get_params, reference
 
 # SHA-256 of the secret key and the signature that `known_answer` asks for. Computed with `ref/` of
@@ -127,7 +128,7 @@ def test_faults_are_graded_as_the_reference_verifies():
     assert reference.verify(replays[0].key, replays[0].message, replays[0].fault_free)
     valid = [reference.verify(each.key, each.message, each.output) for each in replays]
     outcomes = [each.injection.grade.outcome for each in replays]
-    assert valid == [outcome.verifies or outcome is faults.Outcome.HARMLESS for outcome in outcomes]
+    assert valid == [outcome.verifies or outcome is Outcome.HARMLESS for outcome in outcomes]
     assert set(valid) == {True, False}
 
 

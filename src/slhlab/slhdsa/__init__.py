@@ -13,22 +13,13 @@ from slhlab.slhdsa.message import PREHASHES, encode_message
 from slhlab.slhdsa.params import STANDARD_SETS, Family, Params, get_params
 
 __all__ = [
-    "PREHASHES",
     "STANDARD_SETS",
-    "Family",
-    "Params",
-    "PublicKey",
-    "SecretKey",
     "code_paths",
     "encode_message",
     "get_params",
     "keygen",
-    "read_public_key",
-    "read_secret_key",
     "reference",
     "sign",
-    "sign_internal",
     "verify",
-    "verify_internal",
     "write_key_pair",
 ]

@@ -130,7 +130,7 @@ def test_several_fixed_keys_report_the_worst(cli, tmp_path, no_plots):
     assert result["alpha"] == pytest.approx(1e-5 / 3) and len({row["fixed_key"] for row in rows}) == 3
     assert (np.load(tmp_path / "t.npy") == np.load(tmp_path / "key-1" / "t.npy")).all()
     assert json.loads((tmp_path / "result.json").read_text()) == result
-    cli(*command).assert_error(2, "different settings")
+    cli(*command).assert_error(2, "another command")
 
 
 def test_the_warnings_of_every_fixed_key_are_reported(cli, tmp_path, no_plots):
@@ -158,12 +158,12 @@ def test_one_key_that_could_have_shown_a_leak_is_enough_for_a_pass(cli, tmp_path
         (["--specific", "all", "--window", "key-load"], "has no prf-output"),
         (["--specific", "prf-output", "--bits", "120:129"], "no bit 128"),
         (["--specific", "all", "--fixed-key", "random"], "random key in every trace"),
-        (["--specific", "all", "--order", 2], "--order"),
+        (["--specific", "all", "--order", 2], "an order applies"),
         (["--specific", "all", "--traces", 12], "at least 10 traces"),
         (["--specific", "all", "--flip-flops", "hash"], "one kind of test"),
         (["--bits", "3"], "apply to --specific"),
         (["--flip-flops", "gpu"], "no register group"),
-        (["--flip-flops", "all", "--noise", 3], "drop --noise"),
+        (["--flip-flops", "all", "--noise", 3], "takes no noise"),
         (["--flip-flops", "all", "--window", "0:200000"], "shorter window"),
         (["--bivariate", "9:3"], "end must come after"),
         (["--bivariate", "a:b"], "A:B"),

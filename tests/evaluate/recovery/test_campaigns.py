@@ -49,7 +49,7 @@ def test_ten_keys_through_the_measuring_chain(victim, stored, target, params, pr
             result = recover(path, profile, preparation=ALIGNED, profiled=profiled)
             assert result.sk_seed in (None, key.sk_seed)
             profile = profile and result.attack.profile
-            fallen[-1] += result.confirmed
+            fallen[-1] += result.attack.confirmed
             shutil.rmtree(path)
         print(f"\n{target} {params}, profiled {profiled}, {count} traces: {fallen[-1]} of 10")
     if target != "accel":  # its three leaking cycles hardly survive the jitter

@@ -66,7 +66,7 @@ def test_each_kind_of_keccak_falls_with_and_without_a_profile(tmp_path, key, lay
     victim = measured(tmp_path / "victim", 400, key, layout)
     for profile in (measured(tmp_path / "profile", 200, None, layout), None):
         result = recover(victim, profile, params=PARAMS)
-        assert (result.sk_seed, result.profiled) == (key.sk_seed, bool(profile))
+        assert (result.sk_seed, result.attack.profiled) == (key.sk_seed, bool(profile))
         assert layout in result.to_dict()["profile"]["circuit"]
 
 
@@ -96,7 +96,7 @@ def test_a_device_that_does_not_leak_gives_nothing(cli, tmp_path, key):
         measured(tmp_path / "p", 200, leaks=False),
     )
     for options, cause in [((), "no PRF call was found"), (("--profile", profile), "no sample shows")]:
-        outcome = cli("recover", victim, "--params", PARAMS, "--out", tmp_path / "out", *options)
+        outcome = cli("recover", victim, "--params", PARAMS, "--out", tmp_path / cause, *options)
         assert outcome.status == 0 and cause in outcome.out
 
 

@@ -42,29 +42,29 @@ def accel(victim):
 
 def test_cpu_falls_to_50_traces_without_noise(cpu):
     _, key, result = cpu
-    assert (result.sk_seed, result.confirmed, result.n_calls) == (key.sk_seed, True, 50)
+    assert (result.sk_seed, result.attack.confirmed, result.attack.n_calls) == (key.sk_seed, True, 50)
     assert key.sk_seed.hex() not in repr(result)
 
 
 def test_cpu_falls_to_300_traces_at_noise_20(cpu, victim):
     path, key = victim("cpu", 300, noise=20)
-    assert recover(path, cpu[2].profile).sk_seed == key.sk_seed
+    assert recover(path, cpu[2].attack.profile).sk_seed == key.sk_seed
 
 
 def test_cpu_falls_to_one_call_without_noise(cpu, victim):
     path, key = victim("cpu", 1)
-    assert recover(path, cpu[2].profile).sk_seed == key.sk_seed
+    assert recover(path, cpu[2].attack.profile).sk_seed == key.sk_seed
 
 
 def test_too_much_noise_leaves_the_key_and_its_entropy(cpu, victim):
     path, key = victim("cpu", 2, noise=200)
-    blind = recover(path, cpu[2].profile, effort=0.02)
-    graded = recover(path, cpu[2].profile, effort=0.02, key=key)
-    assert (blind.sk_seed, blind.entropy) == (None, None)
+    blind = recover(path, cpu[2].attack.profile, effort=0.02)
+    graded = recover(path, cpu[2].attack.profile, effort=0.02, key=key)
+    assert (blind.sk_seed, blind.attack.entropy) == (None, None)
     assert "Nothing recovered" in blind.summary and "give it as `key`" in blind.report().html()
-    assert (graded.sk_seed, graded.guesses) == (None, blind.guesses)
-    assert graded.entropy > 100
-    assert [each.successes for each in graded.by_traces] == [0, 0]
+    assert (graded.sk_seed, graded.attack.guesses) == (None, blind.attack.guesses)
+    assert graded.attack.entropy > 100
+    assert [each.successes for each in graded.attack.by_traces] == [0, 0]
 
 
 def test_the_set_holds_only_what_an_observer_has(cpu):
@@ -100,7 +100,7 @@ def test_the_right_key_is_withheld_if_pk_root_disagrees(cpu, victim):
         "cpu", 20, key=slhdsa.SecretKey(key.params, key.sk_seed, key.sk_prf, key.pk_seed, bytes(16))
     )
     withheld = recover(path, result.attack.profile, effort=0.05)
-    assert (withheld.sk_seed, withheld.confirmed) == (None, False)
+    assert (withheld.sk_seed, withheld.attack.confirmed) == (None, False)
 
 
 @pytest.mark.parametrize("params", ["shake-128f", "sha2-128f-keccak-prf"])
@@ -164,8 +164,8 @@ def test_calls_of_every_kind_are_used_together(victim):
     path, key = victim("accel", 12, "shake:n=16,h=64,d=32,a=2,k=2", window="0:9000")
     result = recover(path, effort=0.01, key=key, trials=1)
     assert all(result.attack.profile.templates[kind] for kind in ("first", "FORS", "WOTS+"))
-    assert result.calls_a_trace > 8
-    assert [each.count for each in result.by_calls][-1] == result.calls_a_trace
+    assert result.attack.calls_a_trace > 8
+    assert [each.count for each in result.attack.by_calls][-1] == result.attack.calls_a_trace
 
 
 def test_addresses_equal_those_that_the_target_used(stored):
@@ -219,7 +219,7 @@ def test_unfit_profiles_are_refused(cli, accel, cpu, stored):
     cli("recover", path, "--profile", few).assert_error(2, "at least 100")
     cli("recover", path, "--profile", other).assert_error(2, "target (cpu against accel)")
     with pytest.raises(InputError, match="differ in target"):
-        recover(path, cpu[2].profile)
+        recover(path, cpu[2].attack.profile)
 
 
 def test_damaged_and_foreign_sets_are_refused(cli, accel, tmp_path):
@@ -244,6 +244,6 @@ def test_bad_options_are_refused_and_nothing_is_lost(cli, accel, cpu, tmp_path):
         recover(path, key=cpu[1])
     earlier = tmp_path / "result.json"
     earlier.write_text('{"format_version": 1, "verdict": "leak"}')
-    cli("recover", path, "--out", tmp_path).assert_error(2, "another command")
+    cli("recover", path, "--out", tmp_path).assert_error(2, "another output folder")
     cli("recover", path, "--out", earlier).assert_error(2, "not a folder")
     assert "leak" in earlier.read_text()

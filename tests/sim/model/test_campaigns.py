@@ -127,7 +127,7 @@ def test_only_the_circuit_counts_as_the_rtl(tmp_path):
 
 def test_single_registers_need_verilator(tmp_path, cli):
     arguments = ("--target", "accel", "--leakage", "weight", "--backend", "model", "--out", tmp_path)
-    cli("tvla", *arguments).assert_error(2, "--backend verilator")
+    cli("tvla", *arguments).assert_error(2, "the backend verilator")
 
 
 def test_bench_rows(monkeypatch):

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from scipy import special
 
 from slhlab._progress import counted, progress
-from slhlab.analysis import TTest, assess
+from slhlab.analysis import TTest
 from slhlab.analysis.screening import Outlier, Sample, find_outliers
 from slhlab.analysis.screening.aligner import ambiguous_shift
 from slhlab.analysis.screening.clipping import Clipping
 from slhlab.analysis.screening.defects import name_traces
 from slhlab.analysis.screening.drift import INTERLEAVE, MOST_WATCHED, Drift, in_runs
-from slhlab.analysis.statistics.verdict import Assessment
+from slhlab.analysis.statistics.verdict import Assessment, assess
 from slhlab.capture.preparing import Prepared
 from slhlab.capture.recorded import recorded
 from slhlab.doubts import Doubt
