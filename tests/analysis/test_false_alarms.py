@@ -5,11 +5,12 @@ import pytest
 from scipy import stats
 
 from slhlab import InputError
-from slhlab.analysis import BivariateTTest, TTest, assess, critical_value
+from slhlab.analysis import TTest, critical_value
 from slhlab.analysis.statistics import cross_check
+from slhlab.analysis.statistics.bivariate import BivariateTTest
 from slhlab.analysis.statistics.higher_criticism import higher_criticism
 from slhlab.analysis.statistics.snr import SNR
-from slhlab.analysis.statistics.verdict import Scores, judge
+from slhlab.analysis.statistics.verdict import Scores, assess, judge
 
 
 def uniform(rng, shape):

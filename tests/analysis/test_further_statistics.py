@@ -5,21 +5,15 @@ import pytest
 from scipy import stats
 
 from slhlab import InputError
-from slhlab.analysis import (
-    BivariateTTest,
-    TTest,
-    assess,
-    critical_value,
-    elastic_shifts,
-    plan,
-    shifted,
-    static_shifts,
-)
+from slhlab.analysis import TTest, critical_value, plan
+from slhlab.analysis.alignment import elastic_shifts, shifted, static_shifts
 from slhlab.analysis.statistics.bit_counts import BitCounts
+from slhlab.analysis.statistics.bivariate import BivariateTTest
 from slhlab.analysis.statistics.halves import HalvedTTest, half_of
 from slhlab.analysis.statistics.higher_criticism import higher_criticism
 from slhlab.analysis.statistics.planning import effect_of_moments, noise_for, traces_to_detect
 from slhlab.analysis.statistics.snr import SNR, welch
+from slhlab.analysis.statistics.verdict import assess
 
 
 def scipy_t(values, labels):

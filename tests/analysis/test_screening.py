@@ -11,9 +11,10 @@ from measurements import SOUND, between_samples, clocked, delayed, irregular, on
 from scipy import signal
 
 from slhlab import InputError
-from slhlab.analysis import TTest, _kernels, assess
+from slhlab.analysis import TTest, _kernels
 from slhlab.analysis.alignment import Steadier, ordinary, small_jitter
 from slhlab.analysis.screening import Aligner, Sample, Screen, find_outliers, screen
+from slhlab.analysis.statistics.verdict import assess
 from slhlab.traces import open_traces
 
 

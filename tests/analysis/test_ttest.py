@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 from slhlab import InputError
-from slhlab.analysis import TTest, _kernels, assess
+from slhlab.analysis import TTest, _kernels
 from slhlab.analysis.statistics import thresholds, ttest
+from slhlab.analysis.statistics.verdict import assess
 
 ORDERS = [1, 2, 3]
 

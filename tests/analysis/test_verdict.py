@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 from slhlab import InputError
-from slhlab.analysis import TTest, assess, critical_value
+from slhlab.analysis import TTest, critical_value
 from slhlab.analysis.statistics.thresholds import detectable_effect
-from slhlab.analysis.statistics.verdict import MOST_LEAKS, find_leaks
+from slhlab.analysis.statistics.verdict import MOST_LEAKS, assess, find_leaks
 
 
 def gaussian_test(counts, n_samples, order=1, effect=0.0, seed=0):

@@ -23,8 +23,8 @@ from release import outputs, second, stored
 
 import slhlab
 from slhlab import faults, slhdsa
-from slhlab.campaign.stored import condense
 from slhlab.cli import main
+from slhlab.paper.stored.runs import condense
 from slhlab.targets.soc.design import Design
 
 

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from slhlab.analysis import TTest, assess
+from slhlab.analysis import TTest
 from slhlab.analysis.figures import Growth, embed, keep_peaks, plot_growth, plot_t
-from slhlab.analysis.statistics.verdict import Milestone
+from slhlab.analysis.statistics.verdict import Milestone, assess
 from slhlab.report.page import Badge, Facts, Link, Report, Section, Table, Text
 
 

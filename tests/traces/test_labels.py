@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slhlab import InputError
-from slhlab.traces import LabelSource, load_labels, open_traces
+from slhlab.traces import load_labels, open_traces
+from slhlab.traces._base import LabelSource
 
 CLASSES = [1, 0, 0, 1, 1, 1, 0, 1, 0, 0]
 FIXED = np.arange(16, dtype=np.uint8)

@@ -7,8 +7,8 @@ import pytest
 from captures import DEFECTS, case
 
 from slhlab import InputError
-from slhlab.analysis import TTest, assess
-from slhlab.analysis.statistics.verdict import judge
+from slhlab.analysis import TTest
+from slhlab.analysis.statistics.verdict import assess, judge
 from slhlab.campaign import tvla_on_set
 from slhlab.capture import Batch
 from slhlab.evaluate.leakage.measurement import Measurement

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from itertools import cycle
 
-from slhlab.analysis import TracePlan
 from slhlab.analysis.charts import COLOURS
 from slhlab.analysis.figures import Growth, embed, legend, new_figure, plot_growth
+from slhlab.analysis.statistics.planning import TracePlan
 from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.faults.forgery import Forgery
 from slhlab.paper.reproduce.leakage import origin_of, t_plot
