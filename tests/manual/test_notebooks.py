@@ -30,7 +30,7 @@ FINDINGS = {
         r"Verdict[^.]*? Differs",
         "Keccak round 1",
         r"Stored, [\d,]+ traces: not computed now, but by the command .slhlab tvla --target accel",
-        r"noise \d+ Leak [^a-z]* noise \d+ No leak detected",
+        r"noise \d+ Leak [^a-z]* noise \d+ Leak 2,000 [34]\.\d+ ",
         "Fixed keys",
     ],
     "4-masking": [
