@@ -40,7 +40,7 @@ def test_a_signer_that_begins_with_the_signing_key_pair_gets_chains_of_another()
         [each for each in found if each.name == "chain-value"],
         Values(params, Schedule(experiment).samples()),
     )
-    assert len(steps) >= 28 and all(values.counted(each).all() for each in steps)
+    assert len(steps) >= 14 and all(values.counted(each).all() for each in steps)
 
 
 @pytest.mark.long

@@ -120,4 +120,5 @@ class Measurement:
     def cycle(self, sample: int) -> int:
         """Counted as --window A:B counts it."""
         first = self.experiment.setup.window.start if self.experiment else 0
+        first = first or (self.timeline.start if self.timeline else 0)
         return first + sample // self.samples_per_cycle

@@ -20,7 +20,7 @@ MOST_CYCLES = 1 << 24
 PATIENCE = 1 << 25
 """Cycles without a right value, after which a signer counts as wrong."""
 
-_CHAINS = 2  # in the window first-chains
+_CHAINS = 1  # in the window first-chains. A specific test keeps about 1 GB of sums for each
 _LATEST_FUNCTION = 1 << 29
 _NEVER = 1 << 62
 _PRF_TYPES = {AddressType.FORS_TREE: AddressType.FORS_PRF, AddressType.WOTS_HASH: AddressType.WOTS_PRF}
