@@ -180,10 +180,7 @@ def _stepwise(
 
 
 def fit_template(
-    calls: Calls,
-    keys: NDArray[np.uint8],
-    noise: float = 0.0,
-    advance: Callable[[int], None] = lambda _: None,
+    calls: Calls, keys: NDArray[np.uint8], noise: float = 0.0, advance: Callable[[int], None] = lambda _: None
 ) -> Template | None:
     """Fit a template, or return None if no sample shows the key.
 

@@ -179,7 +179,7 @@ def judge(scores: Scores, alpha: float = ALPHA) -> Assessment:
     critical = critical_value(scores.n_tests, scores.counts, alpha, scores.order)
     over = np.flatnonzero(size > critical)
     explained, raised = _explained(scores, over, alpha)
-    n_leaks, leaks = _stretches(t, over[~explained])
+    n_leaks, leaks = stretches(t, over[~explained])
     return Assessment(
         t=t,
         order=scores.order,
@@ -210,12 +210,8 @@ def _explained(scores: Scores, over: NDArray[np.intp], alpha: float) -> tuple[ND
     return checked <= needed, float(size[strongest]) * shortfall
 
 
-def find_leaks(t: NDArray[np.float64], critical: float) -> tuple[int, list[Leak]]:
-    """How many stretches of `t` pass `critical`, and the strongest of them."""
-    return _stretches(t, np.flatnonzero(np.abs(t) > critical))
-
-
-def _stretches(t: NDArray[np.float64], over: NDArray[np.intp]) -> tuple[int, list[Leak]]:
+def stretches(t: NDArray[np.float64], over: NDArray[np.intp]) -> tuple[int, list[Leak]]:
+    """How many stretches the samples `over` form, and the strongest of them."""
     if len(over) == 0:
         return 0, []
     size = np.abs(t[over])

@@ -168,14 +168,7 @@ def run_sweep(
         with (out / rows.FILE_NAME).open("a+b") as file:
             tally = _Tally(job, file)
             run_campaign(
-                job,
-                tally,
-                even_shards(shard),
-                total,
-                folder,
-                execution,
-                "injections",
-                resources=resources,
+                job, tally, even_shards(shard), total, folder, execution, "injections", resources=resources
             )
         counts = [
             Counts.collect(

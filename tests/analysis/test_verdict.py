@@ -7,7 +7,7 @@ from scipy import stats
 from slhlab import InputError
 from slhlab.analysis import TTest, critical_value
 from slhlab.analysis.statistics.thresholds import detectable_effect
-from slhlab.analysis.statistics.verdict import MOST_LEAKS, assess, find_leaks
+from slhlab.analysis.statistics.verdict import MOST_LEAKS, assess, stretches
 
 
 def gaussian_test(counts, n_samples, order=1, effect=0.0, seed=0):
@@ -70,7 +70,7 @@ def test_a_narrow_leak_in_few_traces_carries_a_caution():
 def test_neighbouring_samples_are_one_leak_and_the_strongest_comes_first():
     t = np.zeros(100)
     t[[0, 3, 4, 50, 99]] = 6, -9, 7, np.inf, 5.5
-    count, leaks = find_leaks(t, 5)
+    count, leaks = stretches(t, np.flatnonzero(np.abs(t) > 5))
     assert count == 3
     assert [(k.start, k.stop, k.peak, k.t, k.n_over) for k in leaks] == [
         (50, 51, 50, np.inf, 1),
@@ -82,7 +82,7 @@ def test_neighbouring_samples_are_one_leak_and_the_strongest_comes_first():
 def test_a_shortened_list_of_leaks_states_the_full_count():
     t = np.zeros(10_000)
     t[::20] = 6 + np.arange(500)
-    count, leaks = find_leaks(t, 5)
+    count, leaks = stretches(t, np.flatnonzero(np.abs(t) > 5))
     assert (count, len(leaks), leaks[0].peak) == (500, MOST_LEAKS, 9980)
 
 

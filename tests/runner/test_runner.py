@@ -107,10 +107,7 @@ def test_other_settings_are_refused(tmp_path):
 
 
 def test_one_run_at_a_time(tmp_path):
-    with (
-        OutputFolder(tmp_path, "numbers", {}),
-        pytest.raises(InputError, match="in use by another run"),
-    ):
+    with OutputFolder(tmp_path, "numbers", {}), pytest.raises(InputError, match="in use by another run"):
         run(tmp_path, 10)
     assert run(tmp_path, 10).seen == list(range(10))
 

@@ -38,4 +38,5 @@ def window_coverage(
     if not calls:
         return Coverage(secrets, phases, extent, None, left_out)
     extent += f", with {calls:,} of a signature's {max(calls, whole_calls):,} hash calls"
+    extent += "" if experiment.parameter_set.standard else f" in {experiment.parameter_set.name}"
     return Coverage(secrets, phases, extent, min(1.0, calls / whole_calls), left_out)

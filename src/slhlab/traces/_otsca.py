@@ -61,8 +61,7 @@ class Database(TraceSet):
     def _measure_waves(self, guessed: bool) -> None:
         size = len(self._select("wave", slice(0, 1))[0] or b"")
         odd = self._db.execute(
-            "SELECT rowid, length(wave) FROM traces WHERE typeof(wave) != 'blob' OR length(wave) != ?",
-            [size],
+            "SELECT rowid, length(wave) FROM traces WHERE typeof(wave) != 'blob' OR length(wave) != ?", [size]
         ).fetchone()
         if odd:
             index = int(np.searchsorted(self._ids, odd[0]))

@@ -29,8 +29,7 @@ def case_header(model, inputs):
 @pytest.mark.long
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a compiler for x86-64")
 @pytest.mark.parametrize(
-    ("target", "processor", "variant"),
-    [("masked", "corei7_icelake_u", 0), ("accel", "corei7_skylake_x", 1)],
+    ("target", "processor", "variant"), [("masked", "corei7_icelake_u", 0), ("accel", "corei7_skylake_x", 1)]
 )
 def test_avx512_under_bochs(tmp_path, monkeypatch, target, processor, variant):
     need("gcc", "objcopy", "objdump", "bochs")

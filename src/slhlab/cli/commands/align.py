@@ -6,9 +6,7 @@ from typing import Annotated
 
 import typer
 
-from slhlab.cli._groups import (
-    Files,
-)
+from slhlab.cli._groups import Files
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli._traces import SetArgument
 
@@ -18,8 +16,7 @@ def align(
     file: SetArgument,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The trace store to write.")],
     method: Annotated[
-        str,
-        typer.Option("--method", metavar="static|elastic", help="One shift a trace, or one that drifts."),
+        str, typer.Option("--method", metavar="static|elastic", help="One shift a trace, or one that drifts.")
     ] = "static",
     max_shift: Annotated[
         int, typer.Option("--max-shift", metavar="N", help="The largest shift, in samples.")

@@ -6,16 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from slhlab.cli._groups import (
-    Files,
-    Labels,
-    Sources,
-)
+from slhlab.cli._groups import Files, Labels, Sources
 from slhlab.cli._options import option, refuse
 from slhlab.cli._output import JsonOption, emit
-from slhlab.cli._traces import (
-    classes_of,
-)
+from slhlab.cli._traces import classes_of
 
 
 def calibrate(

@@ -6,11 +6,7 @@ from typing import Annotated
 
 import typer
 
-from slhlab.cli._groups import (
-    Everything,
-    Waveform,
-    write_waveform,
-)
+from slhlab.cli._groups import Everything, Waveform, write_waveform
 from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, emit
 

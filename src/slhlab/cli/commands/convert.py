@@ -5,18 +5,9 @@ from typing import Annotated
 
 import typer
 
-from slhlab.cli._groups import (
-    Labels,
-    Reading,
-    Steps,
-)
+from slhlab.cli._groups import Labels, Reading, Steps
 from slhlab.cli._output import JsonOption, emit
-from slhlab.cli._traces import (
-    SetArgument,
-    classes_of,
-    shape,
-    size_text,
-)
+from slhlab.cli._traces import SetArgument, classes_of, shape, size_text
 
 
 def convert(

@@ -6,18 +6,8 @@ from typing import Annotated
 
 import typer
 
-from slhlab.cli._groups import (
-    Group,
-    Labels,
-    Values,
-    Workers,
-    settings,
-)
-from slhlab.cli._options import (
-    FailOption,
-    given,
-    option,
-)
+from slhlab.cli._groups import Group, Labels, Values, Workers, settings
+from slhlab.cli._options import FailOption, given, option
 from slhlab.cli._output import JsonOption, show, status, table
 
 _SETTINGS = Group(

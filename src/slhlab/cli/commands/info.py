@@ -7,17 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from slhlab._files import to_json
-from slhlab.cli._groups import (
-    Labels,
-    Reading,
-)
+from slhlab.cli._groups import Labels, Reading
 from slhlab.cli._output import JsonOption, emit
-from slhlab.cli._traces import (
-    SetArgument,
-    classes_of,
-    shape,
-    size_text,
-)
+from slhlab.cli._traces import SetArgument, classes_of, shape, size_text
 
 if TYPE_CHECKING:
     from slhlab.traces import TraceSet

@@ -2,16 +2,8 @@
 
 from typing import Annotated
 
-from slhlab.cli._groups import (
-    Values,
-    settings,
-)
-from slhlab.cli._options import (
-    AlphaOption,
-    FailOption,
-    ReportOption,
-    option,
-)
+from slhlab.cli._groups import Values, settings
+from slhlab.cli._options import AlphaOption, FailOption, ReportOption, option
 from slhlab.cli._output import JsonOption, show, status
 
 _SETTINGS = settings(

@@ -5,11 +5,7 @@ from typing import Annotated
 
 import typer
 
-from slhlab.cli._groups import (
-    Steps,
-    Values,
-    settings,
-)
+from slhlab.cli._groups import Steps, Values, settings
 from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, show, table
 

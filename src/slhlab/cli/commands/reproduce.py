@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from slhlab.cli._groups import (
-    Workers,
-)
+from slhlab.cli._groups import Workers
 from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, emit, table
 

@@ -6,10 +6,7 @@ from typing import Annotated
 import typer
 
 from slhlab.cli import _signing as shared
-from slhlab.cli._groups import (
-    Form,
-    Sources,
-)
+from slhlab.cli._groups import Form, Sources
 from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, emit
 

@@ -2,14 +2,8 @@
 
 from typing import Annotated
 
-from slhlab.cli._groups import (
-    Values,
-    settings,
-)
-from slhlab.cli._options import (
-    FailOption,
-    ReportOption,
-)
+from slhlab.cli._groups import Values, settings
+from slhlab.cli._options import FailOption, ReportOption
 from slhlab.cli._output import JsonOption, show, status
 
 _SETTINGS = settings(

@@ -7,19 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from slhlab import InputError
-from slhlab.cli._groups import (
-    Everything,
-    Labels,
-    Reading,
-    Steps,
-    Waveform,
-    write_waveform,
-)
+from slhlab.cli._groups import Everything, Labels, Reading, Steps, Waveform, write_waveform
 from slhlab.cli._options import AlphaOption, FailOption, given, option, refuse
 from slhlab.cli._output import JsonOption, show, status
-from slhlab.cli._traces import (
-    classes_of,
-)
+from slhlab.cli._traces import classes_of
 
 if TYPE_CHECKING:
     from slhlab.evaluate.leakage.method import Method

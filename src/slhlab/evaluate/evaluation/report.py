@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from slhlab.evaluate.coverage import SECRETS
 from slhlab.evaluate.evaluation.judging import Judged
 from slhlab.evaluate.evaluation.plan import Claims, Plan
 from slhlab.evaluate.leakage.sections import CONTROLS
@@ -35,6 +36,13 @@ def shown(kind: str, result: Result) -> list[Block]:
     if result.doubts:
         return [*blocks, *(Text(f"Doubt: {doubt}") for doubt in result.doubts)]
     return [*blocks, Text(f"What to try: {_TO_TRY[kind]}")]
+
+
+def _extent(test: Judged) -> str:
+    secrets = (
+        "All four secrets" if set(test.coverage.secrets) == set(SECRETS) else ", ".join(test.coverage.secrets)
+    )
+    return f"{secrets or 'Its answers'}: {test.coverage.amount}. Work: {test.amount}."
 
 
 @dataclass(frozen=True)
@@ -77,17 +85,7 @@ class Evaluation(Finding):
 
     def as_sections(self) -> list[Section]:
         ran = [each for each in self.outcomes if each.ran]
-        rows = [
-            [
-                each.name,
-                each.verdict.badge,
-                each.claimed,
-                each.coverage.secrets,
-                each.coverage.amount,
-                each.amount,
-            ]
-            for each in ran
-        ]
+        rows = [[each.name, each.verdict.badge, each.claimed, _extent(each)] for each in ran]
         claims = self.claims
         claimed = [
             f"no leak up to order {claims.order}" if claims.order else "",
@@ -96,7 +94,7 @@ class Evaluation(Finding):
         ]
         first: list[Block] = [
             Facts({**self.about, "Claims applied": "; ".join(filter(None, claimed)) or "none"}),
-            Table(["Test", "Verdict", "Claimed", "Secrets", "Window, and its share", "Work"], rows),
+            Table(["Test", "Verdict", "Claimed", "Secrets, window and share of the whole"], rows),
         ]
         covered = " and ".join(
             text for kind, text in _IN_THE_STANDARD.items() if any(each.kind == kind for each in ran)

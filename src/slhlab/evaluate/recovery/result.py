@@ -188,7 +188,7 @@ def conclude(
             ["SK.seed"],
             list(dict.fromkeys(kinds)),
             f"{counted(attack.n_calls, 'PRF call')} in {counted(attack.n_traces, 'trace')}",
-            left_out={"attacks of higher order": "this one never combines samples"},
+            left_out={"attacks of higher order": "key recovery never combines samples"},
         ),
         provenance=provenance,
         settings=settings,

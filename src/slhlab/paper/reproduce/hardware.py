@@ -7,15 +7,7 @@ from typing import Any, NamedTuple
 from slhlab.analysis.charts import bars
 from slhlab.benchmarks.hardware import VERIFICATIONS, bench_hardware
 from slhlab.paper import published
-from slhlab.paper.reproduce.marks import (
-    UNEXPLAINED,
-    Comparison,
-    Comparisons,
-    Mark,
-    Stored,
-    agreement,
-    within,
-)
+from slhlab.paper.reproduce.marks import UNEXPLAINED, Comparison, Comparisons, Mark, Stored, agreement, within
 from slhlab.paper.stored.outputs import load_output
 from slhlab.slhdsa import Params, get_params
 from slhlab.targets.soc.synthesis import CONFIGURATIONS, SocCircuit

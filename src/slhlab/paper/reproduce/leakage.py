@@ -9,15 +9,7 @@ from slhlab.analysis.statistics.thresholds import critical_value
 from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK
 from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.paper.published import FIGURE_5, FIGURE_6, FIGURE_7, Tvla
-from slhlab.paper.reproduce.marks import (
-    UNEXPLAINED,
-    Comparison,
-    Comparisons,
-    Mark,
-    Stored,
-    agreement,
-    within,
-)
+from slhlab.paper.reproduce.marks import UNEXPLAINED, Comparison, Comparisons, Mark, Stored, agreement, within
 from slhlab.paper.stored import StoredRun
 from slhlab.report.page import Figure
 from slhlab.report.result import INCONCLUSIVE

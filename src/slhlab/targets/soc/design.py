@@ -49,7 +49,7 @@ CORE = "slhlab's RV32IMC core"
 def compiler_line(flags: Sequence[str]) -> str:
     """The compiler, and those of its flags that shape the code."""
     shaping = (flag for flag in flags if flag != "-g" and not flag.startswith("-W"))
-    return f"GCC {RISCV_GCC.version()} {' '.join(shaping)}"
+    return f"{RISCV_GCC.version()} {' '.join(shaping)}"
 
 
 @dataclass(frozen=True)

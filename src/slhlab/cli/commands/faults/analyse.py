@@ -6,9 +6,7 @@ from typing import Annotated
 import typer
 
 from slhlab.cli import _signing as shared
-from slhlab.cli._groups import (
-    Form,
-)
+from slhlab.cli._groups import Form
 from slhlab.cli._options import option, refuse
 from slhlab.cli._output import JsonOption, show
 from slhlab.errors import InputError

@@ -6,12 +6,7 @@ from typing import Annotated
 import typer
 
 from slhlab.cli import _signing as shared
-from slhlab.cli._groups import (
-    Board,
-    Form,
-    Values,
-    settings,
-)
+from slhlab.cli._groups import Board, Form, Values, settings
 from slhlab.cli._options import option, refuse
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli.commands.faults import _shared

@@ -6,10 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from slhlab import InputError
-from slhlab.cli._groups import (
-    Values,
-    settings,
-)
+from slhlab.cli._groups import Values, settings
 from slhlab.cli._options import given, option, refuse
 from slhlab.cli._output import JsonOption, emit
 from slhlab.cli.commands.faults import _shared

@@ -4,12 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from slhlab import InputError
-from slhlab.cli._groups import (
-    Board,
-    Values,
-    Workers,
-    settings,
-)
+from slhlab.cli._groups import Board, Values, Workers, settings
 from slhlab.cli._options import option
 from slhlab.cli._output import JsonOption, show, table
 from slhlab.cli.commands.faults import _shared

@@ -151,10 +151,7 @@ class BadBoot:
         self.trials = Trials(soc, [MAP.MAILBOX_STATUS], soc.cycle_budget(key.params))
         self.events = self.trials.events
         self.offered: tuple[bytes, bytes] | None = self._image, signature
-        self.ram_in_use = [
-            *_firmware_ram(soc, len(signature)),
-            _span(MAP.BOOT_IMAGE, len(self._image)),
-        ]
+        self.ram_in_use = [*_firmware_ram(soc, len(signature)), _span(MAP.BOOT_IMAGE, len(self._image))]
 
     def decision(self) -> int:
         """From the end of the last hash call."""

@@ -17,7 +17,7 @@ from slhlab.targets.soc.regmap import MAP
 _METHOD = (
     "Faults were injected into the flip-flops, RAM or instructions of the Verilated SoC, between clock edges."
 )
-_SPARED = {"combinational logic": "only the gate level strikes it"}
+_SPARED = {"combinational logic": "only the gate level injects faults there"}
 
 # An exhaustive list takes long to make, and is the same for every worker.
 _lists_lock = Lock()
