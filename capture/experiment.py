@@ -107,6 +107,11 @@ class Experiment(ExperimentSettings):
         return -(-self.subject.secret_bits(self.parameter_set) // 8)
 
     @property
+    def ones(self) -> bytes:
+        """The secret with every bit set."""
+        return ((1 << self.subject.secret_bits(self.parameter_set)) - 1).to_bytes(self.secret_bytes)
+
+    @property
     def leakage_model(self) -> Leakage:
         return Leakage.parse(self.leakage)
 

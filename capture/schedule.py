@@ -35,7 +35,7 @@ class Schedule:
 
     Whatever a schedule does not fix is uniformly random, in both classes alike. That includes PK.root, which
     signing only hashes, and which would otherwise cost a key generation for each trace. The held schedules
-    vary only one secret and the masks. The rest is zero if the fixed key is, and otherwise drawn once.
+    vary only one secret and the masks. The rest is all zeros or all ones if the fixed key is, or else drawn.
     """
 
     def __init__(self, experiment: Experiment) -> None:
@@ -73,7 +73,8 @@ class Schedule:
             secret = self.fixed_key if self.fixed_key and label == FIXED else drawn[own + n : own + 2 * n]
             secret = self.key.sk_seed if self.key else secret
         if experiment.schedule in HELD:
-            drawn = self._draw(b"held", len(drawn)) if any(self.fixed_key or b"") else bytes(len(drawn))
+            byte = {bytes(n): b"\0", experiment.ones: b"\xff"}.get(self.fixed_key or b"")
+            drawn = byte * len(drawn) if byte else self._draw(b"held", len(drawn))
         opt_rand, *keys = [drawn[i : i + n] for i in range(own, len(drawn), n)]
         if key := self.key:
             keys = [key.sk_seed, key.sk_prf, key.pk_seed, key.pk_root]

@@ -4,12 +4,14 @@ import json
 import os
 import random
 import secrets
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import hypothesis
 import pytest
 from hypothesis.internal.conjecture import providers
+from manual.browser import Browser
 
 from slhlab import ToolError
 from slhlab.capture import Source
@@ -131,3 +133,13 @@ def capped(monkeypatch):
     # The traces that a campaign takes for itself: to profile a target, and to find a leak's registers.
     monkeypatch.setattr(profile, "_CLEAN_TRACES", MOST_TRACES)
     monkeypatch.setattr(leaking_registers, "_ALWAYS_AFFORDABLE", 64)
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        pytest.skip("there is no Chromium on PATH")
+    opened = Browser(program, tmp_path_factory.mktemp("chromium"))
+    yield opened
+    opened.close()

@@ -27,14 +27,28 @@ def shared(folder):
         [("tvla", *RUN, "--fixed-key", KEY, "--window", "key-load", "--waveform", "w.vcd", "--out", "out")],
         [("tvla", *RUN, "--fixed-keys", f"random,{KEY}", "--out", "out")],
         [("tvla", "--target", "masked", "--traces", 40, "--fixed-key", KEY, "--out", "out")],
-        [("timing", *RUN, "--window", "key-load", "--fixed-key", KEY, "--out", "out")],
+        [
+            (
+                "probe",
+                "--target",
+                "accel",
+                "--window",
+                "0:2",
+                "--traces",
+                256,
+                "--fixed-key",
+                KEY,
+                "--out",
+                "out",
+            )
+        ],
         [
             ("capture", *RUN, "--fixed-key", KEY, "--out", "set"),
             ("convert", "set", "copy.npz"),
             ("tvla", "set", "--out", "out"),
         ],
     ],
-    ids=["waveform", "several keys", "follow-ups", "timing", "stored"],
+    ids=["waveform", "several keys", "follow-ups", "probe", "stored"],
 )
 def test_a_given_key_is_private(cli, tmp_path, no_plots, commands):
     for command in commands:

@@ -151,7 +151,7 @@ def test_commands_take_a_toml_file(cli, tmp_path, no_plots):
         ('target = "accel"\nfixed-key = "random"\nfixed_key = "random"', "given twice"),
         ('target = "accel"\nkey = "~nobody-here/sk.pem"', "No such file"),
         pytest.param(f'target = "accel"\nnoise = {"9" * 400}', "noise must be a number", id="400 digits"),
-        pytest.param(f'target = "accel"\nseed = {"9" * 5000}', "not valid TOML", id="5000 digits"),
+        pytest.param(f'target = "accel"\nseed = {"9" * 5000}', "thousands of digits", id="5000 digits"),
     ],
 )
 def test_bad_toml(cli, tmp_path, text, cause):

@@ -41,7 +41,7 @@ def test_a_toy_target_gets_a_whole_evaluation(cli, tmp_path, no_plots):
     ],
     ids=["built-in", "firmware", "rtl", "toy"],
 )
-def test_every_check_gives_a_result_or_a_reason(tmp_path, no_plots, target, settings, lacks):
+def test_every_check_gives_a_result_or_a_reason(tmp_path, no_plots, capped, target, settings, lacks):
     assert run_every_check(Experiment(target, traces=80, **settings), tmp_path) == ALL - lacks
 
 

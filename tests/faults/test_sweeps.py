@@ -128,7 +128,7 @@ def test_the_report_says_how_much_double_faults_are_reduced(run, tmp_path):
 
 def test_a_clean_sweep_states_its_bound(run, tmp_path):
     assert run(tmp_path, "--countermeasure", "recompute", "--injections", 100).status == 0
-    assert "their share is below 3.6%" in (tmp_path / "report.html").read_text()
+    assert "up to 3.6% of all faults" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,7 @@ def test_the_command(cli, capped, monkeypatch, tmp_path, request):
     assert (stored["stored"]["command"], stored["stored"]["n_traces"]) == (run.command, run.n_traces)
 
     cli("reproduce", "--full", "--out", out).assert_error(2, "different settings")
-    cli("reproduce", "--out", out / "accel").assert_error(2, "different settings")
+    cli("reproduce", "--out", out / "accel").assert_error(2, "another command")
 
     page = request.getfixturevalue("browser").open(out / "report.html")
     page.assert_sound()

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("no_plots")
 
 @pytest.fixture
 def run(tmp_path):
-    experiment = Experiment("accel", window="0:40000", traces=40, seed=5, backend="model")
+    experiment = Experiment("accel", window="2000:42000", traces=40, seed=5, backend="model")
     return tvla(experiment, tmp_path / "run", Execution(1))
 
 

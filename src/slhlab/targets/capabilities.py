@@ -27,11 +27,13 @@ class HashCalls(Capability):
     Attributes:
         has_a_schedule: Whether each call starts on the same cycle in every trace.
         first_secret_output: The window that ends with the first PRF output that a signature may keep secret.
+        sk_prf_load: The window of the key load, without any copy of SK.prf that the lab makes itself.
     """
 
     missing = "is not a signer"
     has_a_schedule = False
     first_secret_output: str | None = None
+    sk_prf_load = "key-load"
 
 
 class Traces(Capability):

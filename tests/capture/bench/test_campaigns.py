@@ -92,7 +92,8 @@ def test_tvla_resumes_after_a_pulled_cable(lab, cli, tmp_path):
     resumed = cli(*command)
     assert "Resuming after 20 of 30" in resumed.err
     assert (resumed.json["n_traces"], resumed.json["incidents"]) == (30, {"no connection": 4})
-    assert sum(table.scope.captures) == 7 * (5 + 1)  # one batch was under way
+    control = resumed.json["controls"]["held_inputs"]["n_traces"] // 5
+    assert sum(table.scope.captures) == (7 + control) * (5 + 1)  # one batch was under way
 
 
 def test_kept_clipping_is_reported_when_the_set_is_tested(lab, cli, tmp_path):
@@ -124,8 +125,8 @@ def test_an_absent_board_is_named_at_once(lab, cli, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (("--bench", "scope=lite"), "apply to --backend cw305"),
-        (("--backend", "cw305", "--noise", 3), "--noise applies to simulation"),
+        (("--bench", "scope=lite"), "apply to the backend cw305"),
+        (("--backend", "cw305", "--noise", 3), "noise applies to simulation"),
         (("--backend", "cw305", "--bench", "gain=3"), "unknown setting 'gain'"),
         (("--backend", "cw305", "--bench", "retries=1.5"), "retries must be a whole number"),
         (("--backend", "cw305", "--bench", "bitstream="), "bitstream must be a file's name"),

@@ -63,8 +63,9 @@ def test_a_husky_is_reset_after_a_missed_trigger(lab):
     assert_belong_to(traces, inputs)
 
 
-@pytest.mark.parametrize(("rest", "verdict"), [(["rest-cycles=256"], "leak"), ([], "no-leak-detected")])
+@pytest.mark.parametrize(("rest", "verdict"), [(["rest-cycles=256"], "leak"), ([], "inconclusive")])
 def test_the_key_loads_echo_is_waited_out(lab, cli, tmp_path, no_plots, rest, verdict):
+    """Without the echo, nothing in the window follows the key."""
     table = lab("husky")
     table.scope.noise, sample = 0.2, table.scope.sample
     table.scope.sample = lambda toggles, trigger: sample(

@@ -44,9 +44,9 @@ def test_masked_shows_no_leak(tmp_path, window, fixed_key, seed, traces):
         Experiment("masked", traces=traces, window=window, fixed_key=fixed_key, seed=seed), tmp_path
     )
     assert (result.assessment.n_over, result.assessment.n_traces) == (0, traces)
-    # A random fixed key toggles about as many bits as any other, so it may hide even an unmasked leak.
-    seen = result.controls["masks_off"].passed
-    assert result.verdict == ("no-leak-detected" if seen else "inconclusive") and (seen or fixed_key)
+    # A random fixed key may hide even an unmasked leak, but not with the public inputs held.
+    assert result.verdict == "no-leak-detected" and (result.controls["masks_off"].passed or fixed_key)
+    assert all(each.controls["masks_off"].passed for each in result.follow_ups.values())
     assert result.assessment.max_abs_t > 1  # the traces do vary
 
 
@@ -92,11 +92,10 @@ def test_other_sets_leak_in_the_prf_call_too(tmp_path, target, params):
 
 @pytest.mark.parametrize("params", ["shake-192f", long("shake-256f")])
 def test_with_a_longer_pk_seed_the_keccak_unit_leaks_but_not_in_the_mean(tmp_path, params):
-    """docs/results/comparison.md explains why. The report must not let masked take credit for that."""
+    """docs/results/comparison.md explains why."""
     accel, masked = (Experiment(target, params, 3000, backend="model") for target in ("accel", "masked"))
     blind = tvla(accel, tmp_path / "mean")
-    assert blind.verdict == "inconclusive" and "use --specific" in blind.doubts[0].remedy
-    assert [doubt.code for doubt in tvla(masked, tmp_path / "masked").doubts] == ["masks-off"]
+    assert blind.verdict == "leak" and not blind.assessment.n_over
 
     assert tvla(replace(accel, window="key-load"), tmp_path / "load").verdict == "leak"
     found, call = tvla(accel, tmp_path / "specific", test=SpecificTest()), first_prf_call(accel)
@@ -123,7 +122,7 @@ def test_with_a_short_pk_seed_a_pass_has_no_such_warning(tmp_path, no_plots):
 
 @pytest.mark.parametrize("params", ["sha2-256f-keccak-prf", long("sha2-192f-keccak-prf"), long("shake-256s")])
 def test_an_unmasked_unit_never_passes(tmp_path, params):
-    assert tvla(Experiment("accel", params, 500), tmp_path).verdict in ("leak", "inconclusive")
+    assert tvla(Experiment("accel", params, 500), tmp_path).verdict == "leak"
 
 
 @pytest.mark.parametrize("target", ["accel", "masked", "cpu"])

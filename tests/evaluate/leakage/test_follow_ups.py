@@ -2,13 +2,16 @@
 
 import json
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from source_edits import replace_code
 
+from slhlab import ToolError
 from slhlab.campaign import FlipFlopTest, capture, tvla, tvla_on_set, tvla_with_keys
 from slhlab.capture import Experiment, Schedule, Source
+from slhlab.targets.soc.target import SocTarget
 from slhlab.traces import open_traces
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -46,9 +49,9 @@ def design(folder, y0):
 @pytest.mark.parametrize(
     ("y0", "found_by"),
     [
-        ("a ^ n ^ b", "held-zero"),
-        ("(a ^ b) + n", "held-zero"),
-        ("n ? a ^ n ^ b : a", "held-drawn"),  # zero values leave it alone
+        ("a ^ n ^ b", "held-zeros"),
+        ("(a ^ b) + n", "held-zeros"),
+        ("n ? a ^ n ^ b : a", "held-ones"),  # zero values leave it alone
         ("a ^ n", None),
     ],
 )
@@ -99,14 +102,14 @@ def test_a_plain_sk_prf_is_found_in_the_key_load(cli, tmp_path):
 
 
 @pytest.mark.parametrize(("schedule", "varies"), [("held", "sk_seed"), ("held-prf", "sk_prf")])
-@pytest.mark.parametrize("key", [None, "random"])
+@pytest.mark.parametrize("key", [None, "ff" * 16, "random"])
 def test_a_held_schedule_varies_one_secret_and_the_masks(schedule, varies, key):
     inputs = Schedule(Experiment("masked", schedule=schedule, fixed_key=key))
     names = ("sk_seed", "sk_prf", "pk_seed", "pk_root", "message", "opt_rand", "key_load")
     for label, expected in enumerate([{"key_load"}, {"key_load", varies}]):
         chosen = [inputs[i] for i in range(20) if inputs[i].label == label]
         assert {name for name in names if len({getattr(each, name) for each in chosen}) > 1} == expected
-    assert any(inputs[0].pk_seed) == bool(key)
+    assert (inputs[0].pk_seed == inputs.fixed_key) == (key != "random")
 
 
 class Board:
@@ -149,3 +152,23 @@ def test_a_scopes_traces_are_doubted_for_the_larger_shake_sets(cli, tmp_path, pa
     np.savez(tmp_path / "set", traces=random.normal(size=(1000, 30)), labels=random.integers(0, 2, 1000))
     result = cli("tvla", tmp_path / "set.npz", "--params", params, "--out", tmp_path / "out", "--json").json
     assert [each["code"] for each in result["doubts"]] == ["hidden-secret"] * doubted
+
+
+def test_a_driver_may_refuse_zeros(tmp_path):
+    experiment = design(tmp_path, "a ^ n ^ b")
+    (tmp_path / "drive.py").write_text(DRIVER + "    x.each(lambda nonce: 1 // nonce, x['nonce'], bits=1)\n")
+    result = tvla(replace(experiment, traces=200), tmp_path / "out")
+    assert (result.verdict, list(result.follow_ups)) == ("leak", ["held-ones"])
+
+
+def test_without_a_first_prf_call_there_is_no_pass(tmp_path, monkeypatch):
+    inspector = SocTarget.inspector
+
+    def without_probes(target, setup):
+        if setup.window.name == "first-prf":
+            raise ToolError("announce the call")
+        return inspector(target, setup)
+
+    monkeypatch.setattr(SocTarget, "inspector", without_probes)
+    result = tvla(Experiment("masked", traces=400, window="1500:1603"), tmp_path)
+    assert [(each.code, each.remedy) for each in result.doubts] == [("no-follow-up", "announce the call")]

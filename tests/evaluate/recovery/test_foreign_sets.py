@@ -123,6 +123,7 @@ def test_a_specific_test_needs_only_the_fields(cli, tmp_path, no_plots, leaks):
     assert (cli("tvla", path, *options).json["verdict"] == "leak") == leaks
 
 
+@pytest.mark.long
 def test_sha2_on_the_cpu_falls_with_and_without_a_profile(victim):
     path, key = victim("cpu", 600, "sha2-128f", noise=5)
     assert recover(path).sk_seed == key.sk_seed

@@ -6,6 +6,7 @@ from slhlab import slhdsa
 from slhlab.traces import open_traces
 
 
+@pytest.mark.long  # notebook 9 does the same
 def test_one_captured_trace_gives_the_key_away(signer, cli, tmp_path):
     key, target, stored = slhdsa.keygen("shake-128f"), signer.target(), tmp_path / "set.zarr"
     slhdsa.write_key_pair(key, tmp_path / "sk.pem", tmp_path / "pk.pem")

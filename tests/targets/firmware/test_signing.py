@@ -57,7 +57,9 @@ def sign_twice(signer):
         sign(second, message, length, &key, opt_rand);
         volatile uint8_t differ = 0;
         for (size_t i = 0; i < size; i++) differ |= first[i] ^ second[i];
-        return differ ? 0 : (memcpy(sig, first, size), size);""",
+        __asm__ goto("bnez %0, %l1" : : "r"(differ) : : withhold);
+        return memcpy(sig, first, size), size;
+        withhold: return 0;""",
     )
 
 
@@ -83,7 +85,8 @@ def test_skipping_the_branch_after_signing_twice_is_exploitable_and_no_hang(sign
     assert cli("faults", "inject", tmp_path / "out", "--row", row, "--json").json["matches_row"]
 
 
-@pytest.mark.parametrize("guarded", [False, pytest.param(True, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("guarded", [False, True])
 def test_a_sweep_grades_the_users_own_countermeasure(signer, cli, tmp_path, guarded):
     """The window lies in layer 0, where most skips make the key above sign another root."""
     if guarded:

@@ -108,7 +108,7 @@ def test_a_pass_needs_work_on_the_secret(target, tvla):
 
 
 def test_a_secret_that_public_inputs_hide_is_no_pass(target, tvla):
-    assert codes(tvla(target(START.format('x["a"] ^ x["b"]', 1)))) == ("inconclusive", ["blind-test"])
+    assert codes(tvla(target(START.format('x["a"] ^ x["b"]', 1)))) == ("leak", [])
     assert codes(tvla(target(START.format('x["a"] ^ x.mask(16)', 1)))) == ("no-leak-detected", [])
 
 

@@ -8,17 +8,23 @@ from dataclasses import replace
 
 from slhlab._progress import note
 from slhlab.capture import Experiment
+from slhlab.doubts import Doubt
+from slhlab.errors import SlhlabError
 from slhlab.evaluate.leakage.measurement import Measurement
 from slhlab.evaluate.leakage.method import Method
 from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.report.coverage import Coverage
 from slhlab.report.result import LEAKS, PASSES, leak_verdict
+from slhlab.targets.capabilities import HashCalls, Registers
 
 BLIND = {"masks-off", "blind-test", "hidden-secret"}
 """The doubts which say that these inputs hide the secret from the test."""
-_VALUES = {"zero": (None, 2), "drawn": ("random", 4)}  # the fixed key, and the divisor of the traces
+_DIVISORS = (2, 4)  # of the traces, for the two runs of each secret
 _FEWEST_TRACES = 200
 _SHARE_OF_ALPHA = 0.1  # on top of the usual test's, whose critical value stays the published one
+
+Run = Callable[[Experiment, str, float], TvlaResult]
+"""Tests an experiment, in a folder of the given name and at the given alpha."""
 
 
 def repeatable(measurement: Measurement, method: Method) -> Experiment | None:
@@ -35,21 +41,42 @@ def repeatable(measurement: Measurement, method: Method) -> Experiment | None:
 
 
 def _groups(experiment: Experiment) -> dict[str, Experiment]:
-    """One experiment for each secret and window."""
+    """One experiment for each secret, in the key load and in the first calls, as far as the window has those.
+
+    Later on, held inputs would show every public value that follows from the key.
+    """
     if not experiment.signs:
         return {"held": replace(experiment, schedule="held")}
-    windows = {"key-load": ["key-load"], "all": ["key-load", "first-prf"]}
+    window, found = experiment.setup.window, {}
+    if window.name in ("key-load", "all"):
+        sk_prf_load = experiment.subject.get(HashCalls).sk_prf_load
+        found |= {"held-key-load": ("held", "key-load"), "held-prf-key-load": ("held-prf", sk_prf_load)}
+    if window.name.partition(":")[0] not in ("key-load", "first-chains", "function"):
+        found |= {"held": ("held", "first-prf"), "held-prf": ("held-prf", "first-prf")}
     return {
-        f"{schedule}-{window}": replace(experiment, schedule=schedule, window=window)
-        for window in windows.get(experiment.setup.window.name, ["first-prf"])
-        for schedule in ("held", "held-prf")
+        name: replace(experiment, schedule=schedule, window=own) for name, (schedule, own) in found.items()
     }
 
 
-def follow_up(
-    result: TvlaResult, alpha: float, run: Callable[[Experiment, str, float], TvlaResult]
-) -> TvlaResult:
-    """`run` tests an experiment, in a folder of the given name and at the given alpha."""
+def _runs(held: Experiment, group: str, alpha: float, run: Run) -> dict[str, TvlaResult]:
+    """Two runs, unless the first leaks. Zeros and ones give most contrast, if the design takes them."""
+    found: dict[str, TvlaResult] = {}
+    for values, key in {"zeros": None, "ones": held.ones, "drawn": "random"}.items():
+        note(f"Before a pass: {', '.join(held.secrets)}, with the other inputs held ({values})")
+        traces, name = max(_FEWEST_TRACES, held.n_traces // _DIVISORS[len(found)]), f"{group}-{values}"
+        try:
+            found[name] = run(replace(held, fixed_key=key, traces=traces), name, alpha / len(_DIVISORS))
+        except SlhlabError as error:
+            if held.signs or values == "drawn":
+                raise
+            note(f"The design does not take {values}: {error}")
+            continue
+        if found[name].verdict == LEAKS or len(found) == len(_DIVISORS):
+            break
+    return found
+
+
+def follow_up(result: TvlaResult, alpha: float, run: Run) -> TvlaResult:
     experiment = result.repeatable
     if not experiment or result.assessment.n_over:
         return result
@@ -57,27 +84,32 @@ def follow_up(
     settled = BLIND | {"no-secret"} if experiment.setup.window.name == "key-load" else BLIND
     if any(doubt.code not in settled for doubt in result.doubts):
         return result
-    groups, done, passed = _groups(experiment), {}, []
-    alpha *= _SHARE_OF_ALPHA / len(groups) / len(_VALUES)
+    groups, done, passed = _groups(experiment), dict[str, TvlaResult](), []
     doubts, left_out = list(result.doubts), {}
+    if experiment.signs and (window := experiment.setup.window).stop:
+        try:
+            first_calls = experiment.subject.get(Registers).inspector(groups["held"].setup)
+            groups = groups if window.start < first_calls.n_samples else {}
+        except SlhlabError as error:
+            seen = "SK.prf, and what random public inputs hide, cannot be tested without the first PRF call"
+            groups, doubts = {}, [*doubts, Doubt("no-follow-up", seen, str(error))]
+    if not groups:
+        left_out["what random public inputs hide"] = "only the key load and the first calls have follow-ups"
     for group, held in groups.items():
-        secrets, pair = ", ".join(held.secrets), []
-        for values, (key, divisor) in _VALUES.items():
-            note(f"Before a pass: {secrets}, with the other inputs held at {values} values")
-            traces, name = max(_FEWEST_TRACES, held.n_traces // divisor), f"{group}-{values}"
-            done[name] = found = run(replace(held, fixed_key=key, traces=traces), name, alpha)
-            if found.verdict == LEAKS:
-                return _leak(replace(result, follow_ups=done), found, secrets)
-            pair.append(found)
+        done |= (runs := _runs(held, group, alpha * _SHARE_OF_ALPHA / len(groups), run))
+        secrets, pair = ", ".join(held.secrets), list(runs.values())
+        if pair[-1].verdict == LEAKS:
+            return _leak(replace(result, follow_ups=done), pair[-1], secrets)
         # One set of values that hides the secret does no harm, if the other does not.
         excused = BLIND | {"no-secret"} if any(each.verdict == PASSES for each in pair) else set()
         standing = [doubt for each in pair for doubt in each.doubts if doubt.code not in excused]
         if held.schedule == "held-prf" and {doubt.code for doubt in standing} == {"no-secret"}:
             left_out[secrets] = "nothing in the window follows it"
         elif standing:
-            doubts.append(
-                replace(standing[0], seen=f"for {secrets} with the inputs held, {standing[0].seen}")
-            )
+            new = [doubt for doubt in standing if doubt.code not in {each.code for each in doubts}]
+            doubts += [
+                replace(each, seen=f"for {secrets} with the inputs held, {each.seen}") for each in new[:1]
+            ]
         else:
             passed.append(pair[0].coverage)
             if held.schedule == "held" and held.setup.window == experiment.setup.window:
@@ -85,9 +117,9 @@ def follow_up(
 
     joined = Coverage.joined([result.coverage, *passed], result.coverage.extent, left_out)
     summary = result.summary
-    if not doubts:
+    if done and not doubts:
         summary = f"{result.assessment.summary()} With the public inputs held it found no leak either."
-    elif not result.doubts:
+    elif doubts and not result.doubts:
         summary = f"{summary.split('. ')[0]}. That is no verdict, for the reasons below."
     coverage = replace(joined, share=result.coverage.share)
     verdict = leak_verdict(False, doubts)

@@ -122,7 +122,7 @@ class TvlaResult(Result):
         ]
         caption = (
             "A random public input can hide a secret as a mask would, though an attacker knows it. So the "
-            "test is repeated for each secret with all other inputs held, at zero and at drawn values. "
+            "test is repeated for each secret with all other inputs held, at all zeros and at all ones. "
             "The sections below are about the usual test."
         )
         leak = self._leaking.highlights() if self._leaking is not self else []

@@ -64,6 +64,7 @@ class FirmwareTarget(Target, HashCalls, Traces, Registers, Timing, Signs, Faults
 
     table = "firmware"
     first_secret_output = "prf:2"  # most signers begin with the FORS secret that they reveal
+    sk_prf_load = "function:slhlab_load_key"
     engines = ("verilator", "model")
     levels = ("rtl",)
 

@@ -145,7 +145,9 @@ class Inputs:
         seeds = _column([each.key_load.mask_seed[:16] + each.message[:8] for each in inputs], len(inputs))
         self._masks, self._ports, streams = seeds.view("<u8").T.copy()
         self._on = np.array([each.key_load.masks for each in inputs])
-        self.named = {name: _random(streams, bits) for name, bits in public.items()}
+        # A message of zeros or of ones, as the schedule "held" has it, gives public values of the same.
+        ones = np.where(~streams[:, None], 0, 0xFF).astype(np.uint8)
+        self.named = {name: Bits(_random(streams, bits).rows | ones, bits) for name, bits in public.items()}
         # The secrets are one number, with the first at the top, as {a, b} is in Verilog.
         left = sum(secret.values())
         joined = Bits(_column([each.sk_seed for each in inputs], len(inputs))[:, ::-1], left)
