@@ -11,6 +11,7 @@ from slhlab.evaluate.leakage.several_keys import SeveralKeysCheck
 from slhlab.evaluate.recovery.fresh_key import FreshKeyCheck
 from slhlab.faults import make_sources
 from slhlab.report.result import Result
+from slhlab.targets.capabilities import Registers
 
 
 def run_every_check(experiment, out):
@@ -20,11 +21,13 @@ def run_every_check(experiment, out):
         faults = SweepCheck(make_sources(None, ["none"], target=experiment.subject, params=params), 2)
     except Unavailable as reason:
         faults = Impossible(str(reason))
+    has_a_key_load = experiment.signs and experiment.subject.offers(Registers)
+    short = replace(experiment, window="key-load") if has_a_key_load else experiment
     checks = {
         "tvla": LeakageCheck(experiment),
         "keys": SeveralKeysCheck(experiment, 1),
         "specific": LeakageCheck(experiment, test=SpecificTest()),
-        "flip-flops": LeakageCheck(experiment, test=FlipFlopTest()),
+        "flip-flops": LeakageCheck(short, test=FlipFlopTest()),
         "timing": TimingCheck(replace(experiment, traces=1)),
         "probing": ProbingCheck(replace(experiment, traces=1024)),
         "recovery": FreshKeyCheck(experiment),
