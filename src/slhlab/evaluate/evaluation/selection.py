@@ -41,7 +41,7 @@ _QUICK_CYCLES, _FEWEST_TRACES = 20_000_000_000, 200
 _LEAVES_CYCLES = 400
 _ATTACKED_TRACES = 1000
 _INJECTIONS = {"quick": 200, "3": 2000, "4": 10_000}
-_MOST_QUICK_CALLS = 2000  # of a signature that the quick level simulates once for each fault
+_MOST_QUICK_CALLS = 5000  # of a signature that the quick level simulates once for each fault
 _QUICK_FAULT_SECONDS = 300  # for all sweeps together
 _OWN = "own"  # the name of the countermeasure that a user's design brings
 
