@@ -39,6 +39,7 @@ from slhlab.traces import TraceSet, load_labels
 _QUICK_SAMPLES, _QUICK_TRACES = 100_000_000, (1000, 10_000)
 _QUICK_CYCLES, _FEWEST_TRACES = 20_000_000_000, 200
 _LEAVES_CYCLES = 400
+_LONG_CHAINS = 100_000  # cycles, as in software, where the sums of each view take hundreds of MB
 _ATTACKED_TRACES = 1000
 _INJECTIONS = {"quick": 200, "3": 2000, "4": 10_000}
 _MOST_QUICK_CALLS = 5000  # of a signature that the quick level simulates once for each fault
@@ -126,8 +127,9 @@ def _chains(plan: Plan, experiment: Experiment, claimed: bool | None) -> Test:
     try:
         if experiment.on_the_bench:
             raise Unavailable("it needs a simulated target")
-        start = experiment.subject.get(Registers).inspector(experiment.setup).timeline.start
-        check: Check[Result] = LeakageCheck(_sized(plan, experiment, start), test=SpecificTest())
+        timeline = experiment.subject.get(Registers).inspector(experiment.setup).timeline
+        test = SpecificTest(by="value" if timeline.n_cycles > _LONG_CHAINS else "all")
+        check: Check[Result] = LeakageCheck(_sized(plan, experiment, timeline.start), test=test)
     except Unavailable as reason:
         check = Impossible(str(reason))
     except InputError as reason:  # the chains are there, but the lab cannot find them
