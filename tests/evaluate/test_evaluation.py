@@ -106,6 +106,8 @@ def test_a_signer_gets_every_kind_of_test_and_resumes(cli, tmp_path, no_plots, m
     assert set(result["coverage"]["secrets"]) == {"SK.seed", "SK.prf", "FORS secrets", "chain values"}
     assert set(result["coverage"]["phases"]) >= {"key load", "message hashing", "FORS", "WOTS+"}
     assert verdicts(result)["specific-wots"] == "leak"
+    early = json.loads((tmp_path / "out/specific/result.json").read_text())
+    assert early["settings"]["intermediates"] == ["prf-output", "theta-output"]
     page = (tmp_path / "out/report.html").read_text()
     for stated in (
         "RV32IMC",

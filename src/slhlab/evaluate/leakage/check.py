@@ -202,7 +202,11 @@ class LeakageCheck(StatisticalCheck[TvlaResult]):
             summary=summary,
             coverage=measurement.coverage(statistic.secrets()),
             provenance=measurement.provenance,
-            settings={**measurement.settings, **(self.test.settings() if self.test else {})},
+            settings={
+                **measurement.settings,
+                **(self.test.settings() if self.test else {}),
+                **statistic.reached(),
+            },
             facts=facts,
             subject=measurement.subject,
             assessment=assessment,

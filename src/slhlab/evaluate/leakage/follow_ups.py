@@ -47,7 +47,7 @@ def _groups(experiment: Experiment) -> dict[str, Experiment]:
     """
     if not experiment.signs:
         return {"held": replace(experiment, schedule="held")}
-    window, found = experiment.setup.window, {}
+    window, found = experiment.setup.window, dict[str, tuple[str, str]]()
     if window.name in ("key-load", "all"):
         sk_prf_load = experiment.subject.get(HashCalls).sk_prf_load
         found |= {"held-key-load": ("held", "key-load"), "held-prf-key-load": ("held-prf", sk_prf_load)}

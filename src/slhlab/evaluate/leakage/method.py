@@ -51,6 +51,10 @@ class Statistic(ABC):
         """Those that it tested, unless they are what the classes differ in."""
         return None
 
+    def reached(self) -> dict[str, Any]:
+        """Those of the method's settings that asked for more than the window holds, as they were met."""
+        return {}
+
     def controls(self, alpha: float) -> dict[str, Control]:
         """Those that come from the same sums."""
         return {}

@@ -255,6 +255,10 @@ class ByIntermediate(Statistic):
         )
         return list(dict.fromkeys(names))
 
+    def reached(self) -> dict[str, Any]:
+        tested = {split.value.name for split, _ in self._tests}
+        return {"intermediates": [name for name in SECRET if name in tested]}
+
     def controls(self, alpha: float) -> dict[str, Control]:
         if min(self.counts(secret=False)) < _FEWEST_IN_A_CLASS:
             return {}
