@@ -67,9 +67,21 @@ def run(tmp_path, monkeypatch, capped):
     return lambda text: run_page(text, supply_stand_ins, missing)
 
 
+def is_slow(page):
+    """These repeat, on software signers and in long windows, what other tests run."""
+    return page.parent.name == "results" or page.name == "firmware.md"
+
+
 @every_page
 def test_the_page_runs(page, run):
     check_page(page.read_text())
+    if not is_slow(page):
+        run(page.read_text())
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("page", filter(is_slow, PAGES), ids=lambda page: page.name)
+def test_a_slow_page_runs(page, run):
     run(page.read_text())
 
 

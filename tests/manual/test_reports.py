@@ -78,6 +78,7 @@ def test_the_report_of_a_campaign(browser, cli, capped, tmp_path, arguments, tit
     assert title in page.title and "Simulated" in page.text
 
 
+@pytest.mark.long
 def test_the_demonstration_and_a_pass_behind_it(browser, capped, tmp_path):
     demo(tmp_path / MARKUP, campaign.Execution())
     assert len(opened(browser, tmp_path / MARKUP).links) == len(RUNS)

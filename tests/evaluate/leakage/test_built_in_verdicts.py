@@ -37,7 +37,7 @@ def test_without_masks_the_prf_call_leaks(tmp_path, target, traces, masks, seed)
 
 
 @pytest.mark.parametrize("traces", [2000, long(100_000)])
-@pytest.mark.parametrize(("fixed_key", "seed"), [(None, 0), ("random", 1), long("random", 2)])
+@pytest.mark.parametrize(("fixed_key", "seed"), [(None, 0), long("random", 1), long("random", 2)])
 @pytest.mark.parametrize("window", ["first-prf", "key-load"])
 def test_masked_shows_no_leak(tmp_path, window, fixed_key, seed, traces):
     result = tvla(

@@ -79,7 +79,9 @@ def test_several_keys_and_a_stored_set_are_followed_up_too(tmp_path):
         assert tvla_on_set(traces, tmp_path / "stored", target=experiment.target).verdict == "leak"
 
 
-@pytest.mark.parametrize("params", ["shake-128f", "shake-192f", "shake-256f"])
+@pytest.mark.parametrize(
+    "params", ["shake-128f", "shake-192f", pytest.param("shake-256f", marks=pytest.mark.long)]
+)
 @pytest.mark.parametrize(("target", "verdict"), [("accel", "leak"), ("masked", "no-leak-detected")])
 def test_accel_leaks_and_masked_passes_for_every_n(tmp_path, target, verdict, params):
     result = tvla(Experiment(target, params, 400), tmp_path)

@@ -42,7 +42,6 @@ def test_specific_tests_over_whole_chains(target, traces, tmp_path):
 @pytest.mark.parametrize(
     ("window", "traces"),
     [
-        ("first-prf", 200),
         ("key-load", 200),
         *(pytest.param(window, 10_000, marks=pytest.mark.long) for window in ("first-prf", "key-load")),
     ],

@@ -79,6 +79,7 @@ def test_two_shares_that_never_meet_the_third_take_a_bivariate_test(tmp_path):
     assert result.assessment.leaks[0].details["partner"]["sample"] < result.assessment.argmax
 
 
+@pytest.mark.long
 def test_rtl_that_loads_the_key_without_fresh_masks(cli, tmp_path):
     rtl, _ = copy_sources(tmp_path)
     whole = "sk_seed_i[255:0] ^ sk_seed_i[511:256] ^ sk_seed_i[767:512]"

@@ -61,7 +61,9 @@ def key():
     return slhdsa.keygen(PARAMS, bytes(range(100, 148)))
 
 
-@pytest.mark.parametrize("layout", PIECES)
+@pytest.mark.parametrize(
+    "layout", ["words", "bit-interleaved", pytest.param("bytes", marks=pytest.mark.long)]
+)
 def test_each_kind_of_keccak_falls_with_and_without_a_profile(tmp_path, key, layout):
     victim = measured(tmp_path / "victim", 400, key, layout)
     for profile in (measured(tmp_path / "profile", 200, None, layout), None):

@@ -36,6 +36,7 @@ def test_it_passes_with_the_larger_keys(run, params):
     assert run("probe", "masked", "--params", params)["verdict"] == "no-leak-detected"
 
 
+@pytest.mark.long
 def test_the_first_release_leaks_in_loads_and_from_round_to_round(probe, tmp_path):
     unpack("sources.tar.xz", tmp_path)
     leaks = {leak["method"]: leak for leak in probe("--rtl", tmp_path / "rtl")["leaks"][::-1]}

@@ -85,6 +85,7 @@ def test_the_netlist_check_fails_on_a_broken_sharing(tmp_path):
     assert all("u_state.g_share[0]" in problem for problem in problems)
 
 
+@pytest.mark.long
 def test_the_netlist_check_fails_when_shares_are_merged_or_absent(tmp_path):
     # With one address for all shares and no refreshing, the three registers are equal, and Yosys keeps one.
     design = altered(tmp_path, "masked", "rtl", "soc/hash_key.sv", "Shares == 3 && refresh_i[lane]", "0")
