@@ -29,9 +29,9 @@ _CYCLES = 100
 _ICARUS_CYCLES = 3
 
 
-def _probe(experiment: Experiment, usual: bool) -> None:
+def _probe(experiment: Experiment) -> None:
     with tempfile.TemporaryDirectory() as out:
-        result = ProbingCheck(experiment, sized=usual, usual_window=usual).run(Path(out), Execution(1))
+        result = ProbingCheck(experiment).run(Path(out), Execution(1))
     if result.verdict.tone != "good":
         raise ToolError(f"{experiment.label} did not pass, so the time does not count: {result.summary}")
 
@@ -49,7 +49,7 @@ def _state(traces: int) -> PeerRow:
     )
     experiment = Experiment(RtlTarget("keccak_state", spec, folder), traces=traces)
     experiment.subject.get(Gates).gates(experiment.setup).open()
-    return PeerRow("probing keccak_state, traces", traces / timed(lambda: _probe(experiment, False), 1)[0])
+    return PeerRow("probing keccak_state, traces", traces / timed(lambda: _probe(experiment), 1)[0])
 
 
 def _tick(engine: GateEngine, cycles: int, sampled: bool = False) -> None:
@@ -129,5 +129,5 @@ def bench_gates(full: bool = False) -> list[PeerRow]:
     if full:
         masked = Experiment("masked")
         masked.subject.get(Gates).gates(masked.setup)
-        rows.append(PeerRow("probing masked, U for one test", timed(lambda: _probe(masked, True), 1)[0]))
+        rows.append(PeerRow("probing masked, U for one test", timed(lambda: _probe(masked), 1)[0]))
     return rows
