@@ -22,6 +22,7 @@ from slhlab.targets.soc.regmap import MAP
 long = pytest.mark.long
 REQUEST = Request.from_seed(slhdsa.get_params(SOC_SET), 0)
 BOOT_SKIPS = soc_source("shake:n=16,h=1,d=1,a=4,k=8", "hardened", "boot", models=("skip",))
+TWO_FAULTS = "two faults can put SK.prf into the mailbox: see docs/results/fault-results.md"
 BUSY_SITES = ("u_cpu.*", "*u_address*", "*u_result*", "*u_sk_seed*")
 
 
@@ -252,8 +253,15 @@ def test_random_flips_release_nothing_exploitable(target, countermeasure):
 
 
 @long
-@pytest.mark.parametrize("after", [None, "auto"])
-@pytest.mark.parametrize("target, countermeasure", [("cpu", "recompute"), ("accel", "dual")])
+@pytest.mark.parametrize(
+    "target, countermeasure, after",
+    [
+        ("cpu", "recompute", None),
+        pytest.param("accel", "recompute", "auto", marks=pytest.mark.xfail(reason=TWO_FAULTS, strict=True)),
+        ("accel", "dual", None),
+        ("accel", "dual", "auto"),
+    ],
+)
 def test_every_flip_in_the_comparison_and_release(target, countermeasure, after):
     counts = tally(
         inject_all(soc_source(SMALLEST, countermeasure, target=target, window="decision", after=after))
