@@ -80,7 +80,7 @@ def test_the_page_runs(page, run):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("page", filter(is_slow, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(is_slow, PAGES)], ids=lambda page: page.name)
 def test_a_slow_page_runs(page, run):
     run(page.read_text())
 
