@@ -8,13 +8,12 @@ from typing import Any
 from slhlab.doubts import Doubt
 from slhlab.faults.sweep import report
 from slhlab.faults.sweep.counts import TOTALS, Counts, bounds
-from slhlab.report.coverage import Coverage, percent
+from slhlab.report.coverage import SECRETS, Coverage, percent
 from slhlab.report.page import Section
 from slhlab.report.result import INCONCLUSIVE, Result, Verdict
 from slhlab.slhdsa import get_params
 from slhlab.targets.provenance import Provenance
 
-_SECRETS = ("SK.seed", "SK.prf", "FORS secrets", "chain values")
 _MOST_MISSED = 0.05
 FEWEST_INJECTIONS = 72
 """A sample without an escape must be this large to bound their share at 5%."""
@@ -122,7 +121,7 @@ def _coverage(swept: Sequence[Counts], settings: Mapping[str, Any]) -> Coverage:
     if survey.operation == "sign":
         left_out |= dict.fromkeys(("key load", "key generation"), "only signing is disturbed")
     return Coverage(
-        _SECRETS if survey.operation == "sign" else (),
+        SECRETS if survey.operation == "sign" else (),
         list(dict.fromkeys(struck)),
         f"{executed + inferred:,} of {faults:,} faults"
         if settings["exhaustive"]

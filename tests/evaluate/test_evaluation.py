@@ -113,7 +113,7 @@ def test_a_signer_gets_every_kind_of_test_and_resumes(cli, tmp_path, no_plots, m
         "RV32IMC",
         "-O2",
         "FIPS 205",
-        "no single fault gets through none",
+        "no single fault gets through (countermeasure: none)",
         "the window first-chains",
     ):
         assert stated in page
@@ -181,6 +181,13 @@ def test_a_remedy_is_one_that_evaluate_takes(cli, tmp_path, no_plots):
     }
     assert (first["verdict"], options) == ("inconclusive", {"--exclude-outliers"})
     assert cli("evaluate", path, *options, "--out", tmp_path / "second", "--json").json["verdict"] == "leak"
+
+
+def test_a_set_is_not_told_to_add_traces_by_an_option(cli, tmp_path, no_plots):
+    cli("capture", "--target", "masked", "--traces", 200, "--noise", 1e6, "--out", tmp_path / "set")
+    result = cli("evaluate", tmp_path / "set", "--out", tmp_path / "out", "--json").json
+    remedies = {each["code"]: each["remedy"] for test in result["tests"] for each in test["doubts"]}
+    assert remedies["masks-off"] == "capture more traces"
 
 
 def test_a_test_that_an_earlier_release_ran_otherwise_is_kept_aside(tmp_path, no_plots, monkeypatch):

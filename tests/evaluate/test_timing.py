@@ -12,7 +12,8 @@ from targets.firmware.conftest import Signer
 from slhlab.campaign import Execution, TimingCheck
 from slhlab.capture import Experiment, Schedule
 from slhlab.errors import InputError, ToolError, Unavailable
-from slhlab.evaluate.coverage import PHASES, SECRETS
+from slhlab.evaluate.coverage import PHASES
+from slhlab.report.coverage import SECRETS
 from slhlab.targets.signing import Signing
 from slhlab.targets.soc import target as soc_target
 from slhlab.targets.soc.design import Design

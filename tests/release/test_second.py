@@ -31,10 +31,7 @@ def result_in(folder):
 
 
 def assert_no_key_is_lost(before, after):
-    breaks = key_breaks(describe_json(before), describe_json(after))
-    assert [
-        each for each in breaks if "doubts[]" not in each and "warnings[]" not in each
-    ] == []  # may be empty
+    assert key_breaks(describe_json(before), describe_json(after)) == []
 
 
 @pytest.fixture(autouse=True)
@@ -122,6 +119,9 @@ def test_an_evaluation_is_compared_with_and_runs_again(run, name):
     again = run(f"{second.EVALUATIONS[name]} --out {name}")
     assert verdicts(again) == verdicts(fresh)
     assert verdicts(again).items() >= decided.items()
+    for test in before["tests"]:
+        if name == "of-set":  # its outliers were a false alarm, which is no longer raised
+            test["doubts"] = test["warnings"] = []
     assert_no_key_is_lost(before, again)
 
 

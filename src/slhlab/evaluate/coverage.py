@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from slhlab.capture import Experiment
-from slhlab.report.coverage import Coverage
+from slhlab.report.coverage import SECRETS, Coverage
 from slhlab.slhdsa.sizes import signing_hash_calls
 from slhlab.targets.timeline import Timeline
 
-SECRETS = ("SK.seed", "SK.prf", "FORS secrets", "chain values")
 PHASES = ("key load", "message hashing", "FORS", "WOTS+")
 _PHASE_OF = {"Key load": PHASES[0], "PRF_msg": PHASES[1], "H_msg": PHASES[1], "FORS": PHASES[2]}
 _OUTSIDE = "the window does not reach them"

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from slhlab._progress import counted
 from slhlab.capture import Experiment
 from slhlab.evaluate.branches import Branches
-from slhlab.evaluate.coverage import PHASES, SECRETS, phases_of, window_coverage
-from slhlab.report.coverage import Coverage, percent
+from slhlab.evaluate.coverage import PHASES, phases_of, window_coverage
+from slhlab.report.coverage import SECRETS, Coverage, percent
 from slhlab.report.page import Section, Table
 from slhlab.report.result import Finding
 from slhlab.targets.capabilities import Registers

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+SECRETS = ("SK.seed", "SK.prf", "FORS secrets", "chain values")
+
 
 def percent(share: float) -> str:
     if share >= 0.01:

@@ -146,6 +146,12 @@ def test_a_boards_pass_needs_evidence(tmp_path, sees, params, codes):
     assert result.controls["held_inputs"].passed == bool(sees)
 
 
+def test_a_boards_stored_set_has_no_such_evidence(tmp_path):
+    capture(Source(Experiment("accel", traces=400), Board(1)), tmp_path / "set")
+    with open_traces(tmp_path / "set") as traces:
+        assert [doubt.code for doubt in tvla_on_set(traces, tmp_path / "out").doubts] == ["no-secret"]
+
+
 @pytest.mark.parametrize(
     ("params", "doubted"), [("shake-256s", True), ("shake-128s", False), ("sha2-256s", False)]
 )

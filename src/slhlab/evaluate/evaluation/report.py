@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from slhlab.evaluate.coverage import SECRETS
 from slhlab.evaluate.evaluation.judging import Judged
 from slhlab.evaluate.evaluation.plan import Claims, Plan
 from slhlab.evaluate.leakage.sections import CONTROLS
+from slhlab.report.coverage import SECRETS
 from slhlab.report.page import Block, Facts, Section, Table, Text
 from slhlab.report.result import Finding, Result
 
@@ -90,7 +90,9 @@ class Evaluation(Finding):
         claimed = [
             f"no leak up to order {claims.order}" if claims.order else "",
             "no timing follows a secret" if claims.timing else "",
-            f"no single fault gets through {', '.join(claims.faults)}" if claims.faults else "",
+            f"no single fault gets through (countermeasure: {', '.join(claims.faults)})"
+            if claims.faults
+            else "",
         ]
         first: list[Block] = [
             Facts({**self.about, "Claims applied": "; ".join(filter(None, claimed)) or "none"}),

@@ -11,6 +11,7 @@ from typing import Any
 from slhlab._files import write_bytes
 from slhlab.capture import Experiment
 from slhlab.capture.experiment_file import load_experiment
+from slhlab.doubts import Doubt
 from slhlab.errors import NothingToTest
 from slhlab.evaluate.check import Impossible, StatisticalCheck, Suite
 from slhlab.evaluate.evaluation.judging import Judged, changes, junit, overall, read_earlier
@@ -28,10 +29,12 @@ from slhlab.traces import open_traces
 
 _DETAILS = ("max_abs_t", "critical_value", "detectable_effect", "controls", "doubts", "warnings", "coverage")
 _STANDARDS = {FIPS_205: "FIPS 205", SPHINCS_3_1: "SPHINCS+ 3.1"}
+_MORE_THAN_A_LEVEL = "take --level quick with more --traces"
 # In place of those that name another test, or an option that `evaluate` lacks.
 _REMEDIES = dict.fromkeys(BLIND, "add --traces") | {
     "unknown-sources": "evaluate the target itself, with --target",
     "hidden-secret": "evaluate a set from `slhlab capture --schedule held`",
+    "undecided": "test that part on its own, with `slhlab probe --model glitches`",
 }
 
 
@@ -126,6 +129,14 @@ def _as_ours(remedy: str) -> str:
     return re.sub("`tvla (.*?)`", r"\1", remedy)
 
 
+def _remedy(plan: Plan, doubt: Doubt) -> str:
+    """A set has the traces that it has, and a level other than quick chooses their number."""
+    more = (
+        "capture more traces" if plan.set else "add --traces" if plan.level == "quick" else _MORE_THAN_A_LEVEL
+    )
+    return _REMEDIES.get(doubt.code, _as_ours(doubt.remedy)).replace("add --traces", more)
+
+
 def _judge(plan: Plan, test: Test, suite: Suite, result: Result) -> Judged:
     cost, check = suite.costs.get(test.name), suite.checks[test.name]
     claimed = (
@@ -138,7 +149,7 @@ def _judge(plan: Plan, test: Test, suite: Suite, result: Result) -> Judged:
     if result.verdict == NOT_RUN:
         claimed &= not (isinstance(check, Impossible) and check.kind is NothingToTest)
         return Judged(test.name, test.kind, claimed, NOT_RUN, result.summary, result.coverage)
-    doubts = [replace(each, remedy=_REMEDIES.get(each.code, _as_ours(each.remedy))) for each in result.doubts]
+    doubts = [replace(each, remedy=_remedy(plan, each)) for each in result.doubts]
     result = replace(result, doubts=doubts, warnings=[*map(_as_ours, result.warnings)])
     if test.doubt and result.verdict.tone == "good":
         result = replace(result, verdict=INCONCLUSIVE, doubts=[test.doubt])

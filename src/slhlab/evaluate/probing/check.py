@@ -14,8 +14,8 @@ from slhlab.analysis.statistics.thresholds import ALPHA
 from slhlab.capture import Experiment, Schedule
 from slhlab.errors import InputError, Unavailable
 from slhlab.evaluate.check import Cost, StatisticalCheck
-from slhlab.evaluate.coverage import SECRETS
 from slhlab.evaluate.probing.result import Probing, Tally
+from slhlab.report.coverage import SECRETS
 from slhlab.report.result import Result, leak_verdict
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.folder import OutputFolder
