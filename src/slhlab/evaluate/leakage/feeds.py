@@ -41,6 +41,7 @@ from slhlab.traces._convert import files_of
 _SMALL_STATE = 32 << 20  # up to this size, workers may run a shard ahead of the merging
 _RESULT_BYTES = 32  # of memory for each sample, while t is judged
 _REPORT_BYTES = 2 << 20
+_SCREEN_BYTES = 128 << 20  # at most, for the traces that the screens keep
 
 
 class Work(NamedTuple):
@@ -109,10 +110,12 @@ class LiveFeed(Feed):
         at_once = self._source.traces_at_once
         batch = batch_size(n_samples, at_once) * n_samples * (2 + measurement.dtype.itemsize)
         shards_each = 2 if state <= _SMALL_STATE else 1
+        kept = min(_SCREEN_BYTES, 8 * n_samples * self.n_traces) if "screen" in makers else 0
+        judging = _RESULT_BYTES * n_samples + kept
         execution = self.session.plan(
             execution,
             self.n_traces - done,
-            lambda workers: 2 * state + workers * (shards_each * state + batch) + _RESULT_BYTES * n_samples,
+            lambda workers: 2 * state + workers * (shards_each * state + batch) + judging,
             2 * state + 8 * n_samples + _REPORT_BYTES,
             out,
         )
