@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,14 @@ class GateBench(ABC):
         window: The samples that are tested, as the engine counts them.
         public: The names of the registers and output ports that are public by design.
         liberty: The library that the design names.
+        left_out: What the target puts out of scope, each with the reason.
     """
 
     netlist: Netlist
     window: range
     public: Sequence[str] = ()
     liberty: Path | None = None
+    left_out: Mapping[str, str] = MappingProxyType({})
 
     @abstractmethod
     def open(self) -> GateEngine: ...
@@ -60,6 +63,18 @@ class GateBench(ABC):
     def for_probing(self, given: TraceInput) -> TraceInput:
         """The public inputs to hold fixed, such that the window covers the most."""
         return given
+
+    def open_with_cells(self, inputs: Sequence[TraceInput]) -> GateEngine:
+        """Rehearse, and give nets to each word of a large memory that differs between these traces.
+
+        This replaces `netlist`.
+        """
+        engine = self.open()
+        if not self.netlist.memories:
+            return engine
+        self.play(engine, inputs)
+        self.netlist = self.netlist.with_cells(engine.varied_words())
+        return self.open()
 
     def public_nets(self) -> tuple[list[int], list[int]]:
         """Those of storage, and those of ports."""

@@ -47,10 +47,10 @@ class _Tools:
         if len(self.bench.window) > _MOST_CYCLES:
             raise InputError(f"at most {_MOST_CYCLES:,} cycles can be probed: choose a shorter window")
         self._fixed = self.bench.for_probing(self._schedule.varied(0, None, 0))
-        self.engine = self.bench.open()
+        self._inputs: dict[tuple[int, bool], list[TraceInput]] = {}
+        self.engine = self.bench.open_with_cells(self.inputs(0, experiment.masks))
         self.bench.check(self.engine, self._schedule.samples())
         self.engine.declare_public(*self.bench.public_nets())
-        self._inputs: dict[tuple[int, bool], list[TraceInput]] = {}
 
     def _input(self, index: int, is_random: bool, masks: bool) -> TraceInput:
         """Its number is -1, since answers need not be right while public values are held."""

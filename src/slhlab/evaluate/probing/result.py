@@ -46,7 +46,7 @@ _METHODS = {
 }
 _LIMITS = (
     "This is a model of what a probe on one wire may learn; no chip was measured. It leaves out coupling "
-    "between wires, and the cells of a large memory. It holds for this netlist, which synthesis may change, "
+    "between wires. It holds for this netlist, which synthesis may change, "
     "for this fixed secret, and for one choice of the public inputs. A leak in it need not be measurable."
 )
 
@@ -164,7 +164,7 @@ class Probing(Finding):
     def coverage(self, secrets: Sequence[str], window: str) -> Coverage:
         cycles = range(len(self._bench.window))
         places = self._bench.locate(cycles[:: len(cycles) // _PLACES_LOOKED_AT + 1])
-        left_out = dict.fromkeys(self._bench.public, "they are declared public")
+        left_out = dict.fromkeys(self._bench.public, "they are declared public") | {**self._bench.left_out}
         if undecided := self._counts["undecided"]:
             left_out[f"{undecided:,} probes"] = "no method decided them"
         return Coverage(

@@ -45,7 +45,19 @@ def _library(path: VectorPath) -> ctypes.CDLL:
         CXX.run(*flags, "-shared", SOURCES / "gates.cpp", "-o", out / "gates.so")
 
     library = ctypes.CDLL(str(cached("gate-engine", inputs, build, "Building the gate engine") / "gates.so"))
-    for name in ("memory", "keep", "weigh", "faults", "alarm", "alarms", "public", "write", "poke", "peek"):
+    for name in (
+        "memory",
+        "hide",
+        "keep",
+        "weigh",
+        "faults",
+        "alarm",
+        "alarms",
+        "public",
+        "write",
+        "poke",
+        "peek",
+    ):
         getattr(library, f"gates_{name}").restype = None
     for name in ("power_up", "start", "read", "run", "probe"):
         getattr(library, f"gates_{name}").restype = c_char_p
@@ -63,6 +75,16 @@ def lists(*parts: int | Sequence[int]) -> Nets:
     return np.array(
         [n for part in parts for n in ([part] if isinstance(part, int) else [len(part), *part])], np.uint32
     )
+
+
+def _shape(memory: Mapping[str, Any]) -> Nets:
+    """As `gates_memory` reads it."""
+    cells, clocked = memory.get("cells", ()), memory.get("clocked", ())
+    reads = [[*port, int(number in clocked)] for number, port in enumerate(memory["reads"])]
+    shape = [*(memory[key] for key in ("width", "size", "offset")), memory.get("columns", ())]
+    for rows in (cells, reads, memory["writes"]):
+        shape += [len(rows), *(part for row in rows for part in row)]
+    return lists(*shape)
 
 
 @dataclass
@@ -122,10 +144,8 @@ class GateEngine(Engine):
         for memory in netlist.memories:
             bits = np.zeros(memory["width"] * memory["size"], np.uint8)
             bits[: len(memory["initial"])] = np.frombuffer(memory["initial"].encode(), np.uint8) & 1
-            shape = [memory[key] for key in ("width", "size", "offset")]
-            for ports in (memory["reads"], memory["writes"]):
-                shape += [len(ports), *(nets for port in ports for nets in port)]
-            self._do("memory", lists(*shape), (initial or {}).get(memory["name"], bits))
+            self._do("memory", _shape(memory), (initial or {}).get(memory["name"], bits))
+        self._do("hide", lists(netlist.hidden))
         self._do("power_up")
         self._recording, self._stops = Recording(range(0)), np.zeros(0, np.int64)
         self._alone: set[int] = set()
@@ -154,8 +174,8 @@ class GateEngine(Engine):
         """
         self._do("faults", np.array(faults, np.uint32), len(faults))
 
-    def watch_alarm(self, nets: Sequence[int], resting: bool) -> None:
-        self._do("alarm", lists(nets), resting)
+    def watch_alarms(self, active_high: Sequence[int], active_low: Sequence[int]) -> None:
+        self._do("alarm", lists(active_high, active_low))
 
     def alarms(self) -> NDArray[np.bool_]:
         """Whether each copy has raised the alarm since the trigger."""
@@ -205,6 +225,12 @@ class GateEngine(Engine):
         rows = np.zeros((self.n_copies, len(addresses), width), np.uint8)
         self._do("peek", number, addresses.start, len(addresses), rows)
         return rows
+
+    def varied_words(self) -> list[tuple[int, int]]:
+        """The number of the memory, and the address, of each word that has differed between copies."""
+        pairs = np.zeros((self.call("varied_words", self.handle, None), 2), np.uint32)
+        self.call("varied_words", self.handle, pairs)
+        return [(memory, address) for memory, address in pairs.tolist()]
 
     def read(self, port: Port, entry: int) -> Rows:
         return self.values(self._nets[port.name][entry], with_inputs=True)

@@ -143,8 +143,13 @@ class _Lowering:
             + [part(pin, i) for pin in ("WR_ADDR", "WR_DATA", "WR_EN")]
             for i, clock in enumerate(pins["WR_CLK"])
         ]
-        shape = {"width": width, "size": _number(cell, "SIZE"), "offset": _number(cell, "OFFSET")}
+        shape: dict[str, Any] = {
+            "width": width,
+            "size": _number(cell, "SIZE"),
+            "offset": _number(cell, "OFFSET"),
+        }
         initial = cell["parameters"]["INIT"][::-1].replace("x", "0").rstrip("0")
+        shape |= {"columns": [next(self._spare) for _ in range(width)]}
         return {"name": name, **shape, "initial": initial, "reads": reads, "writes": writes}
 
     def _lines(self, cell: dict[str, Any]) -> list[str]:
@@ -193,6 +198,7 @@ class _Lowering:
             *stored,
             *inputs,
             *(n for m in self._memories for _, data in m["reads"] for n in data),
+            *(n for m in self._memories for n in m["columns"]),
         ]
         kinds: dict[str, int] = {}
         reached = {
@@ -210,6 +216,9 @@ class _Lowering:
         own = {new[raw]: name for raw, name in names.items() if raw in new}
         own |= {net: names[raw] for net, raw in enumerate(raws) if raw in names}
         for memory in self._memories:
+            memory["clocked"] = [i for i, (_, data) in enumerate(memory["reads"]) if self._is_clocked(data)]
+            memory["columns"] = renumbered(memory["columns"])
+            own |= {net: (f"{memory['name']}[*]", bit) for bit, net in enumerate(memory["columns"])}
             for key in ("reads", "writes"):
                 memory[key] = [[*map(renumbered, port)] for port in memory[key]]
         wires: dict[str, int] = {}
@@ -230,6 +239,25 @@ class _Lowering:
             *self._origins(raws, library),
             self._made.yosys,
         )
+
+    def _is_clocked(self, data: Sequence[int]) -> bool:
+        """Whether nothing but the data inputs of multiplexers lies between these nets and flip-flops."""
+        others = {net for p in self._module["ports"].values() for net in p["bits"]}
+        others |= {
+            net
+            for clock, d, *rest in self._storage.values()
+            for net in (clock, *rest, *([] if clock else [d]))
+        }
+        readers: dict[int, list[int]] = {}
+        for net, (kind, a, b, s) in self._gates.items():
+            for each in (a, b) if kind == MUX else ():
+                readers.setdefault(each, []).append(net)
+            others.update((s,) if kind == MUX else (a, b))
+        reached, pending = set(data), list(data)
+        while pending:
+            pending += (new := set(readers.get(pending.pop(), ())) - reached)
+            reached |= new
+        return not reached & others
 
     def _used(self, roots: Sequence[int]) -> set[int]:
         found, pending = set(roots), list(roots)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,18 +19,22 @@ _ARRAYS = ("gates", "storage", "named", "places", "cells")
 
 @dataclass(frozen=True)
 class Netlist:
-    """Nets 0 and 1 are constants. Sources follow: storage, inputs, and what memories give. Then come gates.
+    """Nets 0 and 1 are constants. Sources follow: storage, inputs, and the nets of memories. Then come gates.
 
     Attributes:
         gates: Rows of kind, a, b and s, each after its inputs. A multiplexer gives b where s is 1.
         storage: For each flip-flop or latch, rows of clock, d, load, value, and its bit at power-up. It takes
             d at the clock's rising edge, and value while load is 1.
         ports: Each one's nets, and whether it is an input.
-        memories: Large arrays, whose bits are no nets. Each has a `name`, `width`, `size`, `offset` and
-            `initial` bits; `reads` of address and data; and `writes` of clock, address, data and enable.
+        memories: Large arrays. Each has a `name`, `width`, `size`, `offset` and `initial` bits; `reads` of
+            address and data; and `writes` of clock, address, data and enable. It may have the numbers of its
+            `clocked` reads, whose data goes straight into flip-flops; `columns`, which are nets that take the
+            transitions of all cells of a column; and `cells`, each the address and the first net of a word.
         named: For each net, its index into `names` or -1, and its bit or -1.
         places: For each net, its index into `lines`.
         cells: For each net, its index into `cell_types` or -1, and the instance's number.
+        hidden: The nets that are out of scope.
+        watched: Nets that are probed although nothing reads them, such as what a floating bus holds.
     """
 
     top: str
@@ -46,6 +50,8 @@ class Netlist:
     cell_types: list[str]
     cells: NDArray[np.int32]
     yosys: str
+    hidden: list[int] = field(default_factory=list)
+    watched: list[int] = field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         rest = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
@@ -71,8 +77,9 @@ class Netlist:
 
     @cached_property
     def sinks(self) -> dict[int, str]:
-        """The nets at which logic ends, each with what it goes into."""
-        found = {net: name for name, (nets, is_input) in self.ports.items() if not is_input for net in nets}
+        """The nets at which the logic in scope ends, each with what it goes into."""
+        found = {net: self.wire(net) for net in (*self.watched, *self._boundary())}
+        found |= {net: name for name, (nets, is_input) in self.ports.items() if not is_input for net in nets}
         for memory in self.memories:
             pins = [read[0] for read in memory["reads"]] + [
                 nets for each in memory["writes"] for nets in each
@@ -80,7 +87,62 @@ class Netlist:
             found |= {net: memory["name"] for nets in pins for net in nets}
         for index, row in enumerate(self.storage[:, :4].tolist()):
             found |= dict.fromkeys(row, self.name(2 + index))
-        return {net: found[net] for net in sorted(found) if net > 1}
+        return {net: found[net] for net in sorted(found.keys() - {0, 1, *self.hidden})}
+
+    @cached_property
+    def in_scope(self) -> list[int]:
+        """All nets but the constants and the hidden ones."""
+        return sorted({*range(2, self.n_nets)} - {*self.hidden})
+
+    def _boundary(self) -> list[int]:
+        """The nets that hidden gates read, and the gates that read hidden nets."""
+        is_hidden = np.zeros(self.n_nets, np.bool_)
+        is_hidden[self.hidden] = True
+        inputs = self.gates[:, 1:]
+        readers = self.n_sources + np.flatnonzero(is_hidden[inputs].any(axis=1))
+        return [*inputs[is_hidden[self.n_sources :]].ravel().tolist(), *readers.tolist()]
+
+    def with_cells(self, words: Sequence[tuple[int, int]]) -> "Netlist":
+        """The same circuit, with sources for these words. Each is a memory and an address."""
+        first, names, named = self.n_sources, list(self.names), list[tuple[int, int]]()
+        cells: list[list[list[int]]] = [[] for _ in self.memories]
+        for number, address in words:
+            memory = self.memories[number]
+            if not {*memory.get("columns", ())} & {*self.hidden}:
+                cells[number].append([address, first + len(named)])
+                named += [(len(names), bit) for bit in range(memory["width"])]
+                names.append(f"{memory['name']}[{address + memory['offset']}]")
+        new = np.arange(self.n_nets, dtype=np.uint32)
+        new[first:] += len(named)
+
+        def moved(nets: Sequence[int]) -> list[int]:
+            return list(new[list(nets)].tolist())
+
+        def widened(rows: NDArray[np.int32], more: Any) -> NDArray[np.int32]:
+            return np.concatenate(
+                [rows[:first], np.broadcast_to(more, (len(named), *rows.shape[1:])), rows[first:]],
+                dtype=np.int32,
+            )
+
+        return replace(
+            self,
+            n_sources=first + len(named),
+            gates=np.c_[self.gates[:, 0], new[self.gates[:, 1:]]],
+            storage=np.c_[new[self.storage[:, :4]], self.storage[:, 4]],
+            ports={name: (moved(nets), is_input) for name, (nets, is_input) in self.ports.items()},
+            memories=[
+                memory
+                | {key: [[*map(moved, port)] for port in memory[key]] for key in ("reads", "writes")}
+                | {"cells": [*memory.get("cells", ()), *own]}
+                for memory, own in zip(self.memories, cells, strict=True)
+            ],
+            names=names,
+            named=widened(self.named, np.array(named, np.int32).reshape(-1, 2)),
+            places=widened(self.places, 0),
+            cells=widened(self.cells, -1),
+            hidden=moved(self.hidden),
+            watched=[*moved(self.watched), *range(first, first + len(named))],
+        )
 
     def wire(self, net: int) -> str:
         return self.names[self.named[net, 0]] if self.named[net, 0] >= 0 else ""

@@ -54,7 +54,7 @@ class Test:
 
     def nets(self, netlist: Netlist) -> list[int]:
         """Under glitches a net shows less than the end of its logic does, so only the ends are probed."""
-        return list(netlist.sinks if "glitches" in self.model else range(2, netlist.n_nets))
+        return list(netlist.sinks if "glitches" in self.model else netlist.in_scope)
 
     def most_probes(self, netlist: Netlist) -> int:
         each = len(self.nets(netlist)) + (netlist.n_sources if "glitches" in self.model else 0)

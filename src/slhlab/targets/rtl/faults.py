@@ -56,7 +56,8 @@ class _DrivenInjector(gate_faults.GateInjector):
         if alarm := self._alarm:
             outputs = [name for name, port in self.engine.ports.items() if not port.is_input]
             port = choose_near("output, for the alarm,", alarm.lstrip("!~ "), outputs)
-            self.engine.watch_alarm(bench.netlist.ports[port][0], resting=alarm[0] in "!~")
+            nets = bench.netlist.ports[port][0]
+            self.engine.watch_alarms(*(([], nets) if alarm[0] in "!~" else (nets, [])))
         bench.check(self.engine, [self._given])
         if self.engine.alarms().any():
             raise ToolError(f"{alarm} is raised even without a fault. If it is active low, write ! before it")

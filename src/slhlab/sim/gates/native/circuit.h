@@ -3,6 +3,10 @@
 
 #include "lanes.h"
 
+#include <array>
+#include <unordered_map>
+#include <utility>
+
 // Every kind of gate is s ? b : a, with inverters before a and b.
 struct Gate {
     u32 a, b, s;
@@ -29,15 +33,21 @@ using Nets = std::vector<u32>;
 struct Memory {
     struct Read {
         Nets address, data;
+        bool is_clocked; // its data goes straight into flip-flops, as that of a RAM macro does
     };
     struct Write {
         Nets clock, address, data, enable;
     };
     u32 width, size, offset;
-    std::vector<u8> initial; // a byte for each bit
+    Nets columns;                       // they stand for all cells of a column, where transitions are counted
+    std::unordered_map<u32, u32> cells; // the first net of each word that has nets
+    std::vector<u8> initial;            // a byte for each bit
     std::vector<Read> reads;
     std::vector<Write> writes;
 };
+
+// What a source did in the two phases of a cycle. The clock is first high, and then low.
+enum Phase : u8 { kOpenHigh = 1, kOpenLow = 2, kMovedLow = 4 };
 
 // Work is skipped in pieces whose inputs have not changed. A piece is up to 64 gates, or storage bits.
 constexpr u32 kPiece = 64;
@@ -54,11 +64,13 @@ struct Circuit {
     std::vector<Memory> memories;
     std::vector<Bank> banks; // storage with one clock and one load
     Nets clocks;             // all that clock anything
+    Nets latches;            // the storage that can let another net through
+    std::vector<u8> hidden;  // for each net, whether it is out of scope
     u32 n_pieces;            // of gates. Banks are numbered after them
     std::vector<Nets> readers;
 
     Circuit(u32 sources, const u32 *gate_rows, u32 n_gates, const Storage *stored, u32 n_stored)
-        : n_sources(sources), n_nets(sources + n_gates), storage(stored, stored + n_stored),
+        : n_sources(sources), n_nets(sources + n_gates), storage(stored, stored + n_stored), hidden(n_nets),
           n_pieces((n_gates + kPiece - 1) / kPiece), readers(n_sources + n_pieces) {
         auto reads = [&](u32 net, u32 piece) {
             Nets &list = readers[group(net)];
@@ -80,6 +92,8 @@ struct Circuit {
             for (u32 net : {bit.d, 2 + i})
                 reads(net, n_pieces + banks.size() - 1);
             add_clock(bit.clock);
+            if (bit.load && bit.value > 1)
+                latches.push_back(2 + i);
         }
     }
 

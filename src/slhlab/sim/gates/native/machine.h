@@ -4,6 +4,7 @@
 #include "logic.h"
 
 #include <map>
+#include <set>
 #include <stdexcept>
 
 struct Block {
@@ -11,7 +12,6 @@ struct Block {
     std::map<u32, Vec> inputs;                        // for the next falling edge
     std::vector<std::unordered_map<u32, Vecs>> words; // of each memory, where it has been written
     Bits alarmed = {};
-    bool is_fresh = true; // no clock has risen yet
 };
 
 struct Fault {
@@ -43,26 +43,31 @@ class Machine {
     Power power;
     Nets input_clocks;
     std::vector<Fault> faults;
-    Nets alarm; // raised while any of these differs from `alarm_resting`
-    bool alarm_resting = false;
+    Nets alarms[2];         // the nets that raise the alarm by leaving 0, and by leaving 1
+    std::vector<u8> phases; // for each source, the bits of `Phase` in any trace of the last frame
+    std::set<std::pair<u32, u32>> varied_words; // memories and addresses that have differed between traces
 
     // Storage that takes the value of the first block in all others. Only what is the same in all of that
     // block's traces is passed on. What block 1 had there, or on a public port, is collected.
     Nets forced, public_ports;
     std::vector<std::pair<u32, Vec>> published;
 
-    explicit Machine(Circuit built) : circuit(std::move(built)), logic(circuit), was_high_(circuit.n_nets) {}
+    explicit Machine(Circuit built)
+        : circuit(std::move(built)), logic(circuit), phases(circuit.n_sources), was_high_(circuit.n_nets),
+          was_open_(circuit.n_sources) {}
 
     void power_up() {
         for (u32 i = 0; i < circuit.storage.size(); i++)
             logic.set(2 + i, all(circuit.storage[i].initial));
+        for (const Memory &memory : circuit.memories)
+            for (const auto &[address, first] : memory.cells)
+                for (u32 bit = 0; bit < memory.width; bit++)
+                    logic.set(first + bit, all(memory.initial[size_t(address) * memory.width + bit]));
         for (u32 net : input_clocks)
             logic.set(net, all(true));
         blocks_.assign(1, {{}, {}, decltype(Block::words)(circuit.memories.size())});
         current_ = 0;
         resume();
-        for (const Circuit::Bank &bank : circuit.banks)
-            starts_in_reset_.push_back(bank.clock && any(logic[bank.load]));
         settle();
         keep();
     }
@@ -73,7 +78,8 @@ class Machine {
     void start(int64_t n_copies) {
         blocks_.assign((n_copies + kLanes - 1) / kLanes, powered_);
         n_copies_ = n_copies, current_ = -1;
-        published.clear(), last_published_.clear(), logic.overrides.clear(), stuck_.clear();
+        varied_words.clear(), published.clear(), last_published_.clear(), logic.overrides.clear(),
+            stuck_.clear();
         logic.stale.assign(logic.stale.size(), 1);
     }
 
@@ -90,6 +96,8 @@ class Machine {
             Vecs &word = written(blocks_[block], memory, address);
             sliced(block, word.size(), rows, stride,
                    [&](u32 bit, const Bits &value) { word[bit].bits = value; });
+            if (const u32 first = note_word(memory, address, word))
+                std::copy(word.begin(), word.end(), &blocks_[block].sources[first]), current_ = -1;
         }
         touched_ = true;
     }
@@ -142,6 +150,8 @@ class Machine {
 
     void run(const Run &run) {
         history_.clear();
+        if (run.frame)
+            phases.assign(phases.size(), 0);
         for (size_t block = 0; block < blocks_.size(); block++) {
             enter(block);
             play(run, block);
@@ -210,6 +220,15 @@ class Machine {
         return word;
     }
 
+    // Returns the first of the word's own nets, or 0.
+    u32 note_word(u32 number, u32 address, const Vecs &word) {
+        if (std::any_of(word.begin(), word.end(), [](const Vec &bit) { return varies(bit.bits); }))
+            varied_words.insert({number, address});
+        const auto &cells = circuit.memories[number].cells;
+        const auto found = cells.find(address);
+        return found == cells.end() ? 0 : found->second;
+    }
+
     // Calls `visit` for each address in the memory that some of these traces have, with those traces.
     template <class Visit> void addresses(const Memory &memory, const Nets &nets, Bits traces, Visit visit) {
         for (int first; (first = first_lane(traces)) >= 0;) {
@@ -255,21 +274,30 @@ class Machine {
         return changed;
     }
 
+    void write_word(u32 number, const Memory::Write &port, u32 address, const Bits &traces) {
+        const Nets &columns = circuit.memories[number].columns;
+        Vecs &word = written(blocks_[current_], number, address);
+        for (size_t bit = 0; bit < word.size(); bit++) {
+            const Bits toggles = traces & logic[port.enable[bit]] & (logic[port.data[bit]] ^ word[bit].bits);
+            word[bit].bits ^= toggles;
+            if (logic.power && bit < columns.size())
+                logic.power->add(columns[bit], toggles);
+        }
+        if (const u32 first = note_word(number, address, word))
+            for (size_t bit = 0; bit < word.size(); bit++)
+                logic.set(first + bit, word[bit].bits);
+        touched_ = true;
+    }
+
     void write_memories() {
         for (u32 number = 0; number < circuit.memories.size(); number++)
             for (const Memory::Write &port : circuit.memories[number].writes) {
                 Bits enabled = {};
                 for (u32 net : port.enable)
                     enabled |= logic[net];
-                const Bits writing = enabled & rising(port.clock[0]);
-                addresses(circuit.memories[number], port.address, writing,
-                          [&](u32 address, const Bits &traces) {
-                              Vecs &word = written(blocks_[current_], number, address);
-                              for (size_t bit = 0; bit < word.size(); bit++)
-                                  word[bit].bits = choose(traces & logic[port.enable[bit]],
-                                                          logic[port.data[bit]], word[bit].bits);
-                              touched_ = true;
-                          });
+                addresses(
+                    circuit.memories[number], port.address, enabled & rising(port.clock[0]),
+                    [&](u32 address, const Bits &traces) { write_word(number, port, address, traces); });
             }
     }
 
@@ -282,8 +310,7 @@ class Machine {
         for (size_t number = 0; number < circuit.banks.size(); number++) {
             const Circuit::Bank &bank = circuit.banks[number];
             u8 &stale = logic.stale[circuit.n_pieces + number];
-            // A reset that is there from the start has no edge, so Verilog waits for the clock's.
-            if ((!stale && !bank.load) || (blocks_[current_].is_fresh && starts_in_reset_[number]))
+            if (!stale && !bank.load)
                 continue;
             const Bits edge = stale ? rising(bank.clock) : Bits{}, load = logic[bank.load];
             if (!any(edge | load))
@@ -380,15 +407,56 @@ class Machine {
     }
 
     void observe(size_t block, int64_t sample) {
-        for (u32 net : alarm)
-            blocks_[block].alarmed |= (logic[net] ^ all(alarm_resting)) & all(sample >= 0);
+        for (bool resting : {false, true})
+            for (u32 net : alarms[resting])
+                blocks_[block].alarmed |= (logic[net] ^ all(resting)) & all(sample >= 0);
         for (size_t i = 0; block == 1 && i < public_ports.size(); i++)
             publish(public_ports[i], logic[public_ports[i]]);
+    }
+
+    // A latch that opens shows something new, even if no value moves.
+    void note_latches(Phase phase, bool is_shown) {
+        for (u32 net : circuit.latches) {
+            const u8 open = any(logic[circuit.storage[net - 2].load]) ? phase : 0;
+            logic.varied += open && !(was_open_[net] & phase);
+            was_open_[net] = (was_open_[net] & ~phase) | open;
+            phases[net] |= is_shown ? open : 0;
+        }
     }
 
     void show(const Run &run, size_t block) const {
         for (u32 net = 0; run.frame && net < circuit.n_sources; net++)
             run.frame[net * blocks_.size() + block] = logic.values[net];
+    }
+
+    // No edge follows, so the cycle has one phase.
+    void show_at_rest(const Run &run, size_t block) {
+        note_latches(kOpenHigh, run.frame), note_latches(kOpenLow, run.frame);
+        show(run, block);
+    }
+
+    // From the inputs' change with the falling edge, up to just before the rising one.
+    void low_phase(const Run &run, size_t block, int64_t tick, Bits (&streams)[64], const Bits &moving) {
+        const bool is_shown = run.frame && tick == run.n_ticks - 1, is_followed = is_shown || run.varied;
+        if (is_followed)
+            note_latches(kOpenHigh, is_shown);
+        const u32 n_kept = is_shown && !circuit.latches.empty() ? circuit.n_sources : 0;
+        const Vecs high(logic.values.begin(), logic.values.begin() + n_kept);
+        apply_inputs();
+        if (run.n_random)
+            randomize(run, streams, moving);
+        for (u32 clock : input_clocks)
+            logic.set(clock, ~moving);
+        if (!faults.empty())
+            strike(block, run.sample + tick, true);
+        settle();
+        observe(block, run.sample);
+        if (is_followed)
+            note_latches(kOpenLow, is_shown);
+        for (u32 net = 0; net < n_kept; net++)
+            phases[net] |= any(logic[net] ^ high[net].bits) ? kMovedLow : 0;
+        if (is_shown)
+            show(run, block);
     }
 
     template <class Value> Bits gathered(size_t block, Value value) const {
@@ -400,7 +468,7 @@ class Machine {
 
     void play(const Run &run, size_t block) {
         if (!run.n_ticks)
-            return show(run, block);
+            return show_at_rest(run, block);
         int64_t *left = run.left + block * kLanes, *taken = run.taken + block * kLanes, tick = 0;
         Bits streams[64];
         for (int i = 0; run.n_random && i < kLanes; i++)
@@ -427,19 +495,8 @@ class Machine {
         for (count_off(); tick < run.n_ticks && any(moving);) {
             logic.power = run.power || run.by_net ? &power : nullptr;
             logic.varied = 0;
-            apply_inputs();
-            if (run.n_random)
-                randomize(run, streams, moving);
-            for (u32 clock : input_clocks)
-                logic.set(clock, ~moving);
-            if (!faults.empty())
-                strike(block, run.sample + tick, true);
-            settle();
-            observe(block, run.sample);
-            if (tick == run.n_ticks - 1)
-                show(run, block);
+            low_phase(run, block, tick, streams, moving);
             const u32 before = logic.varied;
-            blocks_[block].is_fresh = false;
             for (u32 clock : input_clocks)
                 logic.set(clock, all(true));
             settle();
@@ -469,7 +526,7 @@ class Machine {
                 count_off();
         }
         if (tick < run.n_ticks)
-            show(run, block);
+            show_at_rest(run, block);
         for (int i = 0; run.n_random && i < copies(block); i++)
             run.streams[block * kLanes + i] = streams[i % 64][i / 64];
     }
@@ -482,5 +539,5 @@ class Machine {
     std::vector<std::pair<u32, Vec>> updates_;
     std::unordered_map<u32, Override> stuck_;
     std::unordered_map<u32, Vec> last_published_;
-    std::vector<u8> history_, starts_in_reset_;
+    std::vector<u8> history_, was_open_;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "judge.h"
+#include "sights.h"
 
 #include <deque>
 #include <unordered_set>
@@ -21,13 +22,13 @@ class Prober {
     u64 decided[kMethods] = {}, leaking = 0, published = 0;
     std::vector<Finding> findings; // the strongest few of each method, in the latest cycle
 
-    Prober(const Circuit &circuit, Nets nets, bool glitches, bool transitions, int order, int half,
-           int table_bits, double threshold)
-        : circuit_(circuit), nets_(std::move(nets)), glitches_(glitches), transitions_(transitions),
-          order_(order), n_blocks_(kGuides + 2 * half), judge_(half, table_bits, threshold),
-          visited_(circuit.n_nets) {
+    Prober(const Circuit &circuit, const std::vector<u8> &phases, Nets nets, bool glitches, bool transitions,
+           int order, int half, int table_bits, double threshold)
+        : circuit_(circuit), phases_(phases), sights_(circuit), nets_(std::move(nets)), glitches_(glitches),
+          transitions_(transitions), order_(order), n_blocks_(kGuides + 2 * half),
+          judge_(half, table_bits, threshold), visited_(circuit.n_nets) {
         for (u32 net : nets_)
-            cones_.push_back(glitches ? cone(net) : Nets{net});
+            cones_.push_back({{glitches ? cone(net) : Nets{net}, {}, true}});
     }
 
     void publish(u32 net, const Vec &value) {
@@ -58,35 +59,42 @@ class Prober {
         std::unordered_set<u64> known;
         u64 placed = 0;
         for (size_t i = 0; i < nets_.size(); i++) {
-            if (!first && !now.is_new[nets_[i]])
+            if (glitches_ && !sights_.is_plain(nets_[i]))
+                cones_[i] = sights_.of(nets_[i], phases_);
+            else if (!first && !now.is_new[nets_[i]])
                 continue;
-            Probe probe = {{nets_[i], cycle}, {}, {}};
-            u64 key = 0;
-            seen_.clear();
-            for (const Frame *frame : {transitions_ ? before : nullptr, &now}) {
-                if (!frame)
-                    continue;
-                for (u32 net : cones_[i])
-                    if (const Signal *signal = frame->nets[net].signal)
+            for (const Sight &sight : cones_[i]) {
+                Probe probe = {{nets_[i], cycle}, {}, {}};
+                u64 key = 0;
+                seen_.clear();
+                for (u32 net : sight.before)
+                    if (const Signal *signal = before ? before->nets[net].signal : nullptr)
                         seen_.add(signal);
-                if (const Signal *end = frame->nets[nets_[i]].signal)
-                    probe.ends.push_back(end);
+                for (const Frame *frame : {transitions_ ? before : nullptr, &now}) {
+                    if (!frame)
+                        continue;
+                    for (u32 net : sight.now)
+                        if (const Signal *signal = frame->nets[net].signal)
+                            seen_.add(signal);
+                    if (const Signal *end = frame->nets[nets_[i]].signal; end && sight.decides_the_end)
+                        probe.ends.push_back(end);
+                }
+                for (const Signal *signal : probe.seen = seen_.signals)
+                    key += signal->hash + 1;
+                if (probe.seen.empty() || !known.insert(key).second)
+                    continue;
+                if (is_judged) {
+                    placed++;
+                    note({probe.site}, judge_(probe.seen, probe.ends, now));
+                    for (const Probe &other : earlier_)
+                        judge_pair(other, probe, now);
+                }
+                if (order_ == 2)
+                    earlier_.push_back(std::move(probe));
             }
-            for (const Signal *signal : probe.seen = seen_.signals)
-                key += signal->hash + 1;
-            if (probe.seen.empty() || !known.insert(key).second)
-                continue;
-            if (is_judged) {
-                placed++;
-                note({probe.site}, judge_(probe.seen, probe.ends, now));
-                for (const Probe &other : earlier_)
-                    judge_pair(other, probe, now);
-            }
-            if (order_ == 2)
-                earlier_.push_back(std::move(probe));
         }
         if (is_judged) {
-            decided[kRepeated] += nets_.size() - placed;
+            decided[kRepeated] += nets_.size() - std::min<u64>(placed, nets_.size());
             judge_new_sources(now);
         }
     }
@@ -119,7 +127,8 @@ class Prober {
     // A large cone is not tested bit by bit, so each bit is once on its own.
     void judge_new_sources(Frame &now) {
         for (u32 net = 2; glitches_ && net < circuit_.n_sources; net++)
-            if (const Signal *signal = now.nets[net].signal; signal && now.is_new[net])
+            if (const Signal *signal = now.nets[net].signal;
+                signal && now.is_new[net] && !circuit_.hidden[net])
                 note({{net, now.cycle}}, judge_({signal}, {}, now));
     }
 
@@ -166,8 +175,10 @@ class Prober {
 
   private:
     const Circuit &circuit_;
+    const std::vector<u8> &phases_;
+    Sights sights_;
     Nets nets_;
-    std::vector<Nets> cones_;
+    std::vector<std::vector<Sight>> cones_;
     bool glitches_, transitions_;
     int order_, n_blocks_, age_ = 0;
     Judge judge_;
