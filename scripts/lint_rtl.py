@@ -13,7 +13,8 @@ from slhlab.targets.soc.synthesis import CONFIGURATIONS
 
 def lint(top: str, parameters: dict[str, int], sources: list[Path]) -> bool:
     settings = [
-        f"-G{name}={1 if name.startswith(('Sha', 'Dual')) else 32}'d{v}" for name, v in parameters.items()
+        f"-G{name}={1 if name.startswith(('Sha', 'Dual', 'Sealed')) else 32}'d{v}"
+        for name, v in parameters.items()
     ]
     command = [VERILATOR.path(), "--lint-only", "-Wall", "--top-module", top, *settings, *sources]
     assertions = ["--assert", "-DSLHLAB_ASSERT", f"-I{Design('cpu').rtl_folder / 'soc'}"]
@@ -29,6 +30,7 @@ def main() -> int:
         passed = [lint("soc_top", parameters, soc) for parameters in CONFIGURATIONS.values()]
         passed += [lint(cw305.TOP, Design(target).parameters, board) for target in TARGETS]
         passed.append(lint(cw305.TOP, cw305.parameters(design), board))
+        passed.append(lint(cw305.TOP, Design("accel", countermeasure="recompute").parameters, board))
         passed.append(lint("dual_top", design.parameters, [*soc, *design.dual_files()]))
     return 0 if all(passed) else 1
 

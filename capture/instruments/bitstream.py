@@ -48,7 +48,8 @@ def cw305_design(target: Target) -> Design:
 def build_bitstream(target: Target | str, out: str | Path, project_only: bool = False) -> BitstreamResult:
     """Write a self-contained Vivado project into `out`, and run it."""
     design, out = cw305_design(find_target(target)), Path(out)
-    bitstream = out / f"cw305_{design.target}{'_dual' if design.is_dual else ''}.bit"
+    variant = "_dual" if design.is_dual else "_sealed" if design.sealed else ""
+    bitstream = out / f"cw305_{design.target}{variant}.bit"
     identity, script = sources.identity(design).hex(), out / "build.tcl"
     with temporary_folder() as scratch:
         files = _project(design, scratch, bitstream.name)

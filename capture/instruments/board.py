@@ -14,7 +14,7 @@ from slhlab.capture.instruments.script import Report, Script
 from slhlab.capture.instruments.settings import Bench
 from slhlab.capture.instruments.sources import BOARD
 from slhlab.errors import InputError, ToolError
-from slhlab.slhdsa import Params, SecretKey
+from slhlab.slhdsa import SecretKey
 from slhlab.slhdsa.sizes import signing_hash_calls
 from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
 from slhlab.targets.soc import mailbox
@@ -152,19 +152,26 @@ class Board:
         script = Script()
         script.boot()
         self.run(script)
-        self._command(key.params, mailbox.load_key(key.params, load))
+        self._command(0, mailbox.load_key(key.params, load))
         order = self.order_seed(secrets.token_bytes(mailbox.ORDER_SEED_BYTES))
         request = mailbox.sign(key.params, message, key.pk_seed if opt_rand is None else opt_rand, order)
-        cycles = self._command(key.params, request, message)
+        cycles = self._command(signing_hash_calls(key.params), request, message)
         return self.read(MAP.MAILBOX_SIGNATURE, key.params.sig_bytes), cycles
+
+    def erase(self) -> int:
+        """Like `slhlab.sim.Signer.erase`. A reset erases nothing, so call it before you leave the board."""
+        script = Script()
+        script.boot()
+        self.run(script)
+        return self._command(0, mailbox.erase())
 
     def order_seed(self, randomness: bytes) -> bytes | None:
         """Only the firmware of the `shuffled` countermeasure takes one."""
         return randomness if self.design.protection.shuffles else None
 
-    def _command(self, params: Params, request: mailbox.Request, message: bytes = b"") -> int:
+    def _command(self, hash_calls: int, request: mailbox.Request, message: bytes = b"") -> int:
         # Several times what any command takes, a full piece of message included.
-        limit = (signing_hash_calls(params) + 500) * (2_000 if self.design.keccak_shares else 200_000)
+        limit = (hash_calls + 500) * (2_000 if self.design.keccak_shares else 200_000)
         total = 0
 
         def execute() -> None:
@@ -211,7 +218,8 @@ class Board:
 
     def _check_identity(self, bench: Bench) -> None:
         target = self.design.target
-        target += " --countermeasure dual" if self.design.is_dual else ""
+        if self.design.is_dual or self.design.sealed:
+            target += f" --countermeasure {self.design.countermeasure}"
         remedy = f"run `slhlab bitstream --target {target}`, and name its file with --bench bitstream=FILE"
         if not self._target.fpga.isFPGAProgrammed():
             if bench.bitstream:

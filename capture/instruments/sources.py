@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-from slhlab._stored import replaces_hash
+from slhlab._stored import ALIKE_UNMASKED, replaces_hash
 from slhlab.errors import InputError
 from slhlab.sim.cache import hash_files
 from slhlab.targets.soc import regmap
@@ -27,7 +27,10 @@ def identity(design: Design) -> bytes:
     """A hash of all that decides a bitstream: the target, the RTL, the constraints and the build script."""
     here = folder(design)
     files = [path for path in here.iterdir() if path.suffix in (".sv", ".toml", ".xdc", ".tcl")]
-    inputs = [(design.parameters, design.hash_rtl(way), way(here, files)) for way in (hash_code, hash_files)]
+    tops = {way: way(here, files) for way in (hash_code, hash_files)}
+    inputs = [
+        (design.parameters, design.hash_rtl(way), ALIKE_UNMASKED.get(top, top)) for way, top in tops.items()
+    ]
     now, earlier = (hashlib.sha256(repr(each).encode()).digest()[:IDENTITY_BYTES].hex() for each in inputs)
     return bytes.fromhex(replaces_hash(now, earlier))
 

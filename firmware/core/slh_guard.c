@@ -55,10 +55,8 @@ static void sign_part(slh_ctx *ctx, uint32_t *draft, uint32_t *results, const ui
     }
 }
 
-/* A shuffled pass cannot wait for its own results, so it builds on those of `earlier`. They are compared with
- * its own in the end. Returns whether the top root is the key's. */
-static bool sign_pass(slh_ctx *ctx, uint32_t *draft, const uint32_t *earlier, slh_message *message,
-                      const uint32_t *opt_rand, const uint32_t *order_seed) {
+bool slh_sign_pass(slh_ctx *ctx, uint32_t *draft, const uint32_t *earlier, slh_message *message,
+                   const uint32_t *opt_rand, const uint32_t *order_seed) {
     const slh_params *p = &ctx->params;
     uint32_t digest[SLH_MAX_DIGEST / 4], parts = count_parts(p), difference = 0;
     uint8_t order[MAX_PARTS];
@@ -142,7 +140,8 @@ bool slh_sign_verified(const slh_guard *guard, uint32_t *sig, slh_message *messa
 bool slh_sign_twice(const slh_guard *guard, uint32_t *sig, slh_message *message, const uint32_t *opt_rand,
                     const uint32_t *order_seed) {
     /* Both passes always run, so that the time taken does not tell where a fault struck. */
-    bool sound = sign_pass(prepared(guard, 0), guard->draft[0], NULL, message, opt_rand, NULL);
-    sound &= sign_pass(prepared(guard, 1), guard->draft[1], guard->draft[0], message, opt_rand, order_seed);
+    bool sound = slh_sign_pass(prepared(guard, 0), guard->draft[0], NULL, message, opt_rand, NULL);
+    sound &=
+        slh_sign_pass(prepared(guard, 1), guard->draft[1], guard->draft[0], message, opt_rand, order_seed);
     return finish(guard, sound, sig, 1, slh_draft_words(&guard->ctx[1]->params));
 }

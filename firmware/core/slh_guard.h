@@ -33,6 +33,11 @@ bool slh_sign_verified(const slh_guard *guard, uint32_t *sig, slh_message *messa
 bool slh_sign_twice(const slh_guard *guard, uint32_t *sig, slh_message *message, const uint32_t *opt_rand,
                     const uint32_t *order_seed);
 
+/* One of those passes. Returns whether the top root is the key's. A shuffled pass cannot wait for its own
+ * results, so it builds on those in the draft `earlier`: compare the two whole drafts afterwards. */
+bool slh_sign_pass(slh_ctx *ctx, uint32_t *draft, const uint32_t *earlier, slh_message *message,
+                   const uint32_t *opt_rand, const uint32_t *order_seed);
+
 /* Compares `compared` words of two drafts, and if all agree copies the first `released`. Both are even. */
 bool slh_release(uint32_t *sig, const uint32_t *first, const uint32_t *second, uint32_t compared,
                  uint32_t released);

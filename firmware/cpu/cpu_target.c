@@ -15,3 +15,5 @@ bool target_load_secrets(slh_ctx *ctx) {
     slh_copy(ctx->sk_prf, MAILBOX(SK_PRF), SLH_MAX_WORDS);
     return true;
 }
+
+SOC_LATE void target_erase(void) {}

@@ -6,30 +6,43 @@
 #ifdef GUARD
 #include "guard.h"
 #else
+#define guard_start() ((void)0)
 #define guard_adopt(signer) ((void)0)
 #endif
-
-#define SECRET_BYTES (2 * 3 * 32) /* SK.seed, then SK.prf, in three shares each */
 
 static slh_ctx signer, verifier;
 static bool key_loaded;
 
+/* A host that forgets the masks sends zeros. So zeros are no seed, and it takes more to switch the masks off.
+ */
+static bool masks_settled(void) {
+    const uint32_t *seed = MAILBOX(MASK_SEED);
+    bool on = *MAILBOX(MASKS), seeded = seed[0] | seed[1] | seed[2] | seed[3] | seed[4];
+    bool consents = *MAILBOX(UNMASKED) == CONSENT_UNMASKED;
+    *MAILBOX(UNMASKED) = 0;
+    return (on & seeded) | (!on & consents); /* in constant time */
+}
+
 static uint32_t load_key(void) {
-    key_loaded = request_public_key(&signer) && target_load_secrets(&signer);
+    bool settled = KECCAK_SHARES < 3 || masks_settled();
+    key_loaded = request_public_key(&signer) && settled && target_load_secrets(&signer);
     soc_scrub_registers();
     slh_wipe(MAILBOX(SK_SEED), SECRET_BYTES);
-    slh_wipe(MAILBOX(MASK_SEED), 20);
+    slh_wipe(MAILBOX(MASK_SEED), MASK_SEED_BYTES);
     guard_adopt(&signer);
-    return key_loaded ? STATUS_OK : STATUS_BAD_PARAMS;
+    return key_loaded ? STATUS_OK : settled ? STATUS_BAD_PARAMS : STATUS_NO_SEED;
 }
 
 static uint32_t keygen(void) {
     if (!key_loaded || !target_select(&signer))
         return STATUS_NO_KEY;
+#ifdef GUARD
+    return guard_keygen(&signer);
+#else
     slh_keygen(&signer);
-    guard_adopt(&signer);
     slh_copy(MAILBOX(PK_ROOT), signer.pk_root, signer.params.words);
     return STATUS_OK;
+#endif
 }
 
 static uint32_t sign(void) {
@@ -67,8 +80,10 @@ static uint32_t execute(uint32_t command) {
 }
 
 int main(void) {
+    guard_start();
     for (;;) {
         soc_wait();
-        soc_answer(execute(*MAILBOX(COMMAND)));
+        uint32_t status = execute(*MAILBOX(COMMAND));
+        soc_answer(status == STATUS_BAD_COMMAND ? erase_if_asked() : status);
     }
 }

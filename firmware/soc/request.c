@@ -19,18 +19,34 @@ bool request_public_key(slh_ctx *ctx) {
     return target_select(ctx);
 }
 
+static size_t piece_bytes(void) {
+    return *MAILBOX(MESSAGE_BYTES) < LIMIT_MESSAGE ? *MAILBOX(MESSAGE_BYTES) : LIMIT_MESSAGE;
+}
+
+static void ask_for(uint64_t offset) {
+#ifdef GUARD
+    /* The wanted piece is the first or the next one, so the mailbox itself tells its offset a second time. */
+    uint32_t *held = MAILBOX(MESSAGE_OFFSET);
+    soc_vouch((uint32_t)(offset >> 32));
+    held[1] = offset ? held[1] + (held[0] + piece_bytes() < held[0]) : 0;
+    soc_vouch((uint32_t)offset);
+    held[0] = offset ? held[0] + piece_bytes() : 0;
+#else
+    *(uint64_t *)MAILBOX(MESSAGE_OFFSET) = offset;
+#endif
+    soc_answer(STATUS_NEED_MESSAGE);
+    soc_wait();
+}
+
 static size_t read_piece(slh_message *self, uint64_t offset, const uint8_t **piece) {
     (void)self;
     uint64_t *held = (uint64_t *)MAILBOX(MESSAGE_OFFSET);
     if (*MAILBOX(MESSAGE_LAST) && offset == *held + *MAILBOX(MESSAGE_BYTES))
         return 0;
-    if (offset != *held) {
-        *held = offset;
-        soc_answer(STATUS_NEED_MESSAGE);
-        soc_wait();
-    }
+    if (offset != *held)
+        ask_for(offset);
     *piece = (const uint8_t *)MAILBOX(MESSAGE);
-    return *MAILBOX(MESSAGE_BYTES) < LIMIT_MESSAGE ? *MAILBOX(MESSAGE_BYTES) : LIMIT_MESSAGE;
+    return piece_bytes();
 }
 
 slh_message request_message = {read_piece};

@@ -12,6 +12,10 @@
 /* The host touches the mailbox only between commands, so it is ordinary memory. */
 #define MAILBOX(name) ((uint32_t *)MAILBOX_##name)
 
+/* For code that no trace shows. It is linked behind all else, and so moves no address that a trace does show.
+ */
+#define SOC_LATE __attribute__((section(".late")))
+
 /* Stalls until the host starts a command. */
 static inline void soc_wait(void) {
     (void)REG(WAIT);
@@ -29,8 +33,21 @@ static inline void soc_scrub_registers(void) {
                        "a7");
 }
 
+#ifdef GUARD
+/* Lets `word` pass the seal, once. Derive the word that you store afresh after this call: then no fault can
+ * make both the same secret. */
+static inline void soc_vouch(uint32_t word) {
+    REG(VOUCH) = word;
+    __asm__ volatile("" : : : "memory");
+}
+#endif
+
 /* Hands the mailbox back to the host. */
 static inline void soc_answer(uint32_t status) {
+#ifdef GUARD
+    soc_vouch(status);
+    __asm__ volatile("andi %0, %0, 15" : "+r"(status));
+#endif
     *MAILBOX(STATUS) = status;
     __asm__ volatile("" : : : "memory");
     REG(DONE) = 0;

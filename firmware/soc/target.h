@@ -10,4 +10,7 @@ bool target_select(slh_ctx *ctx);
 /* Takes SK.seed and SK.prf from the mailbox. False if the target cannot hold a key of this set. */
 bool target_load_secrets(slh_ctx *ctx);
 
+/* Overwrites all that the hardware holds of a key. */
+void target_erase(void);
+
 #endif

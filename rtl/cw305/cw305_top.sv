@@ -8,6 +8,7 @@ module cw305_top #(
     parameter int KeccakShares = 3,
     parameter bit Sha256 = 1,
     parameter bit Sha512 = 1,
+    parameter bit Sealed = 0,
     parameter bit Dual = 0  // two SoCs, with half the RAM each so that they fit
 ) (
     input logic        usb_clk_i,      // the SAM3U's bus, as in cw305_usb
@@ -174,7 +175,8 @@ module cw305_top #(
     soc_top #(
         .KeccakShares(KeccakShares),
         .Sha256      (Sha256),
-        .Sha512      (Sha512)
+        .Sha512      (Sha512),
+        .Sealed      (Sealed)
     ) u_soc (
         .clk_i          (clk),
         .rst_ni         (soc_rst_n),

@@ -14,7 +14,7 @@ module keccak_state #(
 
     input logic       round_i,   // a round goes before a load, and a load before absorbing
     input logic [4:0] number_i,
-    input logic       remask_i,  // clears the guards
+    input logic       guards_i,  // the guards take four bits of `random_i`
 
     input logic                  load_i,     // takes the block that keccak_format makes of these
     input logic [           1:0] size_i,
@@ -46,7 +46,8 @@ module keccak_state #(
   ) u_round (
       .clk_i,
       .enable_i(round_i),
-      .clear_i (remask_i),
+      .fill_i  (guards_i),
+      .random_i({random_i[65:64], random_i[1:0]}),
       .number_i,
       .state_i (state),
       .state_o (rounded)

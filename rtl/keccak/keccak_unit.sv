@@ -3,7 +3,7 @@
 // A load takes one cycle. With `prf_i` or `chain_i` it is a whole padded block, and the rounds follow.
 // Otherwise words are absorbed one a cycle, and the rounds follow a full block or `pad_i`.
 //
-// Masking. `remask_i` seeds the generator, fills the state's masks and refreshes the keys, in 69 cycles.
+// Masking. `remask_i` seeds the generator, fills the guards and the state's masks and refreshes the keys, in 70 cycles.
 // From then on the state's sharing stays uniform through rounds (keccak_chi) and loads (keccak_state), and
 // every permutation refreshes the shares of both keys, so no sharing of a key is used twice.
 //
@@ -47,7 +47,7 @@ module keccak_unit #(
   logic running_q, raw_q, permuted_q;
   logic [4:0] round_q;
   logic [5:0] position_q;
-  logic remasking, fill, filled;
+  logic remasking, guards, fill, filled;
 
   logic block_full, start;
   assign block_full = position_q + 1 == (raw_q ? rate_i : ShakeRate);
@@ -123,14 +123,15 @@ module keccak_unit #(
         .remask_i,
         .used_i  (load_i || refresh != 0),
         .busy_o  (remasking),
+        .guards_o(guards),
         .fill_o  (fill),
         .filled_o(filled),
         .random_o
     );
   end else begin : g_plain
-    assign {remasking, fill, filled, refresh_sk_seed_o, random_o, sk_prf} = 0;
+    assign {remasking, guards, fill, filled, refresh_sk_seed_o, random_o, sk_prf} = 0;
     logic unused;
-    assign unused = masks_off_i;
+    assign unused = masks_off_i ^ remask_i;
   end
 
   logic [3:0] capture_lanes;
@@ -143,7 +144,7 @@ module keccak_unit #(
       .clk_i,
       .round_i   (running_q),
       .number_i  (round_q),
-      .remask_i,
+      .guards_i  (guards),
       .load_i    (load_i || fill),
       .size_i,
       .tweak_i   (load_i && tweak_i),
@@ -176,9 +177,9 @@ module keccak_unit #(
 
   if (Shares == 3) begin : g_promises
     logic [7:0] taken, stale_q;  // lanes of the two keys: loaded now, and loaded since their last refresh
-    logic [9:0] users;
+    logic [10:0] users;
     assign taken = {{4{load_i && keyed_i}}, {4{load_i && prf_i}}};
-    assign users = {load_i, fill, g_masked.refresh};
+    assign users = {load_i, guards, fill, g_masked.refresh};
     always_ff @(posedge clk_i) stale_q <= rst_ni ? stale_q & ~g_masked.refresh | taken : 0;
 
     `ASSERT(sharing_is_used_once, (taken & stale_q) == 0)

@@ -8,7 +8,8 @@ module soc_top #(
     parameter int KeccakShares = 3,
     parameter bit Sha256 = 1,
     parameter bit Sha512 = 1,
-    parameter int RamAddrBits = 18  // with fewer, RAM repeats within its 256 KiB
+    parameter int RamAddrBits = 18,  // with fewer, RAM repeats within its 256 KiB
+    parameter bit Sealed = 0  // with soc_seal, for firmware that signs twice
 ) (
     input logic clk_i,
     input logic rst_ni,
@@ -40,7 +41,7 @@ module soc_top #(
   logic fetch, req, ready;
   logic [3:0] we;
   logic [31:0] fetch_addr, fetch_data, addr, wdata, ram_rdata, io_rdata_q;
-  logic is_ram, is_io, from_io_q;
+  logic is_ram, is_io, from_io_q, refused, host_req;
 
   cpu_core u_cpu (
       .clk_i,
@@ -53,7 +54,7 @@ module soc_top #(
       .addr_o      (addr),
       .wdata_o     (wdata),
       .ready_i     (ready),
-      .unmapped_i  (!is_ram && !is_io),
+      .unmapped_i  ((!is_ram && !is_io) || refused),
       .rdata_i     (from_io_q ? io_rdata_q : ram_rdata),
       .halt_o,
       .pc_o        (probe_pc_o)
@@ -81,13 +82,12 @@ module soc_top #(
       .fetch_i     (fetch),
       .fetch_addr_i(fetch_addr[RamAddrBits-1:1]),
       .fetch_data_o(fetch_data),
-      .req_i       (host_req_q || (req && is_ram)),
+      .req_i       (host_req_q ? host_req : req && is_ram),
       .we_i        (host_req_q ? {4{host_we_q}} : we),
       .addr_i      (host_req_q ? host_addr_q[RamAddrBits-1:2] : addr[RamAddrBits-1:2]),
       .wdata_i     (host_req_q ? host_wdata_q : wdata),
       .rdata_o     (ram_rdata)
   );
-  assign host_rdata_o = ram_rdata;
 
   logic unused_address;
   assign unused_address = fetch_addr[17] ^ host_addr_q[17];
@@ -100,6 +100,27 @@ module soc_top #(
   assign write = we != 0;
   assign to_hash = register >= 8'(soc_map::REG_CONFIG);
   assign ready = !addr[31] ? !host_req_q : to_hash ? hash_ready : register != 8'(soc_map::REG_WAIT) || busy_o;
+
+  if (Sealed) begin : g_seal
+    soc_seal u_seal (
+        .clk_i,
+        .rst_ni,
+        .vouch_i    (io_req && write && register == 8'(soc_map::REG_VOUCH)),
+        .store_i    (write && is_ram),
+        .taken_i    (req && ready),
+        .addr_i     (addr[17:2]),
+        .wdata_i    (wdata),
+        .refused_o  (refused),
+        .host_req_i (host_req_q),
+        .host_we_i  (host_we_q),
+        .host_addr_i(host_addr_q),
+        .host_req_o (host_req),
+        .ram_rdata_i(ram_rdata),
+        .host_rdata_o
+    );
+  end else begin : g_no_seal
+    assign {refused, host_req, host_rdata_o} = {1'b0, host_req_q, ram_rdata};
+  end
 
   soc_control u_control (
       .clk_i,

@@ -5,7 +5,8 @@ If a stored format changes, raise its version, and convert records of the earlie
 
 Sets, checkpoints, results and bitstreams carry a hash of the RTL's code, which ignores comments and layout.
 If an edit of the code leaves every trace as it was, map the released hash to the new one in `_SAME_TRACES`.
-If it changes only `masked`, map the new hash to the released one in `ALIKE_UNMASKED`.
+If it leaves only those of `cpu` and `accel`, map the new hash to the released one in `ALIKE_UNMASKED`.
+The same holds for the firmware, whose hash is of its bytes. tests/release compares those traces.
 """
 
 import json
@@ -34,11 +35,27 @@ RELEASED_CODE = {
 }
 """How `hash_code` starts for those releases, and the hash that they keep. Later releases add nothing here."""
 
+_UNMASKED = "2a32e4a5b7d0d312b2e354ddeac516bfb46383b018b7daa72113755b2d2f7329"
+_UNMASKED_DUAL = "4b158854f86ee7b16c549b861e62ec666fc0fef0a0498f41cab5715bad62f5ce"
+_CW305 = RELEASED_CODE["58f10076e30a7a430263037ef55032ab"]
+_FIRMWARE = "d91cb54ec9905eec1e70783d29b2ed23370cbcb371bca71b3544de6d5cda8ad6"
+
 ALIKE_UNMASKED = {
-    _SECOND: "2a32e4a5b7d0d312b2e354ddeac516bfb46383b018b7daa72113755b2d2f7329",
-    _SECOND_DUAL: "4b158854f86ee7b16c549b861e62ec666fc0fef0a0498f41cab5715bad62f5ce",
+    _SECOND: _UNMASKED,
+    _SECOND_DUAL: _UNMASKED_DUAL,
+    # Today's sources
+    "b9c34aec40c703fc2791fbe49e8805477dea3ebd8d4f6c7f0e65e6c369d6b4d0": _UNMASKED,
+    "b64a4fd3de24d805091aa3ada68bdb6b84484e861ca580b3959e89cdc534a624": _UNMASKED_DUAL,
+    "dcea714db130ca67a6873ab0e4b6a1de23f75fb552d80028f1bc5acfc26c4090": _CW305,
+    "bcbe14e704862a385caadc05ee21adb9474e9aeff944daf3b11c9880637990dd": _FIRMWARE,
 }
-"""The hash of some RTL for `masked`, and the one that it has for the targets without masks."""
+"""The hash of some sources, and the one that they have for builds with no masks and no guard."""
+
+MODELLED_CIRCUITS = ("8b595e801f48822aa14746f9f1ef0566eefeeec6710200e90e790d8b205464b8",)
+"""`circuit_hash` of the released RTL that the fast model still follows."""
+
+ADDED_CONSTANTS = ("MAILBOX_UNMASKED", "CONSENT_UNMASKED", "COMMAND_ERASE", "STATUS_NO_SEED", "REG_VOUCH")
+"""What today's firmware takes from registers.toml, and a copy of the released file lacks."""
 
 SCANNING_BITSTREAMS = {
     "fa9967e95d8c82d13b0cd1bfcab90ef4": "1faff08ab565238eeb5765a6cd319b4f",
@@ -47,8 +64,8 @@ SCANNING_BITSTREAMS = {
 """The first release's bitstreams of `cpu` and `accel`, which have the configuration's CRC on, and today's."""
 
 _SAME_TRACES = {
-    _FIRST: ALIKE_UNMASKED[_SECOND],
-    _FIRST_DUAL: ALIKE_UNMASKED[_SECOND_DUAL],
+    _FIRST: _UNMASKED,
+    _FIRST_DUAL: _UNMASKED_DUAL,
     "6323aa7890886e9bc160ba69a2df99967251e7eba3a9b2bb1ae9733dcbf0c099": _SECOND,  # in paper/stored
     **SCANNING_BITSTREAMS,
 }

@@ -22,7 +22,6 @@ from slhlab.targets.soc.regmap import MAP
 long = pytest.mark.long
 REQUEST = Request.from_seed(slhdsa.get_params(SOC_SET), 0)
 BOOT_SKIPS = soc_source("shake:n=16,h=1,d=1,a=4,k=8", "hardened", "boot", models=("skip",))
-TWO_FAULTS = "two faults can put SK.prf into the mailbox: see docs/results/fault-results.md"
 BUSY_SITES = ("u_cpu.*", "*u_address*", "*u_result*", "*u_sk_seed*")
 
 
@@ -188,9 +187,12 @@ def test_no_skip_in_the_comparison_lets_a_faulty_signature_past():
     assert (counts["exploitable"], counts["secret"]) == (0, 0) and counts["detected"] > 1000
 
 
-def test_that_sweep_finds_the_skip_once_the_copy_no_longer_compares(tmp_path):
-    old, new = "other_low = b[0], other_high = b[1]", "other_low = low, other_high = high"
-    design = altered(tmp_path, "accel", "firmware", "core/slh_guard.c", old, new)
+def test_that_sweep_finds_the_skip_once_all_rests_on_one_comparison(tmp_path):
+    old, new = (
+        "&& !guard_doubt && guard_release",
+        "&& (slh_copy(SECOND, FIRST, words), guard_doubt = 0, 1) && guard_release",
+    )
+    design = altered(tmp_path, "accel", "firmware", "guard/guard.c", old, new)
     source = soc_source(SMALLEST, "recompute", models=("skip",), window="decision", after="auto")
     assert tally(inject_all(varied(source, firmware=design.firmware)))["exploitable"] > 0
 
@@ -204,14 +206,13 @@ def test_no_flip_in_the_answer_sends_a_word_of_the_key_along(target):
     assert (counts["exploitable"], counts["secret"]) == (0, 0) and counts["injections"] > 10_000
 
 
-def test_a_bit_that_is_stuck_from_the_start_misleads_both_passes_but_not_both_instances():
-    def stuck(countermeasure, prefix):
-        with soc_source(SOC_SET, countermeasure).open() as injector:
-            # The top layer is layer 1, so its root still comes out as PK.root.
-            return outcome(injector, f"stuck1:cycle=0,register={prefix}g_hash.u_hash.u_address.layer_q,bit=0")
-
-    assert stuck("recompute", "").exploitable
-    assert stuck("dual", "u_first.") is Outcome.DETECTED
+@pytest.mark.parametrize("countermeasure", ["verify", *REDUNDANT])
+def test_a_bit_that_is_stuck_from_the_start_gets_past_no_redundant_build(countermeasure):
+    prefix = "u_first." if countermeasure == "dual" else ""
+    with soc_source(SOC_SET, countermeasure).open() as injector:
+        # The top layer is layer 1, so its root still comes out as PK.root.
+        found = outcome(injector, f"stuck1:cycle=0,register={prefix}g_hash.u_hash.u_address.layer_q,bit=0")
+    assert found.exploitable if countermeasure == "verify" else found is Outcome.DETECTED
 
 
 def test_one_skip_defeats_the_plain_boot_loader_but_not_the_hardened_one(cli, tmp_path):
@@ -257,7 +258,8 @@ def test_random_flips_release_nothing_exploitable(target, countermeasure):
     "target, countermeasure, after",
     [
         ("cpu", "recompute", None),
-        pytest.param("accel", "recompute", "auto", marks=pytest.mark.xfail(reason=TWO_FAULTS, strict=True)),
+        ("accel", "recompute", "auto"),
+        ("accel", "shuffled", "auto"),
         ("accel", "dual", None),
         ("accel", "dual", "auto"),
     ],

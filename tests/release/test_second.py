@@ -52,19 +52,21 @@ def run(cli):
 
 
 @each_of(second.CAPTURES)
-def test_a_set_opens_and_is_extended(extend, name):
+def test_a_set_opens_and_is_extended(extend, sources, name):
     assert stored.fingerprint(name) == RECORDED["sets"][name]
-    extended, _ = extend(name, *second.CAPTURES[name])
+    extended, _ = extend(name, *second.CAPTURES[name], *(sources[2:] if name == "masked.zarr" else ()))
     assert extended["n_traces"] == second.CAPTURES[name][2]
     assert stored.fingerprint(name) == stored.fingerprint("fresh")
 
 
 @each_of(second.CAMPAIGNS)
-def test_a_campaign_is_extended(extend, name):
+def test_a_campaign_is_extended(extend, sources, name):
+    """`masked` has changed since, so its campaigns need the sources that they were made with."""
+    options = ("--rtl", "own/rtl", *sources[2:]) if name == "masked" else ()
     before = result_in(name)
     with np.load(f"{name}/checkpoint.npz") as checkpoint:
         stored_names = checkpoint.files
-    extended, fresh = extend(name, *second.CAMPAIGNS[name])
+    extended, fresh = extend(name, *second.CAMPAIGNS[name], *options)
     assert extended.keys() >= before.keys()
     assert extended["n_traces"] == second.CAMPAIGNS[name][2]
     assert [each for each in extended["doubts"] if each["code"] != "unscreened"] == fresh["doubts"]
@@ -128,7 +130,8 @@ def test_an_evaluation_is_compared_with_and_runs_again(run, name):
 def test_the_bitstreams_are_accepted_for_their_own_sources_alone(run):
     today = {command: run(f"{command} --out project")["identity"] for command in second.BITSTREAMS}
     for command, built in RECORDED["bitstreams"].items():
-        assert [each for each in today if not differences({"id": built}, {"id": today[each]})] == [command]
+        accepted = [each for each in today if not differences({"id": built}, {"id": today[each]})]
+        assert accepted == ([] if command.endswith("masked") else [command])  # its guards now start at random
 
 
 def test_a_changed_copy_of_the_rtl_is_refused(cli):

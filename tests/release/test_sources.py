@@ -10,9 +10,12 @@ import numpy as np
 import pytest
 from release.outputs import SMALL
 from release.stored import DATA, SOURCE_RUNS, read_data
+from targets.soc.sim_support import random_input
 
 from slhlab._stored import differences
 from slhlab.capture.instruments.sources import identity
+from slhlab.sim import Recorder, Signer
+from slhlab.slhdsa import get_params, keygen, sign_internal
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.model_recorder import fits_the_model
 
@@ -26,6 +29,35 @@ def test_the_released_rtl_is_todays_circuit_but_for_the_masking(sources, target,
     if countermeasure == "none":
         stale = differences({"identity": identity(released).hex()}, {"identity": identity(today).hex()})
         assert bool(stale) == (target == "masked")
+
+
+@pytest.mark.usefixtures("same_compiler")
+@pytest.mark.parametrize(
+    ("target", "params", "window"),
+    [
+        ("accel", "shake:n=16,h=2,d=2,a=2,k=2", "all"),
+        ("accel", "sha2:n=32,h=1,d=1,a=2,k=2", "all"),
+        ("cpu", "shake-128f", "key-load"),
+        ("cpu", "shake-128f", "0:300000"),
+        ("cpu", "sha2-256f", "0:300000"),
+    ],
+)
+def test_without_masks_or_guard_the_released_sources_give_todays_traces(sources, target, params, window):
+    released, today = Design(target, sources[1], sources[3]), Design(target)
+    assert not differences(released.hashes(), today.hashes()), "see the docstring of slhlab._stored"
+    given = random_input(target, get_params(params).n, 1)
+    np.testing.assert_array_equal(
+        *(Recorder(each, params, window).record(*given) for each in (released, today))
+    )
+
+
+@pytest.mark.parametrize("kept", ["rtl", "firmware"])
+@pytest.mark.parametrize(("target", "countermeasure"), [("masked", "none"), ("accel", "shuffled")])
+def test_one_released_folder_works_with_todays_other_one(sources, kept, target, countermeasure):
+    design = Design(target, countermeasure=countermeasure, **{kept: sources[1 if kept == "rtl" else 3]})
+    key = keygen(SMALL, bytes(range(48)))
+    assert Signer(design).sign(key, b"m")[0] == sign_internal(key, b"m", key.pk_seed)
+    assert not design.sealed
 
 
 @pytest.mark.parametrize("leaks", [True, False])

@@ -45,6 +45,18 @@ def test_core_clocks_below_at_and_above_the_bus_clock(lab, clock_mhz):
         assert board.sign(key, message) == Signer("accel").sign(key, message)  # the cycles too
 
 
+def test_erasing_leaves_no_word_of_the_key_in_ram(lab):
+    key = key_of(TINY)
+    with Board("accel", lab().bench(clock_mhz=30)) as board:
+        board.start()
+        signature, _ = board.sign(key, b"m")
+        assert key.sk_prf in board.read(0, 0x4000)
+        board.erase()
+        ram = board.read(0, 0x4000) + board.read(MAP.MAILBOX_BASE - 0x2000, 0x2200)
+        assert not any(key.sk_prf[at : at + 4] in ram for at in range(0, 16, 4))
+        assert board.sign(key, b"m")[0] == signature
+
+
 def test_a_message_longer_than_the_mailbox(lab):
     key, message = key_of(TINY), bytes(range(251)) * (MAP.LIMIT_MESSAGE // 250)
     with Board("accel", lab().bench(clock_mhz=30)) as board:

@@ -96,7 +96,7 @@ def test_outcomes_and_recovery(lab, cli, tmp_path, in_a_chain, scope, kind):
 
 @pytest.mark.parametrize("countermeasure", ["recompute", "shuffled"])
 def test_a_countermeasure_withholds_what_the_glitch_changed(lab, cli, tmp_path, countermeasure):
-    table, out = lab(), tmp_path / "out"
+    table, out = lab("husky", "accel-recompute"), tmp_path / "out"
     wire_up(table)
     grid = ("--glitch-offsets", 10, "--glitch-widths", "5,15", "--injections", 10)
     assert cli(*SWEEP, *table.options(), "--countermeasure", countermeasure, *grid, "--out", out).status == 0

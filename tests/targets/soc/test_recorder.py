@@ -26,7 +26,7 @@ def check_schedule(target, params, count, window="all"):
     recorder = Recorder(target, params, window)
     n = recorder.params.n
     ones = b"\xff" * n
-    extreme = KeyLoad.split(target, ones, ones, ones, ones, bytes(148)), b"\xff" * 32, ones
+    extreme = KeyLoad.split(target, ones, ones, ones, ones, bytes(147) + b"\1"), b"\xff" * 32, ones
     expected = schedule(recorder, extreme)
     if window == "all":
         assert len(expected) == signing_hash_calls(recorder.params)

@@ -31,11 +31,14 @@ def test_comments_change_no_identity_but_are_built_anew(reworded, target, counte
 
 
 def test_the_stored_results_stay_current(reworded, monkeypatch):
-    shipped = regmap.source_folder
+    def current():
+        runs = [load_stored(name).current for name in stored_names()]
+        return runs + [outputs.load_output(name).current for name in outputs.COMMANDS]
+
+    before, shipped = current(), regmap.source_folder
     monkeypatch.setattr(regmap, "source_folder", lambda name: reworded if name == "rtl" else shipped(name))
     assert Design("masked").rtl_folder == reworded
-    assert all(load_stored(name).current for name in stored_names())
-    assert all(outputs.load_output(name).current for name in outputs.COMMANDS)
+    assert any(before) and current() == before
 
 
 @pytest.mark.parametrize(

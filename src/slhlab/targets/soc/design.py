@@ -56,7 +56,7 @@ def compiler_line(flags: Sequence[str]) -> str:
 class Design:
     """One of `TARGETS`. `rtl` and `firmware` are folders that replace the shipped sources.
 
-    A `countermeasure` against faults is built into the firmware, or for `dual` into the RTL.
+    A `countermeasure` against faults is built into the firmware, the RTL or both.
     """
 
     target: str
@@ -105,10 +105,17 @@ class Design:
         return self.protection.drafts > 0
 
     @property
+    def sealed(self) -> bool:
+        """Whether the SoC has `soc_seal`: where the firmware signs twice, and the sources provide for it."""
+        parts = self.rtl_folder / "soc/soc_seal.sv", self.firmware_folder / "guard/release.S"
+        return self.guarded and self.protection.redundant and all(part.is_file() for part in parts)
+
+    @property
     def parameters(self) -> dict[str, int]:
         """The parameters of `soc_top`."""
         units = int(self.keccak_shares > 0)
-        return {"KeccakShares": self.keccak_shares, "Sha256": units, "Sha512": units}
+        sealed = {"Sealed": 1} if self.sealed else {}
+        return {"KeccakShares": self.keccak_shares, "Sha256": units, "Sha512": units, **sealed}
 
     @property
     def rtl_folder(self) -> Path:
@@ -140,9 +147,13 @@ class Design:
         included = [path for folder in SOC_FOLDERS for path in (self.rtl_folder / folder).glob("*.svh")]
         files = [*self.rtl_files(), *self.dual_files(), *included, self.rtl_folder / "registers.toml"]
         digest = hasher(self.rtl_folder, files)
-        return digest if self.keccak_shares > 1 else ALIKE_UNMASKED.get(digest, digest)
+        return digest if self.keccak_shares > 1 or self.sealed else ALIKE_UNMASKED.get(digest, digest)
 
     def firmware_hash(self) -> str:
+        digest = self.hash_firmware_files()
+        return digest if self.keccak_shares > 1 or self.guarded else ALIKE_UNMASKED.get(digest, digest)
+
+    def hash_firmware_files(self) -> str:
         root = self.firmware_folder
         files = [path for path in root.glob("*/*") if path.is_file() and path.parent.name != "host"]
         return hash_files(root, files)
@@ -226,7 +237,7 @@ def build_simulator(design: Design, waveform: bool = False) -> Path:
 def build_firmware(design: Design, main: Sequence[str | Path] = ("soc/main.c",)) -> Program:
     """Link the core and the target's back end with `main`: files in the firmware folder, or anywhere else."""
     root = design.firmware_folder
-    constants = regmap.read(design.rtl_folder)
+    constants = regmap.for_firmware(design.rtl_folder)
     folders = ["core", "soc", *(["unit"] if design.keccak_shares else ["cpu", "soft"])]
     guard = ["-DGUARD", f"-DGUARD_{design.countermeasure.upper()}"] if design.guarded else []
     folders += ["guard"] if guard else []
@@ -260,5 +271,5 @@ def build_firmware(design: Design, main: Sequence[str | Path] = ("soc/main.c",))
         )
 
     mains = [hash_files((root / path).parent, [root / path]) for path in main]
-    inputs = (design.firmware_hash(), mains, constants, flags, RISCV_GCC.version())
+    inputs = (design.hash_firmware_files(), mains, constants, flags, RISCV_GCC.version())
     return Program.read(cached(f"firmware-{design.target}", inputs, build) / "firmware.elf")

@@ -25,7 +25,7 @@ class Memory(Protocol):
 def zero_key(target: str, params: Params) -> KeyLoad:
     """For runs in which only the timing matters."""
     zero = bytes(params.n)
-    return KeyLoad.split(target, zero, zero, zero, zero, bytes(SPLIT_BYTES))
+    return KeyLoad.split(target, zero, zero, zero, zero, bytes(SPLIT_BYTES - 1) + b"\1")  # or it is refused
 
 
 def _word(value: int) -> bytes:
@@ -65,10 +65,15 @@ def load_key(params: Params, key: KeyLoad) -> Request:
         *_public(params, key.pk_seed, key.pk_root),
         (MAP.MAILBOX_MASKS, _word(key.masks)),
         (MAP.MAILBOX_MASK_SEED, key.mask_seed),
+        (MAP.MAILBOX_UNMASKED, _word(0 if key.masks else MAP.CONSENT_UNMASKED)),
         (MAP.MAILBOX_SK_SEED, _slots(params, "SK.seed", *key.sk_seed)),
         (MAP.MAILBOX_SK_PRF, _slots(params, "SK.prf", *key.sk_prf)),
         (MAP.MAILBOX_COMMAND, _word(MAP.COMMAND_LOAD_KEY)),
     ]
+
+
+def erase() -> Request:
+    return [(MAP.MAILBOX_COMMAND, _word(MAP.COMMAND_ERASE))]
 
 
 def keygen() -> Request:
@@ -113,6 +118,8 @@ def status(memory: Memory) -> int:
     code = int.from_bytes(memory.read(MAP.MAILBOX_STATUS, 4), "little")
     if code == MAP.STATUS_FAULT:
         raise ToolError("the countermeasure detected a fault, and withheld the signature")
+    if code == MAP.STATUS_NO_SEED:
+        raise ToolError("the firmware refused a seed of zeros: its masks and its order need random bytes")
     if code not in (MAP.STATUS_OK, MAP.STATUS_INVALID, MAP.STATUS_NEED_MESSAGE):
         names = {value: name for name, value in vars(MAP).items() if name.startswith("STATUS_")}
         raise ToolError(f"the firmware refused the command with {names.get(code, f'status {code:#x}')}")
@@ -122,9 +129,10 @@ def status(memory: Memory) -> int:
 def transact(memory: Memory, request: Request, execute: Callable[[], None], message: bytes = b"") -> int:
     """Carry out a request, and return its status. `execute` pulses start and waits for the end.
 
-    A long message goes over in pieces, as the firmware asks for them: twice for each pass of signing.
+    A long message goes over in pieces, as the firmware asks for them: twice for each pass of signing,
+    and once to verify.
     """
-    for _ in range(4 * (len(message) // MAP.LIMIT_MESSAGE + 1)):
+    for _ in range(5 * (len(message) // MAP.LIMIT_MESSAGE + 1)):
         post(memory, request)
         execute()
         if (code := status(memory)) != MAP.STATUS_NEED_MESSAGE:

@@ -13,6 +13,7 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._stored import MODELLED_CIRCUITS
 from slhlab.errors import InputError, ToolError
 from slhlab.sim.hdl import code_tokens
 from slhlab.sim.model.build import VectorPath, build_model, choose_path
@@ -25,7 +26,7 @@ from slhlab.targets.soc.recorder import Recorder
 Inputs = tuple[KeyLoad, bytes, bytes]
 """A key, a message and opt_rand."""
 
-CHECKED_RTL = "8b595e801f48822aa14746f9f1ef0566eefeeec6710200e90e790d8b205464b8"
+CHECKED_RTL = "d3914f0845ce814e321d57f0819743f6264eec59cfe0e3be9d83895f0e69b81f"
 """`circuit_hash` of the RTL that the model was checked against.
 
 After a change to the SoC's logic, campaigns fall back to Verilator until the model follows:
@@ -56,7 +57,8 @@ def circuit_hash(design: Design) -> str:
 
 
 def fits_the_model(design: Design) -> bool:
-    return circuit_hash(design) == CHECKED_RTL
+    """The model has no seal, which only fault campaigns need."""
+    return not design.sealed and circuit_hash(design) in (CHECKED_RTL, *MODELLED_CIRCUITS)
 
 
 class _Plan(ctypes.Structure):

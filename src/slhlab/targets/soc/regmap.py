@@ -4,11 +4,12 @@ import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
+from slhlab._stored import ADDED_CONSTANTS
 from slhlab.errors import InputError
 
 _NOTICE = "Generated from registers.toml; do not edit."
 _HOST_INTERFACE = (
-    *("MAILBOX_", "LIMIT_", "COMMAND_", "BOOT_", "PROBE_", "HALT_"),
+    *("MAILBOX_", "LIMIT_", "COMMAND_", "CONSENT_", "BOOT_", "PROBE_", "HALT_"),
     *("STATUS_OK", "STATUS_INVALID", "STATUS_NEED_MESSAGE", "STATUS_FAULT"),
 )
 
@@ -27,9 +28,14 @@ def read(rtl: Path) -> dict[str, int]:
         raise InputError(f"{path}: not a register description: {error}") from error
 
 
+def for_firmware(rtl: Path) -> dict[str, int]:
+    """The constants of a copy of the RTL, which may be of an earlier release."""
+    return {name: getattr(MAP, name) for name in ADDED_CONSTANTS} | read(rtl)
+
+
 def check_copy(rtl: Path) -> None:
     """The host always goes by the shipped map. With another mailbox it would read the wrong bytes."""
-    theirs = read(rtl)
+    theirs = for_firmware(rtl)
     for name, value in vars(MAP).items():
         if name.startswith(_HOST_INTERFACE) and theirs.get(name) != value:
             entry = name.lower().replace("_", ".", 1)

@@ -54,6 +54,10 @@ class Signer:
         )
         return status == MAP.STATUS_OK, cycles
 
+    def erase(self) -> int:
+        """Erase the key that the last call left in the target's RAM and registers. Returns the cycles."""
+        return self._soc.command(mailbox.erase())
+
     def _load(self, key: SecretKey) -> None:
         design = self._soc.design
         design.check_supports(key.params)

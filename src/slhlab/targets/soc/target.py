@@ -136,7 +136,7 @@ class SocTarget(
             design.keccak_shares,
             cycles_a_call,
             boot=None if fits_the_model(design) else partial(BootedSoc, design),
-            any_set=design.hashes()["firmware_sha256"] == Design(self.name).hashes()["firmware_sha256"],
+            any_set=design.firmware_hash() == replace(design, firmware=None).firmware_hash(),
         )
         if setup.window.is_whole:
             design.check_supports(params)
@@ -157,4 +157,4 @@ class SocTarget(
     @property
     def _is_changed(self) -> bool:
         """Our own tests vouch for the shipped sources."""
-        return self.design.hashes() != Design(self.name).hashes()
+        return self.design.hashes() != replace(self.design, rtl=None, firmware=None).hashes()

@@ -117,7 +117,7 @@ class Cw305(usb.NewAeDevice):
         payload = self._bitstream.partition(SYNC_WORD)[2]
         target = payload.partition(b"\n")[0]
         self.done = bool(payload) and target != b"damaged"
-        if target in (b"cpu", b"accel", b"masked", b"accel-dual") and not self.fpga:
+        if target in (b"cpu", b"accel", b"masked", b"accel-dual", b"accel-recompute") and not self.fpga:
             self.fpga = Pcb(target.decode())
             self.programmings += 1
 

@@ -3,6 +3,7 @@ module pcb #(
     parameter int KeccakShares = 3,
     parameter bit Sha256 = 1,
     parameter bit Sha512 = 1,
+    parameter bit Sealed = 0,
     parameter bit Dual = 0
 ) (
     input  logic        clk_i,  // PLL1
@@ -33,6 +34,7 @@ module pcb #(
       .KeccakShares(KeccakShares),
       .Sha256      (Sha256),
       .Sha512      (Sha512),
+      .Sealed      (Sealed),
       .Dual        (Dual)
   ) u_fpga (
       .usb_clk_i,

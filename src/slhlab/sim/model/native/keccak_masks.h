@@ -46,9 +46,17 @@ struct Trivium {
     }
 };
 
+#ifdef MASKS_LEAD_IN
+constexpr bool kRandomGuards = true;
+#else // in copies of the RTL up to 0.2.0, the guards start from zero
+constexpr bool kRandomGuards = false;
+#define MASKS_LEAD_IN 19
+#endif
+
 class Masks {
   public:
     bool busy() const { return remaining_q != 0; }
+    bool guards() const { return kRandomGuards && remaining_q == kLanes + 1; }
     bool fills() const { return busy() && remaining_q <= kLanes; }
     bool filled() const { return remaining_q == 1; }
     INLINE Wide random(int half) const { return streams_[half].stream_q; }
@@ -87,12 +95,12 @@ class Masks {
             for (Wide change : changes)
                 t.add(count_bits(change));
         }
-        t.set(remaining_q, kWarmUp + kLanes);
+        t.set(remaining_q, MASKS_LEAD_IN + kLanes);
         return t;
     }
 
   private:
-    static constexpr u32 kWarmUp = 19, kLanes = 25;
+    static constexpr u32 kLanes = 25;
     Trivium streams_[2];
     Word seed_q[5] = {};
     u32 remaining_q = 0;

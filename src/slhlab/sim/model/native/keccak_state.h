@@ -17,7 +17,9 @@ template <int Shares> class KeccakState {
         current_ ^= 1;
     }
 
-    INLINE void clear_guards(Toggles &t) { t.set(guards_q, Wide{}); }
+    INLINE void fill_guards(Wide b, Wide c, Toggles &t) {
+        t.set(guards_q, (b & 1) | (c & 1) << 1 | (b & 2) << 1 | (c & 2) << 2);
+    }
 
     // `fresh_b` and `fresh_c` are the masks of the last lane. Returns the number of toggles.
     NOINLINE Wide load(const HashMode &mode, const Address &address, const Wide *pk_seed,

@@ -77,8 +77,11 @@ template <int Shares> class KeccakUnit {
                 t.set(position_q, (position_q + 1) % 64);
         } else if (kMasked && remask) {
             t.add(masks_.remask());
-            state_.clear_guards(t);
+            if (!kRandomGuards)
+                state_.fill_guards(Wide{}, Wide{}, t);
         } else if (kMasked && masks_.busy()) {
+            if (masks_.guards())
+                state_.fill_guards(masks_.random(0), masks_.random(1), t);
             if (masks_.fills())
                 load({});
             if (masks_.filled())

@@ -23,6 +23,7 @@ ENDINGS: dict[int, Ending] = {MAP.STATUS_OK: "released", MAP.STATUS_FAULT: "dete
 """By the status in the mailbox. Any other is a crash."""
 
 _STACK_BYTES = 4096
+_SEALED_STACK_BYTES = 10_240  # each pass has its own part
 _MOST_STRAY_WORDS = 1 << 14
 
 
@@ -62,9 +63,10 @@ def _span(start: int, count: int) -> range:
 
 
 def _firmware_ram(soc: BootedSoc, signature_bytes: int) -> list[range]:
+    stack = _SEALED_STACK_BYTES if soc.design.sealed else _STACK_BYTES
     return [
         range(soc.firmware.symbol("__bss_end")),
-        range(MAP.MAILBOX_BASE - _STACK_BYTES, MAP.MAILBOX_SK_SEED),
+        range(MAP.MAILBOX_BASE - stack, MAP.MAILBOX_SK_SEED),
         _span(MAP.MAILBOX_SIGNATURE, signature_bytes),
     ]
 
@@ -110,7 +112,10 @@ class Signing:
             return trials.command_cycles - 1
         if not soc.design.guarded:
             return None
-        return trials.reaches(soc.firmware.symbol("slh_release"), int(trials.events["cycle"][-1]))
+        last_call = int(trials.events["cycle"][-1])
+        return (
+            last_call if soc.design.sealed else trials.reaches(soc.firmware.symbol("slh_release"), last_call)
+        )
 
     def observe(self, answer: Answer) -> Seen:
         output, status = answer.words[: self._size], int.from_bytes(answer.words[self._size :], "little")

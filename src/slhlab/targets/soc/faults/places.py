@@ -11,7 +11,7 @@ from slhlab.slhdsa.hashes import FORS_TYPES
 from slhlab.targets.faulting import signature_places
 from slhlab.targets.soc.regmap import MAP
 
-DECISION = "decision"
+DECISION, SELF_TEST = "decision", "self-test"
 
 
 class Places:
@@ -22,10 +22,19 @@ class Places:
         named = np.isin(begins["probe"], (MAP.PROBE_PRF_MSG, MAP.PROBE_H_MSG))
         fors = np.isin(begins["adrs"][:, 3], FORS_TYPES)
         parts = np.where(named, 0, np.where(fors, 1, 2 + begins["adrs"][:, 0]))
+        tests = np.flatnonzero(parts >= 2 + params.d)  # the self-test starts in a layer that no set has
+        checking = [int(begins["cycle"][first]) for first in tests[:1]]
+        begins, parts, named, fors = (
+            each[: min(tests, default=None)] for each in (begins, parts, named, fors)
+        )
         changes = np.flatnonzero(np.diff(parts)) + 1
         self.places = signature_places(params)
         self._starts = begins["cycle"][changes].tolist()
         self._names: list[str] = [self.places[part] for part in (parts[0], *parts[changes])]
+        if checking:
+            self.places.append(SELF_TEST)
+            self._starts += checking
+            self._names.append(SELF_TEST)
         if decision is not None:
             self.places.append(DECISION)
             self._starts.append(decision)
