@@ -16,6 +16,7 @@ from slhlab.faults.grading import (
     WotsKey,
     fault_free_signer,
     first_key,
+    follow,
     key_in_layer,
     signed_digits,
     wots_values,
@@ -142,7 +143,7 @@ def graft(
                 digits = bytes(reference.wots_digits(root))
             else:  # the FORS key takes the tree's place
                 ours = fault_free_signer(own, message)(randomizer)
-                digits = _inject.Grader(key, code_path(), message, ours).keys()[0][2]
+                digits = next(iter(follow(key, message, ours)[1].values()))
             advance(1)
             if all(digit >= known for digit, known in zip(digits, reuse.positions, strict=True)):
                 break

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from slhlab.errors import InputError
 from slhlab.faults import _inject
 from slhlab.slhdsa import Params, PublicKey, SecretKey, reference
-from slhlab.slhdsa.hashes import Hashes
+from slhlab.slhdsa.hashes import Address, Hashes
 from slhlab.slhdsa.host import code_path
 from slhlab.slhdsa.keys import check_length
 from slhlab.slhdsa.sizes import fors_calls, layer_offset, xmss_calls
@@ -21,6 +21,7 @@ class Outcome(StrEnum):
     """Every injection has exactly one.
 
     Four are changed signatures that were released, and WRONG is that of a design which is no signer.
+    ACCEPTED is a verifier's, which took a signature that it should refuse. SEED_RECOVERED overrides all.
     """
 
     HARMLESS = "harmless"
@@ -31,6 +32,8 @@ class Outcome(StrEnum):
     INVALID = "invalid"
     EXPLOITABLE_VALID = "exploitable-valid"
     EXPLOITABLE_INVALID = "exploitable-invalid"
+    SEED_RECOVERED = "seed-recovered"
+    ACCEPTED = "accepted"
     WRONG = "wrong"
 
     @property
@@ -39,7 +42,8 @@ class Outcome(StrEnum):
 
     @property
     def exploitable(self) -> bool:
-        return self in (Outcome.EXPLOITABLE_VALID, Outcome.EXPLOITABLE_INVALID)
+        reuses_a_key = self in (Outcome.EXPLOITABLE_VALID, Outcome.EXPLOITABLE_INVALID)
+        return reuses_a_key or self in (Outcome.SEED_RECOVERED, Outcome.ACCEPTED)
 
 
 class WotsKey(NamedTuple):
@@ -74,13 +78,35 @@ class Reuse:
         return self.positions.hex()[1::2]
 
 
+class Clue(NamedTuple):
+    """A revealed PRF output that had two rounds of Keccak: the bits that are set in `rounds`."""
+
+    rounds: int
+    address: Address
+    value: bytes
+
+
 @dataclass(frozen=True)
 class Grade:
+    """What one injection led to.
+
+    Attributes:
+        reuse: Of an exploitable signature: the reused key that is cheapest to forge with.
+        secret: The kind of secret value that reached the output.
+        method: How the seed was recovered, if it was. `still_verifies` says whether that signature verifies.
+        clues: Outputs that give the seed only together with those of other injections.
+    """
+
     outcome: Outcome
     reuse: Reuse | None = None
-    """Of an exploitable signature: the reused key that is cheapest to forge with."""
     secret: str = ""
-    """On a target: the kind of secret value that reached the output."""
+    method: str = ""
+    still_verifies: bool = False
+    clues: tuple[Clue, ...] = ()
+
+    @property
+    def verifies(self) -> bool:
+        return self.outcome.verifies or self.still_verifies
 
 
 def first_key(key: PublicKey, message: bytes, randomizer: bytes) -> int:
@@ -94,15 +120,18 @@ def key_in_layer(params: Params, first: int, layer: int) -> WotsKey:
     return WotsKey(layer, *divmod(first >> params.hp * layer, 1 << params.hp))
 
 
+def follow(key: PublicKey, message: bytes, signature: bytes) -> tuple[bool, dict[WotsKey, bytes]]:
+    """Whether a signature verifies, and the digits that a verifier takes each WOTS+ key to have signed."""
+    valid, keys = _inject.follow(key, code_path(), message, signature)
+    return valid, {WotsKey(layer, tree, leaf): digits for layer, (tree, leaf, digits) in enumerate(keys)}
+
+
 def signed_digits(key: PublicKey, message: bytes, signature: bytes) -> dict[WotsKey, bytes] | None:
     """The digits that each WOTS+ key of a signature has signed, from layer 0 up. None if it is invalid."""
     if len(signature) != key.params.sig_bytes:
         return None
-    walk = _inject.Grader(key, code_path(), message, signature)
-    keys = enumerate(walk.keys())
-    return (
-        {WotsKey(layer, tree, leaf): digits for layer, (tree, leaf, digits) in keys} if walk.valid else None
-    )
+    valid, digits = follow(key, message, signature)
+    return digits if valid else None
 
 
 def wots_values(params: Params, signature: bytes, layer: int) -> list[bytes]:
@@ -142,9 +171,9 @@ class Grader:
         self.fault_free = fault_free
         self._params = key.params
         self._native = _inject.Grader(key, code_path(), message, fault_free)
-        if not self._native.valid:
+        if not (digits := signed_digits(key, message, fault_free)):
             raise InputError("the fault-free signature does not verify, so nothing can be graded against it")
-        self.keys = [WotsKey(layer, tree, leaf) for layer, (tree, leaf, _) in enumerate(self._native.keys())]
+        self.keys = list(digits)
         """The WOTS+ keys of the fault-free signature, from layer 0 up."""
         self._other: Callable[[bytes], Grader] | None = None
         if for_randomizer:

@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from slhlab.catalog.fault_models import models_at
-from slhlab.slhdsa import Params
-from slhlab.slhdsa.hashes import AddressType
+from slhlab.slhdsa import Family, Params
+from slhlab.slhdsa.hashes import Address, AddressType
 from slhlab.targets.fault_text import FaultText, spell
 
 MODELS = tuple(models_at("hash"))
@@ -36,6 +36,7 @@ _SITES: dict[str, tuple[int, tuple[str, ...]]] = {
 }
 SITES = tuple(_SITES)
 _NAME_OF = {kind: name for name, (kind, _) in _SITES.items()}
+_KECCAK_ROUNDS = 24
 _VARIABLE_BITS = {"digit": 4, "checksum": 12, "chain-loop": 4}
 
 
@@ -98,6 +99,46 @@ def has_address(name: str) -> bool:
     return name not in ("prf-msg", "h-msg", *_VARIABLE_BITS)
 
 
+def rounds_at(params: Params, name: str) -> int:
+    """The rounds of the permutation or compression function that a site's call ends with."""
+    if params.family is Family.SHAKE or (name.endswith("secret") and params.prf_on_keccak):
+        return _KECCAK_ROUNDS
+    narrow = name in ("fors-secret", "fors-leaf", "wots-secret", "wots-step")
+    return 64 if narrow or params.n == 16 or params.family is Family.KUPYNA else 80
+
+
+class Cut(NamedTuple):
+    """Only so many `rounds` run, from `first` on. SHA-2 may also lose its final addition."""
+
+    rounds: int
+    first: int = 0
+    adds: bool = True
+
+    @property
+    def argument(self) -> int:
+        return self.rounds | self.first << 8 | (not self.adds) << 16
+
+    @classmethod
+    def of(cls, argument: int) -> "Cut":
+        return cls(argument & 0xFF, argument >> 8 & 0xFF, not argument >> 16)
+
+    @classmethod
+    def parse(cls, spec: FaultText, most: int) -> "Cut":
+        rounds = spec.number("rounds", range(most + 1))
+        first = spec.number("first", range(most - rounds + 1), 0)
+        return cls(rounds, first, most == _KECCAK_ROUNDS or spec.word("add", ("yes", "no")) == "yes")
+
+    @classmethod
+    def every(cls, most: int) -> list["Cut"]:
+        """Each early end and each late start; and for SHA-2, each end that skips the addition too."""
+        cuts = [*map(cls, range(most)), *(cls(most - first, first) for first in range(1, most))]
+        return cuts + [cls(rounds, 0, False) for rounds in range(1, most + 1) if most != _KECCAK_ROUNDS]
+
+    def fields(self) -> dict[str, object]:
+        late = {"first": self.first} if self.first else {}
+        return {"rounds": self.rounds, **late, **({} if self.adds else {"add": "no"})}
+
+
 class HashFault(NamedTuple):
     """One fault, at a named site or else at the `call`-th hash call of the whole run.
 
@@ -114,7 +155,7 @@ class HashFault(NamedTuple):
     model: int = 0
     """An index into MODELS."""
     argument: int = 0
-    """The bit to flip, or the seed of the random value."""
+    """The bit to flip, the seed of the random value, or that of a `Cut`."""
 
     @classmethod
     def parse(cls, text: str, params: Params, calls: Sequence[int]) -> "HashFault":
@@ -134,6 +175,10 @@ class HashFault(NamedTuple):
             argument = spec.number("bit", range(_bits(params, spec.name, into)), 0)
         elif model == "random":
             argument = spec.number("seed", range(1 << 64), 0)
+        elif model == "cut":
+            if not has_address(spec.name) or into != "output":
+                raise spec.error("a cut shortens a call of PRF, F, H or T_l, and changes nothing else")
+            argument = Cut.parse(spec, rounds_at(params, spec.name)).argument
         spec.finish()
         return fault._replace(into=INTO.index(into), model=MODELS.index(model), argument=argument)
 
@@ -146,6 +191,8 @@ class HashFault(NamedTuple):
         fields["model"] = model = MODELS[self.model]
         if model in ("flip", "random"):
             fields["bit" if model == "flip" else "seed"] = self.argument
+        elif model == "cut":
+            fields |= Cut.of(self.argument).fields()
         return spell("call" if self.call >= 0 else self.site.name, fields)
 
     def within_range(self, params: Params) -> "HashFault":
@@ -175,6 +222,34 @@ class SiteSet:
             number, at = divmod(number, len(values))
             fields[field] = values[at]
         return HashFault(-1, fields["pass"] - 1, Site.named(self._params, name, fields))
+
+
+class CutSet:
+    """Every cut at each site that matches `patterns` and has rounds to lose."""
+
+    def __init__(self, patterns: Sequence[str], params: Params, passes: int) -> None:
+        by_rounds: dict[int, list[str]] = {}
+        for pattern in patterns:
+            if has_address(name := FaultText(pattern, SITES).name):
+                by_rounds.setdefault(rounds_at(params, name), []).append(pattern)
+        self._parts = [(SiteSet(each, params, passes), Cut.every(most)) for most, each in by_rounds.items()]
+
+    def __len__(self) -> int:
+        return sum(len(sites) * len(cuts) for sites, cuts in self._parts)
+
+    def __getitem__(self, number: int) -> HashFault:
+        for sites, cuts in self._parts:
+            site, cut = divmod(number, len(cuts))
+            if site < len(sites):
+                return sites[site]._replace(model=MODELS.index("cut"), argument=cuts[cut].argument)
+            number -= len(sites) * len(cuts)
+        raise IndexError(number)
+
+
+def site_text(params: Params, address: Address) -> str:
+    """The pattern of the one hash call at `address`."""
+    site = Site(address.type, address.layer, address.keypair, address.height, address.position)
+    return spell(site.name, site.fields(params))
 
 
 def _boxes(pattern: str, params: Params, passes: int) -> Iterator[tuple[str, dict[str, range]]]:

@@ -1,5 +1,7 @@
 """Looks for secrets in what a faulted target let its host read. Unlike the grader, this knows the key."""
 
+import numpy as np
+
 from slhlab.faults.grading import signed_digits
 from slhlab.slhdsa import reference
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
@@ -13,7 +15,7 @@ class SecretScan:
 
     def __init__(self, request: Request, fault_free: bytes) -> None:
         key, params = request.key, request.key.params
-        self._randomizer = fault_free[: params.n]
+        self._randomizer, self._fault_free = fault_free[: params.n], np.frombuffer(fault_free, "<u4")
         halves = {"SK.seed": key.sk_seed, "SK.prf": key.sk_prf}
         self._words = {
             value[at : at + 4]: name for name, value in halves.items() for at in range(0, params.n, 4)
@@ -42,7 +44,10 @@ class SecretScan:
         Chain values of a key that is graded as `reused` are not reported again. Neither are FORS secrets
         under another R: that is how a signature of another digest looks.
         """
-        starts = range(0, len(output), 4)
+        words = np.frombuffer(output, "<u4", len(output) // 4)
+        news, shared = words != 0, min(len(words), len(self._fault_free))
+        news[:shared] &= words[:shared] != self._fault_free[:shared]
+        starts = (4 * np.flatnonzero(news)).tolist()
         found = {self._words.get(output[at : at + 4]) for at in starts}
         found |= {self._values.get(output[at : at + _PREFIX]) for at in starts}
         counted = {"WOTS+ secret": not reused, "FORS secret": output.startswith(self._randomizer)}

@@ -2,29 +2,43 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
 from slhlab._files import write_bytes
 from slhlab.errors import InputError
-from slhlab.faults.grading import Grade, Grader, Outcome, fault_free_signer
-from slhlab.faults.secret_scan import SecretScan
-from slhlab.slhdsa import PublicKey, get_params, sign_internal
+from slhlab.faults.grading import Grade, Outcome
+from slhlab.faults.releases import ReleaseGrader
+from slhlab.slhdsa import PublicKey, get_params
 from slhlab.slhdsa.keyfiles import encode_key
-from slhlab.targets.faulting import Disturbed, Ending, Faults, FaultSpec, Injector, Request, Survey
+from slhlab.targets.faulting import (
+    Disturbed,
+    Ending,
+    Faults,
+    FaultSpec,
+    FirmwareLine,
+    Injector,
+    Request,
+    Survey,
+)
 from slhlab.targets.target import Target
 
 
 @dataclass(frozen=True)
 class Injection:
-    """A graded run. Its `fault`, `place` and `group` are those of `Disturbed`."""
+    """A graded run. Its `fault`, `place`, `group` and `firmware` are those of `Disturbed`.
+
+    `replay` is the text that repeats it, where that is not `fault`.
+    """
 
     fault: str
     place: str
     group: str
     grade: Grade
+    firmware: FirmwareLine | None = None
+    replay: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -149,7 +163,7 @@ class _Grading:
         return self.graded(self.injector.inject_text(faults))
 
     def graded(self, run: Disturbed) -> Replay:
-        injection = Injection(*run[:3], self._grade(run.ending, run.output, run.exposed))
+        injection = Injection(*run[:3], self._grade(run.ending, run.output, run.exposed), run.firmware)
         request, survey = self._request, self._survey
         if survey.offered:
             return Replay(injection, request.key.public_key, *survey.offered)
@@ -161,17 +175,10 @@ class _Grading:
         )
 
     @cached_property
-    def _grader(self) -> Grader:
-        key, message = self._request.key, self._request.message
-        fault_free = sign_internal(key, message, self._request.opt_rand)
-        return Grader(key.public_key, message, fault_free, fault_free_signer(key, message))
-
-    @cached_property
-    def _scan(self) -> SecretScan:
-        return SecretScan(self._request, self._grader.fault_free)
+    def _grader(self) -> ReleaseGrader:
+        return ReleaseGrader(self._request)
 
     def _grade_afresh(self, ending: Ending, output: bytes | None, exposed: bytes) -> Grade:
         if self._survey.operation != "sign":
-            return Grade(Outcome.EXPLOITABLE_INVALID if ending == "accepted" else Outcome(ending))
-        grade = self._grader.grade(output, ending)
-        return replace(grade, secret=self._scan.find((output or b"") + exposed, grade.outcome.exploitable))
+            return Grade(Outcome(ending))
+        return self._grader.grade(output, ending, exposed)

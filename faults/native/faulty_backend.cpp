@@ -1,5 +1,9 @@
 #include "faulty_backend.h"
 
+#include <optional>
+
+#include "reduced_hash.h"
+
 namespace {
 
 enum Operation : uint32_t { kHash, kNodes, kForsLeaves, kWotsLeaf, kChains };
@@ -61,6 +65,11 @@ void corrupt_address(Fault &fault, slh_adrs &adrs) {
     field = uint32_t(corrupt_number(fault, field, 32));
 }
 
+Cut cut_of(const Fault &fault) {
+    size_t rounds = std::min<size_t>(fault.argument & 0xff, 80), first = fault.argument >> 8 & 0xff;
+    return {std::bitset<80>().set() >> (80 - rounds) << first, !(fault.argument >> 16)};
+}
+
 template <auto method, class... Arguments> void forward(slh_ctx *ctx, Arguments... arguments) {
     (static_cast<FaultyRun *>(ctx->state)->*method)(arguments...);
 }
@@ -106,10 +115,13 @@ void FaultyRun::call(uint32_t *out, const slh_adrs &adrs, const uint32_t *in, ui
     slh_adrs used = adrs;
     uint32_t first[SLH_MAX_WORDS] = {};
     Words resized;
+    std::optional<Cut> cut;
     if (in != real_.sk_seed)
         slh_copy(first, in, p_.words);
     each_fault_at(site_of(adrs), true, [&](Fault &fault) {
-        if (fault.into == Into::kCount) { // what lies beyond the input reads as zero
+        if (fault.model == Model::kCut) {
+            cut = cut_of(fault);
+        } else if (fault.into == Into::kCount) { // what lies beyond the input reads as zero
             resized = Words(in, in + count * p_.words);
             count = uint32_t(corrupt_number(fault, count, 7));
             resized.resize(count * p_.words + 1);
@@ -118,11 +130,14 @@ void FaultyRun::call(uint32_t *out, const slh_adrs &adrs, const uint32_t *in, ui
             corrupt_address(fault, used);
         }
     });
-    slh_soft_call(&real_, slh_hash_at(&p_, &adrs), out, &used, in, count);
+    if (cut)
+        reduced_call(real_, slh_hash_at(&p_, &adrs), *cut, out, used, in, count);
+    else
+        slh_soft_call(&real_, slh_hash_at(&p_, &adrs), out, &used, in, count);
     each_fault_at(site_of(adrs), true, [&](Fault &fault) {
         if (fault.into == Into::kOutput && fault.model == Model::kSkip)
             slh_copy(out, first, p_.words);
-        else if (fault.into == Into::kOutput)
+        else if (fault.into == Into::kOutput && fault.model != Model::kCut)
             corrupt_bytes(fault, out, p_.n);
     });
     count_calls(1);
@@ -132,6 +147,7 @@ void FaultyRun::call(uint32_t *out, const slh_adrs &adrs, const uint32_t *in, ui
 void FaultyRun::message_call(Kind kind, uint32_t *out, uint32_t bytes) {
     each_fault_at({kind, 0, 0, 0, 0}, true, [&](Fault &fault) {
         fault.into = Into::kOutput;
+        fault.model = std::min(fault.model, Model::kSkip); // their rounds are not modelled
         corrupt_bytes(fault, out, bytes);
     });
     count_calls(1);

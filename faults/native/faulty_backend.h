@@ -9,7 +9,7 @@
 
 #include "context.h"
 
-// A site's kind is the type of its address, or one of these. faults/sites.py has the same numbers.
+// A site's kind is the type of its address, or one of these. faults/hash_sites.py has the same numbers.
 enum Kind : uint32_t { kPrfMsg = SLH_FORS_PRF + 1, kHMsg, kDigit, kChecksum, kChainLoop };
 
 // A hash call or a variable within one signature. The trees follow from the message, so they are not named.
@@ -19,7 +19,7 @@ struct Site {
 };
 
 enum class Into : uint32_t { kOutput, kLayer, kTree, kType, kKeypair, kHeight, kIndex, kCount };
-enum class Model : uint32_t { kFlip, kRandom, kZero, kSkip };
+enum class Model : uint32_t { kFlip, kRandom, kZero, kSkip, kCut };
 
 struct Fault {
     int64_t call; // which hash call of the whole run to hit; if negative, `pass` and `site` say it
@@ -27,7 +27,7 @@ struct Fault {
     Site site;
     Into into;
     Model model;
-    uint64_t argument; // the bit to flip, or the seed of a random value
+    uint64_t argument; // the bit to flip, the seed of a random value, or a `Cut` of faults/hash_sites.py
     bool hit = false;  // once it is, `pass`, `site` and `argument` say what happened
 };
 

@@ -68,8 +68,19 @@ Grader::Grader(const slh_ctx &public_key, std::string message, Words signature)
         layer.at = at;
         layer.value = value;
         slh_wots_digits(&p, layer.digits, value.data());
+        layer_root(ctx, value.data(), sig, at);
+        slh_next_position(&p, &at);
+    }
+    valid = same(value.data(), ctx.pk_root, p.words);
+}
+
+void Grader::walk_chains() {
+    Context ctx(key_);
+    const slh_params &p = ctx.params;
+    for (Layer &layer : layers) {
+        const uint32_t *sig = &signature_[layer_offset(p, layer.at.layer)];
         layer.chains.resize(p.len * SLH_W * p.words);
-        slh_adrs adrs = slh_adrs_at(&at, SLH_WOTS_HASH, at.leaf);
+        slh_adrs adrs = slh_adrs_at(&layer.at, SLH_WOTS_HASH, layer.at.leaf);
         for (; adrs.height < p.len; adrs.height++) {
             uint32_t *step = &layer.chains[(adrs.height * SLH_W + layer.digits[adrs.height]) * p.words];
             slh_copy(step, sig + adrs.height * p.words, p.words);
@@ -77,10 +88,7 @@ Grader::Grader(const slh_ctx &public_key, std::string message, Words signature)
                  adrs.index++, step += p.words)
                 slh_soft_tweak(&ctx, step + p.words, &adrs, step, 1);
         }
-        layer_root(ctx, value.data(), sig, at);
-        slh_next_position(&p, &at);
     }
-    valid = same(value.data(), ctx.pk_root, p.words);
 }
 
 void Grader::fors_root(Context &ctx, uint32_t *root, const uint32_t *sig, uint32_t tree) const {

@@ -32,6 +32,9 @@ class Grader {
     // Follows `signature` as a verifier does. The rest is of use only if `valid`.
     Grader(const slh_ctx &public_key, std::string message, Words signature);
 
+    // Computes each layer's `chains`, which `grade` needs.
+    void walk_chains();
+
     Verdict grade(const Words &released) const;
 
     const slh_params &params() const { return key_.params; }

@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "grader.h"
+#include "seed_solvers.h"
 #include "signer.h"
 
 namespace py = pybind11;
@@ -52,7 +53,7 @@ using FaultTuple = std::tuple<int64_t, uint32_t, std::array<uint32_t, 5>, uint32
 std::vector<Fault> faults_of(const std::vector<FaultTuple> &given) {
     std::vector<Fault> faults;
     for (const auto &[call, pass, s, into, model, argument] : given) {
-        if (into > uint32_t(Into::kCount) || model > uint32_t(Model::kSkip))
+        if (into > uint32_t(Into::kCount) || model > uint32_t(Model::kCut))
             throw py::value_error("unknown kind of fault");
         faults.push_back({call, pass, {s[0], s[1], s[2], s[3], s[4]}, Into(into), Model(model), argument});
     }
@@ -113,22 +114,26 @@ double checked_share(const std::string &positions) {
     return signable_share(Positions(positions.begin(), positions.end()));
 }
 
+// Whether a signature verifies, and the tree, leaf and digits that a verifier finds in each layer.
+py::tuple follow(const py::object &key, const std::string &path, const std::string &message,
+                 const py::bytes &signature) {
+    Context ctx = context_of(key, path);
+    Grader walk(ctx, message, words_of(signature, ctx.params.sig_bytes));
+    py::list keys;
+    for (const Grader::Layer &layer : walk.layers)
+        keys.append(py::make_tuple(tree_of(layer.at), layer.at.leaf, bytes_of(layer.digits, ctx.params.len)));
+    return py::make_tuple(walk.valid, keys);
+}
+
 void bind_grader(py::module_ &module) {
     py::class_<Grader>(module, "Grader")
         .def(py::init([](const py::object &key, const std::string &path, const std::string &message,
                          const py::bytes &signature) {
             Context ctx = context_of(key, path);
-            return new Grader(ctx, message, words_of(signature, ctx.params.sig_bytes));
+            auto grader = std::make_unique<Grader>(ctx, message, words_of(signature, ctx.params.sig_bytes));
+            grader->walk_chains();
+            return grader;
         }))
-        .def_readonly("valid", &Grader::valid)
-        .def("keys",
-             [](const Grader &self) {
-                 py::list keys;
-                 for (const Grader::Layer &layer : self.layers)
-                     keys.append(py::make_tuple(tree_of(layer.at), layer.at.leaf,
-                                                bytes_of(layer.digits, self.params().len)));
-                 return keys;
-             })
         .def("grade", [](const Grader &self, const py::bytes &released) {
             Words signature = words_of(released, self.params().sig_bytes);
             Verdict verdict = without_gil([&] { return self.grade(signature); });
@@ -137,7 +142,82 @@ void bind_grader(py::module_ &module) {
                 disclosures.append(py::make_tuple(layer, bytes_of(positions.data(), positions.size())));
             return py::make_tuple(verdict.verifies, disclosures);
         });
+    module.def("follow", follow);
     module.def("signable_share", checked_share, py::call_guard<py::gil_scoped_release>());
+}
+
+// layer, tree, type, key pair, height, index
+using AddressTuple = std::tuple<uint32_t, uint64_t, uint32_t, uint32_t, uint32_t, uint32_t>;
+using OutputTuple = std::pair<AddressTuple, py::bytes>;
+
+slh_adrs adrs_of(const AddressTuple &address) {
+    auto [layer, tree, type, keypair, height, index] = address;
+    slh_position at = {layer, uint32_t(tree >> 32), uint32_t(tree), keypair};
+    slh_adrs adrs = slh_adrs_at(&at, type, keypair);
+    adrs.height = height, adrs.index = index;
+    return adrs;
+}
+
+// The PRF of one public key. Every SK.seed is an argument or a result.
+struct Prf {
+    Context key;
+    std::string path;
+
+    Revealed read(const OutputTuple &output) const {
+        return {adrs_of(output.first), words_of(output.second, key.params.n)};
+    }
+
+    template <class Solver, class... Arguments> py::bytes solve(Solver solver, Arguments... arguments) const {
+        std::string seeds;
+        without_gil([&] { solver(key, arguments..., seeds); });
+        return seeds;
+    }
+
+    std::vector<py::bytes> cut(const AddressTuple &address, const py::bytes &seed,
+                               const std::vector<std::pair<uint64_t, bool>> &cuts) const {
+        auto [adrs, in] = read({address, seed});
+        std::vector<py::bytes> outputs;
+        uint32_t out[SLH_MAX_WORDS];
+        for (auto [rounds, adds] : cuts) {
+            reduced_call(key, slh_hash_at(&key.params, &adrs), {rounds, adds}, out, adrs, in.data(), 1);
+            outputs.push_back(bytes_of(out, key.params.words));
+        }
+        return outputs;
+    }
+
+    std::optional<py::bytes> sieve(const OutputTuple &output, std::string_view seeds, size_t stride) const {
+        Revealed right = read(output);
+        Context ctx(key);
+        size_t n = ctx.params.n, count = seeds.size() < n || !stride ? 0 : (seeds.size() - n) / stride + 1;
+        size_t found = without_gil([&] {
+            return sieve_seeds(&ctx, path.c_str(), &right.adrs, right.value.data(), seeds.data(), stride,
+                               count);
+        });
+        return found < count ? std::optional(bytes_of(&seeds[found * stride], n)) : std::nullopt;
+    }
+};
+
+void bind_prf(py::module_ &module) {
+    py::class_<Prf>(module, "Prf")
+        .def(py::init([](const py::object &key, const std::string &path) {
+            return new Prf{context_of(key, path), path};
+        }))
+        .def("cut", &Prf::cut)
+        .def("sieve", &Prf::sieve)
+        .def("solve_one_round",
+             [](const Prf &self, const OutputTuple &output) {
+                 return self.solve(solve_one_round, self.read(output));
+             })
+        .def("solve_two_rounds",
+             [](const Prf &self, const std::vector<OutputTuple> &given) {
+                 std::vector<Revealed> outputs;
+                 for (const OutputTuple &output : given)
+                     outputs.push_back(self.read(output));
+                 return self.solve(solve_two_rounds, outputs);
+             })
+        .def("solve_sha256", [](const Prf &self, const OutputTuple &output, uint32_t rounds, bool adds) {
+            return self.solve(solve_sha256, self.read(output), rounds, adds);
+        });
 }
 
 py::bytes xmss_root(const py::object &key, const std::string &path, uint32_t layer, uint64_t tree) {
@@ -208,6 +288,7 @@ PYBIND11_MODULE(_inject, module) {
     module.attr("SOURCES_SHA256") = SOURCES_SHA256;
     bind_signer(module);
     bind_grader(module);
+    bind_prf(module);
     module.def("xmss_root", xmss_root);
     module.def("chain_ends", chain_ends);
     module.def("sign_with_randomizer", sign_with_randomizer);

@@ -1,21 +1,16 @@
 """The outcomes of a sweep, counted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from slhlab.faults.grading import Outcome
+from slhlab.faults.sweep.tally import Entry, Kind, Tally
 from slhlab.targets.faulting import Survey
 
 TOTALS = ("harmless", "detected", "crash", "hang", "changed", "verifies", "exploitable", "secret")
-
-
-class Escape(NamedTuple):
-    row: int
-    fault: str
-    outcome: str
-    secret: str
 
 
 def bounds(count: int, total: int) -> tuple[float, float]:
@@ -26,17 +21,28 @@ def bounds(count: int, total: int) -> tuple[float, float]:
     return float(low), float(betaincinv(count + 1, total - count, 0.975)) if count < total else 1.0
 
 
-def totals(outcomes: Mapping[Outcome, int], secret: int = 0) -> dict[str, int]:
+def totals(entries: Iterable[tuple[Kind, Entry]]) -> dict[str, int]:
     """`changed` signatures were released; `verifies` and `exploitable` are two overlapping parts of them."""
-    stopped = {name: outcomes.get(Outcome(name), 0) for name in TOTALS[:4]}
-    return {
-        "injections": sum(outcomes.values()),
-        **stopped,
-        "changed": sum(outcomes.values()) - sum(stopped.values()),
-        "verifies": sum(count for outcome, count in outcomes.items() if outcome.verifies),
-        "exploitable": sum(count for outcome, count in outcomes.items() if outcome.exploitable),
-        "secret": secret,
-    }
+    counted = dict.fromkeys(("injections", *TOTALS), 0)
+    for kind, entry in entries:
+        flags = {"verifies": kind.verifies, "exploitable": kind.outcome.exploitable, "secret": kind.secret}
+        ending = kind.outcome.value if kind.outcome in TOTALS[:4] else "changed"
+        for name in ("injections", ending, *filter(flags.get, flags)):
+            counted[name] += entry.count
+    return counted
+
+
+class Selection(NamedTuple):
+    """The account of a level that chooses its own faults, and neither draws them at random nor lists them.
+
+    Attributes:
+        faults: All that exist. Those that are neither tallied nor `undecided` are untried.
+        every_single: Whether no single fault is untried.
+    """
+
+    faults: int
+    undecided: int = 0
+    every_single: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,46 +51,42 @@ class Counts:
 
     countermeasure: str
     survey: Survey
-    outcomes: Counter[Outcome]
-    by_place: Mapping[str, Counter[Outcome]]
-    by_site: Mapping[str, Counter[Outcome]]
-    secrets: Counter[str]
-    escapes: Sequence[Escape]
-    """The first rows that were exploitable, or showed a secret."""
+    tally: Tally
+    selection: Selection | None = None
 
-    @classmethod
-    def collect(
-        cls,
-        countermeasure: str,
-        survey: Survey,
-        counts: Mapping[tuple[str, str, str, str], int],
-        escapes: Sequence[tuple[int, str, str, str]],
-    ) -> "Counts":
-        outcomes: Counter[Outcome] = Counter()
-        secrets: Counter[str] = Counter()
-        by_place: dict[str, Counter[Outcome]] = {place: Counter() for place in survey.places}
-        by_site: dict[str, Counter[Outcome]] = defaultdict(Counter)
-        for (place, site, outcome, secret), count in sorted(counts.items()):
-            for counter in (outcomes, by_place.setdefault(place, Counter()), by_site[site]):
-                counter[Outcome(outcome)] += count
-            if secret:
-                secrets[secret] += count
-        found = [Escape(*escape) for escape in escapes]
-        return cls(countermeasure, survey, outcomes, by_place, dict(sorted(by_site.items())), secrets, found)
-
-    @property
+    @cached_property
     def totals(self) -> dict[str, int]:
-        return totals(self.outcomes, self.secrets.total())
+        return totals(self.tally)
+
+    @cached_property
+    def outcomes(self) -> Counter[Outcome]:
+        return sum(self.by_place.values(), Counter())
+
+    @cached_property
+    def by_place(self) -> Mapping[str, Counter[Outcome]]:
+        counted: dict[str, Counter[Outcome]] = {place: Counter() for place in self.survey.places}
+        for kind, entry in sorted(self.tally, key=lambda each: each[0].place):
+            counted.setdefault(kind.place, Counter())[kind.outcome] += entry.count
+        return counted
+
+    @cached_property
+    def by_site(self) -> Mapping[str, dict[str, int]]:
+        """The `totals` of each."""
+        entries = defaultdict(list)
+        for kind, entry in self.tally:
+            entries[kind.site].append((kind, entry))
+        return {site: totals(entries[site]) for site in sorted(entries)}
 
     def to_dict(self) -> dict[str, Any]:
         counted = self.totals
+        shares = {name: bounds(counted[name], counted["injections"]) for name in TOTALS}
         return {
             "countermeasure": self.countermeasure,
             **counted,
             "outcomes": {
                 outcome.value: self.outcomes[outcome] for outcome in Outcome if outcome is not Outcome.WRONG
             },
-            "bounds": {name: bounds(counted[name], counted["injections"]) for name in TOTALS},
+            "bounds": None if self.selection else shares,
             "population": self.survey.population,
             "cost": asdict(self.survey.cost),
         }

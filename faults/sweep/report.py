@@ -10,12 +10,16 @@ from matplotlib.patches import Patch
 from slhlab.analysis import figures
 from slhlab.faults.grading import Outcome
 from slhlab.faults.sweep import rows
-from slhlab.faults.sweep.counts import TOTALS, Counts, bounds, totals
+from slhlab.faults.sweep.counts import TOTALS, Counts, bounds
+from slhlab.faults.sweep.findings import Combination, FaultFinding
+from slhlab.faults.sweep.listings import listings
 from slhlab.report.coverage import percent
-from slhlab.report.page import Block, Link, Section, Table, Text
+from slhlab.report.page import Block, Code, Link, Section, Table, Text
 from slhlab.slhdsa import Family, get_params
 
 _COLOURS = {
+    Outcome.SEED_RECOVERED: "#5c0f0a",
+    Outcome.ACCEPTED: figures.RED,
     Outcome.EXPLOITABLE_VALID: figures.RED,
     Outcome.EXPLOITABLE_INVALID: "#e8928b",
     Outcome.WRONG: figures.RED,
@@ -28,29 +32,43 @@ _COLOURS = {
 }
 _MOST_LABELS = 28
 _MOST_SITES = 200
+_MOST_FINDINGS = 100
 ANSWERS = (Outcome.HARMLESS, Outcome.DETECTED, Outcome.WRONG)
 """The outcomes of a design that is no signer."""
 _GRADING = {
     "sign": "Each output was graded against the fault-free signature. A key that this signature does not use "
     "can sign a wrong value unseen, so a changed signature that is not exploitable here is not proven safe.",
-    "boot": "A boot loader was offered an image with an invalid signature. Here “exploitable” means that it "
-    "ran the image, and “harmless” that it refused it as usual.",
+    "boot": "A boot loader was offered an image with an invalid signature. Here “accepted” means that it "
+    "ran the image, which counts as exploitable, and “harmless” that it refused it as usual.",
+    "verify": "A verifier was offered signatures that it must refuse. Here “accepted” means that it took "
+    "one, which counts as exploitable, and “harmless” that it refused it as usual.",
 }
 
 
-def sections(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bool) -> list[Section]:
+def sections(
+    swept: Sequence[Counts],
+    settings: Mapping[str, Any],
+    findings: Sequence[FaultFinding],
+    combination: Combination | None,
+) -> list[Section]:
     survey = swept[0].survey
-    texts = filter(None, [survey.method, _GRADING.get(survey.operation)])
-    files = Table(["File", "Holds"], [[Link(rows.FILE_NAME, rows.FILE_NAME), "a row for each injection"]])
-    ending = [*_escapes(swept, simulated), Section("Method", [*map(Text, texts), files])]
+    method: list[Block] = [*map(Text, filter(None, [survey.method, _GRADING.get(survey.operation)]))]
+    if any(entry.row is not None for _, entry in swept[0].tally):
+        file = Link(rows.FILE_NAME, rows.FILE_NAME)
+        method.append(Table(["File", "Holds"], [[file, "a row for each injection"]]))
+    found = list(_findings(findings, combination, len(swept) > 1))
+    if marked := list(listings(findings, survey.source_folder)):
+        found.append(Section("The source", [Text("A fault got through at each marked line."), *marked]))
     if survey.operation == "answer":
-        return [Section("Where the faults struck", [outcome_map(swept), _wrong_sites(swept[0])]), *ending]
+        struck = Section("Where the faults struck", [outcome_map(swept), _wrong_sites(swept[0])])
+        return [struck, *found, Section("Method", method)]
     return [
         Section("Outcomes", list(_outcomes(swept))),
+        *found,
         *([Section("Double faults", list(_doubles(swept, settings)))] if settings.get("double") else []),
         *_cost(swept, settings),
         Section("Where the faults struck", [outcome_map(swept), _sites(swept)]),
-        *ending,
+        Section("Method", method),
     ]
 
 
@@ -68,16 +86,17 @@ def _outcomes(swept: Sequence[Counts]) -> Iterator[Block]:
         ["Countermeasure", "Injections", *header],
         [[name, each["injections"], *(each[column] for column in shown)] for name, each in counted.items()],
         "A changed signature was released. It may verify, be exploitable (a one-time key has disclosed "
-        "earlier chain positions), both or neither.",
+        "earlier chain positions, or SK.seed follows), both or neither.",
     )
-    yield Table(
-        ["Countermeasure", *header],
-        [
-            [name, *(_interval(each[column], each["injections"]) for column in shown)]
-            for name, each in counted.items()
-        ],
-        "The same as shares, with 95% confidence (Clopper-Pearson).",
-    )
+    if not swept[0].selection:
+        yield Table(
+            ["Countermeasure", *header],
+            [
+                [name, *(_interval(each[column], each["injections"]) for column in shown)]
+                for name, each in counted.items()
+            ],
+            "The same as shares, with 95% confidence (Clopper-Pearson).",
+        )
     for note in dict.fromkeys(note for counts in swept for note in counts.survey.notes):
         yield Text(note)
 
@@ -170,39 +189,51 @@ def outcome_map(swept: Sequence[Counts]) -> Block:
         for o, colour in _COLOURS.items()
         if any(c.outcomes[o] for c in swept)
     ]
-    canvas.legend(handles=seen, loc="outside upper center", ncols=len(seen), frameon=False, fontsize=9)
+    canvas.legend(
+        handles=seen, loc="outside upper center", ncols=min(6, len(seen) or 1), frameon=False, fontsize=9
+    )
     return figures.embed(canvas, "The outcomes by where the first fault struck. A gap had no injection.")
 
 
 def _sites(swept: Sequence[Counts]) -> Table:
     names = ("injections", *TOTALS[:-1])
     table = [
-        [counts.countermeasure, site, *(totals(outcomes)[name] for name in names)]
+        [counts.countermeasure, site, *(counted[name] for name in names)]
         for counts in swept
-        for site, outcomes in sorted(
-            counts.by_site.items(), key=lambda each: -totals(each[1])["exploitable"]
-        )[:_MOST_SITES]
+        for site, counted in sorted(counts.by_site.items(), key=lambda e: -e[1]["exploitable"])[:_MOST_SITES]
     ]
     return Table(["Countermeasure", "Site", *(name.capitalize() for name in names)], table)
 
 
 def _wrong_sites(counts: Counts) -> Table:
-    sites = sorted(counts.by_site.items(), key=lambda each: -each[1][Outcome.WRONG])[:_MOST_SITES]
+    sites = sorted(counts.by_site.items(), key=lambda each: -each[1]["changed"])[:_MOST_SITES]
     header = ["Register, or line of logic", *(each.capitalize() for each in ANSWERS)]
-    return Table(header, [[site, *(found[each] for each in ANSWERS)] for site, found in sites])
+    return Table(
+        header, [[site, each["harmless"], each["detected"], each["changed"]] for site, each in sites]
+    )
 
 
-def _escapes(swept: Sequence[Counts], simulated: bool) -> Iterator[Section]:
-    def shown(counts: Counts) -> int | None:
-        """A few examples do where many faults get through."""
-        return 3 if counts.totals["exploitable"] > len(counts.escapes) and not counts.secrets else None
-
-    table = [
-        [c.countermeasure, e.row, e.outcome, e.secret, e.fault] for c in swept for e in c.escapes[: shown(c)]
-    ]
-    caption = "The first of them. `slhlab faults inject DIR --row N` replays one." if simulated else ""
-    if table:
-        yield Section(
-            "Faults that got through",
-            [Table(["Countermeasure", "Row", "Outcome", "Secret", "Fault"], table, caption)],
+def _findings(
+    findings: Sequence[FaultFinding], combination: Combination | None, several: bool
+) -> Iterator[Section]:
+    through, blocks = [each for each in findings if each.gets_through], list[Block]()
+    if combination:
+        blocks.append(
+            Text(
+                "One PRF output with two rounds of Keccak does not give SK.seed, but those of these "
+                f"{len(combination.faults)} signatures together did."
+            )
         )
+        blocks.append(Table(["Replay"], [[Code(combination.command or " ".join(combination.faults))]]))
+    table = [
+        [
+            *([each.countermeasure] if several else []),
+            *(each.effect, each.where, each.count, Code(each.command or ";".join(each.faults))),
+        ]
+        for each in through[:_MOST_FINDINGS]
+    ]
+    if table:
+        header = [*(["Countermeasure"] if several else []), "Outcome", "Where", "Faults", "One of them"]
+        cut = f"The worst {len(table)} of {len(through):,}. " if len(table) < len(through) else ""
+        caption = f"{cut}result.json has all findings, with the crashes and the other changed outputs."
+        yield Section("Faults that got through", [*blocks, Table(header, table, caption)])

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from slhlab._files import as_text
 from slhlab._stored import read_record
 from slhlab.errors import InputError
+from slhlab.faults.grading import Grade, Outcome
 from slhlab.faults.levels import make_sources, settings_of
 from slhlab.faults.source import Injection, Replay
 from slhlab.report.result import FORMAT_VERSION
@@ -32,7 +33,7 @@ def cells(row: int, countermeasure: str, number: int, injection: Injection) -> S
         key = (found.key.layer, hex(found.key.tree), found.key.leaf, f"0x{found.positions_hex}")
         reuse = (*key, f"{found.log2_probability:.2f}", f"{found.log2_work:.2f}")
     where = (row, countermeasure, number, *map(as_text, (injection.fault, injection.place, injection.group)))
-    return (*where, outcome.value, int(outcome.verifies), int(outcome.exploitable), grade.secret, *reuse)
+    return (*where, outcome.value, int(grade.verifies), int(outcome.exploitable), grade.secret, *reuse)
 
 
 def encode(lines: Iterable[Sequence[object]]) -> bytes:
@@ -63,8 +64,22 @@ def replay_row(folder: Path | str, row: int) -> tuple[Replay, bool]:
         if number < 0 or (source.exhaustive and number >= injector.survey().population):
             raise InputError(f"row {row} of {folder / FILE_NAME} names an injection that the sweep lacks")
         replay = injector.replay(number)
-    stored[3:6] = map(as_text, stored[3:6])
+    stored[3:7] = *map(as_text, stored[3:6]), *(_renamed(name, settings["level"]) for name in stored[6:7])
     return replay, list(map(str, cells(row, stored[1], number, replay.injection))) == stored
+
+
+def _renamed(outcome: str, level: str) -> str:
+    """Earlier releases had no outcome of its own for a boot loader that ran a bad image."""
+    return Outcome.ACCEPTED.value if (level, outcome) == ("boot", Outcome.EXPLOITABLE_INVALID) else outcome
+
+
+def read(folder: Path, level: str) -> Iterator[tuple[int, Injection]]:
+    """Each row's number, and its injection as far as the counts of an earlier release need it."""
+    with (folder / FILE_NAME).open(newline="", encoding="utf-8") as file:
+        for line in csv.DictReader(file):
+            grade = Grade(Outcome(_renamed(line["outcome"], level)), secret=line["secret"])
+            fault, place, site = (line[column].removeprefix("'") for column in ("fault", "place", "site"))
+            yield int(line["row"]), Injection(fault, place, site, grade)
 
 
 def hangs(folder: Path, done: int) -> list[int]:

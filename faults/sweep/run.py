@@ -4,8 +4,7 @@ import json
 import os
 import zlib
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -16,24 +15,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._progress import note
-from slhlab._stored import FIRST_VERSION
+from slhlab._stored import FIRST_VERSION, check_version
 from slhlab.errors import InputError
 from slhlab.faults.grading import Outcome
 from slhlab.faults.source import FaultSource, GradedInjector, Injection
 from slhlab.faults.sweep import rows
 from slhlab.faults.sweep.counts import Counts
 from slhlab.faults.sweep.result import SweepResult, conclude
+from slhlab.faults.sweep.tally import Tally
 from slhlab.runner.budget import INTERPRETER_BYTES, Estimate
 from slhlab.runner.folder import ANOTHER, OutputFolder, State
 from slhlab.runner.loop import even_shards, run_campaign
 from slhlab.runner.workers import Advance, Execution, WorkerResources
 
 _FOLDERS = ("rtl", "firmware", "target_file")  # their hashes decide, and not where they lie
-_OPTIONAL = (*_FOLDERS, "signer_sha256")
+# An earlier release's hash of the C signer differs though its rows do not, so its sweeps are confirmed by
+# those. For that, checkpoints now keep the hash under another name.
+_SIGNER, _EARLIER_SIGNER = "c_signer_sha256", "signer_sha256"
+_OPTIONAL = (*_FOLDERS, _SIGNER, _EARLIER_SIGNER)
+_STATE_VERSION = 2
 _REPLAYED = 1000  # rows of a sweep that did not record its signer
 _ROW_BYTES = 250
 _READ_BYTES = 1 << 20
-_EXAMPLES = 40  # of the escapes that a report lists, for each countermeasure
 
 
 class _Injectors:
@@ -83,25 +86,17 @@ class _Job:
         return injections
 
 
-class _Tally:
+class _Rows:
     """Counts the outcomes and appends the rows. A resumed sweep cuts the file back to its checkpoint."""
 
-    def __init__(self, job: _Job, file: BinaryIO) -> None:
-        self._job, self._file = job, file
+    def __init__(self, job: _Job, file: BinaryIO, level: str) -> None:
+        self._job, self._file, self._level = job, file, level
         self._checksum = 0
-        self.counts: Counter[tuple[int, str, str, str, str]] = Counter()
-        """By source, place, group, outcome and secret."""
-        self.escapes: list[list[tuple[int, str, str, str]]] = [[] for _ in job.sources]
+        self.tallies = [Tally() for _ in job.sources]
 
     def add(self, indices: range, part: list[Injection]) -> None:
         lines = self._job.cells(indices, part)
-        for row, injection in zip(indices, part, strict=True):
-            source, grade = self._job.locate(row)[0], injection.grade
-            self.counts[source, injection.place, injection.group, grade.outcome.value, grade.secret] += 1
-            if (grade.outcome.exploitable or grade.secret or grade.outcome is Outcome.WRONG) and len(
-                self.escapes[source]
-            ) < _EXAMPLES:
-                self.escapes[source].append((row, injection.fault, grade.outcome.value, grade.secret))
+        self._count(zip(indices, part, strict=True))
         if indices.start == 0:
             self._file.truncate(0)
             lines.insert(0, rows.COLUMNS)
@@ -112,19 +107,29 @@ class _Tally:
         self._file.flush()
         os.fsync(self._file.fileno())
         size = os.fstat(self._file.fileno()).st_size
-        return {
-            "tally": np.array(json.dumps([size, self._checksum, list(self.counts.items()), self.escapes]))
-        }
+        state = [_STATE_VERSION, size, self._checksum, [tally.state() for tally in self.tallies]]
+        return {"tallies": np.array(json.dumps(state))}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        size, self._checksum, counts, escapes = json.loads(str(state["tally"]))
+        if "tallies" in state:
+            version, *saved = json.loads(str(state["tallies"]))
+            check_version(Path(self._file.name).parent, version, _STATE_VERSION)
+            size, self._checksum, tallies = saved
+        else:  # an earlier release kept too few examples, so its rows are counted again
+            (size, self._checksum, *_), tallies = json.loads(str(state["tally"])), None
         if os.fstat(self._file.fileno()).st_size < size:
             raise InputError(f"{self._file.name} has lost rows since the last run: {ANOTHER}")
         if _checksum(self._file, size) != self._checksum:  # as when a spreadsheet has saved it
             raise InputError(f"{self._file.name} has been edited since the last run: {ANOTHER}")
         self._file.truncate(size)
-        self.counts = Counter({tuple(key): count for key, count in counts})
-        self.escapes = [[tuple(escape) for escape in found] for found in escapes]
+        if tallies is None:
+            self._count(rows.read(Path(self._file.name).parent, self._level))
+        else:
+            self.tallies = list(map(Tally.restore, tallies))
+
+    def _count(self, injections: Iterable[tuple[int, Injection]]) -> None:
+        for row, injection in injections:
+            self.tallies[self._job.locate(row)[0]].add(injection, row=row)
 
 
 def _checksum(file: BinaryIO, size: int) -> int:
@@ -144,6 +149,8 @@ def run_sweep(
         execution = replace(execution, workers=1, scheduler=None)
 
     identity = {name: value for name, value in settings.items() if name not in _FOLDERS}
+    if _EARLIER_SIGNER in identity:
+        identity[_SIGNER] = identity.pop(_EARLIER_SIGNER)
     with (
         OutputFolder(out, "faults", identity, [rows.FILE_NAME], optional=_OPTIONAL) as folder,
         closing(WorkerResources(job.open)) as resources,
@@ -166,18 +173,13 @@ def run_sweep(
             with resources.borrow() as injectors:
                 _confirm(job, injectors, range(min(folder.done, _REPLAYED)), out)
         with (out / rows.FILE_NAME).open("a+b") as file:
-            tally = _Tally(job, file)
+            kept = _Rows(job, file, settings["level"])
             run_campaign(
-                job, tally, even_shards(shard), total, folder, execution, "injections", resources=resources
+                job, kept, even_shards(shard), total, folder, execution, "injections", resources=resources
             )
         counts = [
-            Counts.collect(
-                source.countermeasure,
-                surveys[i],
-                {key[1:]: count for key, count in tally.counts.items() if key[0] == i},
-                tally.escapes[i],
-            )
-            for i, source in enumerate(sources)
+            Counts(source.countermeasure, survey, tally)
+            for source, survey, tally in zip(sources, surveys, kept.tallies, strict=True)
         ]
         result = conclude(counts, settings, simulated)
         result.write(out)
@@ -206,7 +208,8 @@ def _common_settings(sources: Sequence[FaultSource]) -> dict[str, Any]:
     names = [source.countermeasure for source in sources]
     if not names or len(set(names)) < len(names):
         raise InputError("a sweep needs at least one countermeasure, and each only once")
-    settings = dict(sources[0].settings())
-    if any(source.settings() != settings for source in sources):
+    each = [source.settings() for source in sources]
+    settings = {name: value for own in each for name, value in own.items()}  # a build may add its own
+    if any(settings[name] != value for own in each for name, value in own.items()):
         raise InputError("the sources of one sweep may differ only in their countermeasure")
     return {**settings, "countermeasures": names}

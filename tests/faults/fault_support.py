@@ -1,12 +1,12 @@
 """Small sets, and what theory expects of them."""
 
-from collections import Counter
 from dataclasses import replace
 
 from slhlab.catalog.countermeasures import countermeasures_at
 from slhlab.faults import HashSource, make_sources
 from slhlab.faults.grading import signed_digits
 from slhlab.faults.sweep.counts import totals
+from slhlab.faults.sweep.tally import Tally
 from slhlab.targets.faulting import Faults
 from slhlab.targets.lookup import find_target
 
@@ -37,8 +37,10 @@ def inject_all(source, count=None):
 
 
 def tally(injections):
-    grades = [injection.grade for injection in injections]
-    return totals(Counter(grade.outcome for grade in grades), sum(bool(grade.secret) for grade in grades))
+    counted = Tally()
+    for injection in injections:
+        counted.add(injection)
+    return totals(counted)
 
 
 def expected_counts(target):

@@ -4,7 +4,7 @@ from faults.fault_support import COUNTERMEASURES, REDUNDANT, SMALL, expected_cou
 from slhlab import InputError
 from slhlab.faults import HashSource
 from slhlab.faults.grading import Outcome
-from slhlab.faults.hash_sites import MODELS, SITES
+from slhlab.faults.hash_sites import MODELS, SITES, HashFault
 from slhlab.slhdsa import reference, sign_internal
 from slhlab.slhdsa.hashes import AddressType, Hashes
 
@@ -130,7 +130,7 @@ def test_double_faults_defeat_recompute_and_blind_ones_rarely_defeat_the_others(
 
 def test_a_shuffled_pass_puts_each_part_first_about_equally_often():
     target = HashSource(SMALL, "shuffled").target()
-    first_call = target.parse(f"call:number={target.calls[0] + 2}")
+    first_call = [HashFault(target.calls[0] + 2)]
     sites = [target.sign(first_call, chance)[1][0].site for chance in range(1400)]
     assert len(set(sites)) == 7 and all(150 < sites.count(site) < 250 for site in set(sites))
 

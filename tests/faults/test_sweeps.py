@@ -43,7 +43,11 @@ def test_counts_rows_report_and_replay_agree(run, cli, tmp_path):
         assert counts["bounds"]["verifies"] == pytest.approx(
             binomtest(counts["verifies"], 60).proportion_ci()
         )
-    assert "got through under: none, verify" in page and "two SoCs" in page and "Simulated" in page
+    assert (
+        "Under none, verify, layer-cache and branch-cache, the signer does not" in page
+        and "two SoCs" in page
+        and "Simulated" in page
+    )
 
     for row in rows[:14]:
         replayed = cli("faults", "inject", tmp_path, "--row", row["row"], "--json").json

@@ -47,9 +47,9 @@ FINDINGS = {
         "The same as the lab's grade: True",
         r"none [\d ]+ Forged verify [\d ]+ Forged recompute [\d ]+ Not forged",
         "True",
-        r"got through under: none, verify, layer-cache, branch-cache\.",
+        "Under none, verify, layer-cache and branch-cache, the signer does not withstand a single flip",
         "128f exploitable .{,30} Agrees",
-        r"got through under: recompute\.",
+        "Under recompute.{,13}, the signer does not withstand two flips",
     ],
     "7-cycles-and-area": [
         "shake-128f sign 4,903,978 .*? computed now",

@@ -28,6 +28,7 @@ FAULT_MODELS = (
     FaultModel("stuck0", ("rtl", "boot", "gate"), lambda bit: 0, lasts=True),
     FaultModel("stuck1", ("rtl", "boot", "gate"), lambda bit: 1, lasts=True),
     FaultModel("skip", ("hash", "rtl", "boot")),
+    FaultModel("cut", ("hash",)),
 )
 
 

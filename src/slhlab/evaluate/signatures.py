@@ -16,24 +16,32 @@ from slhlab.faults.captured import Captured, read_captured
 from slhlab.faults.forgery import MOST_WORK, graft
 from slhlab.faults.locate import Located, locate
 from slhlab.faults.reuse import ReusedKey, Reuses, find_reuses
+from slhlab.faults.seed.search import SHORT_BUDGET, USUAL_BUDGET, SeedSearch, search_seed
 from slhlab.report.coverage import Coverage
 from slhlab.report.page import Section, Table, Text
 from slhlab.report.result import INCONCLUSIVE, Finding, Result, Verdict
 from slhlab.runner.folder import ANOTHER, OutputFolder, State
 from slhlab.runner.workers import Execution
-from slhlab.slhdsa import PublicKey, SecretKey
+from slhlab.slhdsa import Params, PublicKey, SecretKey, sign_internal
 from slhlab.slhdsa.form import MessageForm
 from slhlab.targets.faulting import Draws
 from slhlab.targets.provenance import Provenance
 
 _EXPLOITABLE = Verdict("exploitable", "Exploitable", "bad")
+_SEED_RECOVERED = Verdict("exploitable", "SK.seed recovered", "bad")
 _NONE_FOUND = Verdict("none-found", "No reused key found", "good")
-_SECONDS_EACH = 0.01
+_SECONDS_EACH = 0.02
 _LINES, _ROWS = 5, 200
 _LIMITS = (
     "With the public key alone, a fault shows only where two of these signatures use the same one-time key. "
     "Keys low in the hypertree are hardly ever shared, and a fault beneath one often leaves the signature "
     "valid. A fault that makes the signer use a key other than the one that R selects is not followed."
+)
+_SEED_LIMITS = (
+    "The search for SK.seed tries its bytes at every offset, and takes each revealed PRF output for that of "
+    "one round of Keccak or of the first rounds of SHA-256. Two rounds of Keccak need four faulty outputs. "
+    "It looks for those in the same FORS tree, and among outputs that contradict each other. A seed that it "
+    "finds is in result.json, which only its owner can read, and not on this page."
 )
 
 
@@ -42,8 +50,10 @@ class SignatureCheck(Check[Result]):
     """The pairs NAME.msg and NAME.sig in `folder`.
 
     Attributes:
-        secret: Serves only to locate each fault. The reused keys and the forgery never see it.
+        secret: Serves only to locate each fault. The attacks never see it.
         forge: An M' to forge a signature for.
+        budget: The most signatures to search for SK.seed: by default 10,000, or 2,000 if a key was reused.
+        params: The signer's set, if it has another PRF than `key` suggests.
     """
 
     folder: Path
@@ -52,6 +62,16 @@ class SignatureCheck(Check[Result]):
     secret: SecretKey | None = None
     forge: bytes | None = None
     seed: int = 0
+    budget: int | None = None
+    params: Params | None = None
+
+    def __post_init__(self) -> None:
+        if self.budget is not None and self.budget < 1:
+            raise InputError(
+                f"the search for SK.seed needs a budget of at least 1 signature, not {self.budget}"
+            )
+        if self.params and self.params.public != self.key.params:
+            raise InputError(f"the public key is one of {self.key.params}, and not of {self.params}")
 
     def plan(self) -> Cost:
         count = len(list(self.folder.glob("*.[sS][iI][gG]")))
@@ -104,12 +124,16 @@ class SignatureCheck(Check[Result]):
                         f"{signed.message} is the message to forge: choose one that is not signed"
                     )
         reuses = find_reuses(captured)
-        found = Signatures(captured, reuses, self._locate(captured), self._forge(reuses))
+        signer = self.secret.params if self.secret else self.params or self.key.params
+        search = search_seed(captured, signer, self.budget or (SHORT_BUDGET if reuses.keys else USUAL_BUDGET))
+        found = Signatures(
+            captured, reuses, search, self._locate(captured), self._forge(reuses, search, signer)
+        )
         doubts = found.doubts()
         verdict = _EXPLOITABLE if found.exploitable else INCONCLUSIVE if doubts else _NONE_FOUND
         return Result(
             title=f"Signatures in {self.folder}",
-            verdict=verdict,
+            verdict=_SEED_RECOVERED if search.recovery else verdict,
             summary=found.summary(),
             coverage=found.coverage(),
             provenance=Provenance(simulated=False, tools={"pk_root": self.key.pk_root.hex()}),
@@ -119,9 +143,11 @@ class SignatureCheck(Check[Result]):
                 "Signatures": len(captured.signatures),
                 "Valid": found.valid,
                 "Reused keys": len(reuses.keys),
+                "Searched for SK.seed": search.tried,
             },
             doubts=doubts,
             warnings=found.as_warnings(),
+            private=bool(search.recovery),
         )
 
     @staticmethod
@@ -129,6 +155,12 @@ class SignatureCheck(Check[Result]):
         """The signature that `forge` asked for, if one was found."""
         attempt = next(each.attempt for each in result.findings if isinstance(each, Signatures))
         return attempt.signature if attempt else None
+
+    @staticmethod
+    def sk_seed(result: Result) -> bytes | None:
+        """The seed, if it was recovered. It gives PK.root."""
+        recovery = next(each.search.recovery for each in result.findings if isinstance(each, Signatures))
+        return recovery.seed if recovery else None
 
     def _locate(self, captured: Captured) -> dict[str, Located] | None:
         if self.secret is None:
@@ -141,9 +173,13 @@ class SignatureCheck(Check[Result]):
                 advance(1)
         return faults
 
-    def _forge(self, reuses: Reuses) -> "Attempt | None":
+    def _forge(self, reuses: Reuses, search: SeedSearch, signer: Params) -> "Attempt | None":
         if self.forge is None:
             return None
+        if search.recovery:  # SK.prf only chooses R, so any will do
+            sk_prf = Draws(self.seed, "forger").take(signer.n)
+            key = SecretKey(signer, search.recovery.seed, sk_prf, self.key.pk_seed, self.key.pk_root)
+            return Attempt(sign_internal(key, self.forge, key.pk_seed), "Forged a signature with that seed.")
         if not (reuses.keys and (reuse := (best := reuses.keys[0]).reuse)):
             return Attempt(None, "No forgery: no reused key is known on all its chains.")
         if reuse.log2_work > MOST_WORK:
@@ -169,6 +205,7 @@ class Signatures(Finding):
 
     captured: Captured
     reuses: Reuses
+    search: SeedSearch
     faults: dict[str, Located] | None
     attempt: Attempt | None
 
@@ -181,19 +218,29 @@ class Signatures(Finding):
         return len(self.captured.signatures) - len(self.invalid)
 
     @property
+    def unsearched(self) -> int:
+        return 0 if self.search.recovery else len(self.captured.signatures) - self.search.tried
+
+    @property
     def exploitable_faults(self) -> int:
         return sum(fault.grade.outcome.exploitable for fault in (self.faults or {}).values())
 
     @property
     def exploitable(self) -> bool:
-        return bool(self.reuses.keys or self.exploitable_faults)
+        return bool(self.search.recovery or self.reuses.keys or self.exploitable_faults)
 
     def doubts(self) -> list[Doubt]:
         if self.exploitable:
             return []
         seen = f"{counted(len(self.captured.skipped), 'file')} could not be used, and may show a fault"
         skipped = Doubt("skipped-files", seen, "mend them, or move them out of the folder")
-        return [*self._unseen(), *([skipped] if self.captured.skipped else [])]
+        seen = f"the search for SK.seed left out {counted(self.unsearched, 'signature')}"
+        unsearched = Doubt("unsearched-signatures", seen, f"give --budget {len(self.captured.signatures)}")
+        return [
+            *self._unseen(),
+            *([skipped] if self.captured.skipped else []),
+            *([unsearched] if self.unsearched else []),
+        ]
 
     def _unseen(self) -> list[Doubt]:
         if not self.valid:
@@ -215,13 +262,21 @@ class Signatures(Finding):
         left_out = {counted(skipped, "file"): "they could not be used"} if skipped else {}
         if len(seen) < len(layers):
             left_out[f"layers 0 to {len(layers) - len(seen) - 1}"] = "no two signatures share a key there"
+        if self.unsearched:
+            left_out[f"SK.seed in {counted(self.unsearched, 'signature')}"] = (
+                "the search's --budget was spent"
+            )
         return Coverage(
-            ["chain values"], seen, counted(total, "signature"), total / (total + skipped), left_out
+            ["SK.seed", "chain values"],
+            seen,
+            counted(total, "signature"),
+            total / (total + skipped),
+            left_out,
         )
 
     def summary(self) -> str:
         total, keys = len(self.captured.signatures), self.reuses.keys
-        parts = [f"{self.valid:,} of {total:,} signatures verify."]
+        parts = [f"{self.valid:,} of {total:,} signatures verify.", self._seed_summary()]
         if keys:
             layers = Counter(each.key.layer for each in keys)
             where = ", ".join(f"{count:,} in layer {layer}" for layer, count in sorted(layers.items())[::-1])
@@ -240,9 +295,27 @@ class Signatures(Finding):
             )
         return " ".join([*parts, *([self.attempt.account] if self.attempt else [])])
 
+    def _seed_summary(self) -> str:
+        search = self.search
+        tried = f"{counted(search.tried, 'signature')}, with a budget of {search.budget:,}"
+        if not search.recovery:
+            return f"The search for SK.seed found none in {tried}."
+        names = ", ".join(search.shown_by[:_LINES]) + (" and more" if search.shown_by[_LINES:] else "")
+        source = f"signature{'s' if search.shown_by[1:] else ''} {names}"
+        found = f"SK.seed follows from {source}, and gives PK.root: {search.recovery.method}."
+        return f"{found} The search tried {tried}."
+
     def as_keys(self) -> dict[str, Any]:
         best = self.reuses.keys[0].reuse if self.reuses.keys else None
+        search, recovery = self.search, self.search.recovery
         return {
+            "sk_seed": recovery and recovery.seed.hex(),
+            "seed_search": {
+                "budget": search.budget,
+                "tried": search.tried,
+                "method": recovery and recovery.method,
+                "shown_by": list(search.shown_by),
+            },
             "signatures": len(self.captured.signatures),
             "valid": self.valid,
             "reused_keys": len(self.reuses.keys),
@@ -279,7 +352,7 @@ class Signatures(Finding):
         reused = Counter(each.key.layer for each in self.reuses.keys)
         rows = [[layer, n, reused[layer]] for layer, n in enumerate(self.reuses.compared) if n][::-1]
         coverage = Table(["layer", "signatures that share a key", "reused keys"], rows)
-        return [*sections, Section("What could be seen", [Text(_LIMITS), coverage])]
+        return [*sections, Section("What could be seen", [Text(_LIMITS), coverage, Text(_SEED_LIMITS)])]
 
     def as_lines(self) -> list[str]:
         lists = {

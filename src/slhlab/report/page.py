@@ -38,6 +38,13 @@ class Badge:
 
 
 @dataclass(frozen=True)
+class Code:
+    """A command in a table."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Link:
     """A link in a table, to a file beside the report."""
 
@@ -47,7 +54,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Table(_Inline):
-    """Cells are text, numbers, None, badges or links."""
+    """Cells are text, numbers, None, badges, code or links."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -76,7 +83,15 @@ class Html:
     markup: str
 
 
-Block = Text | Table | Facts | Figure | Html
+@dataclass(frozen=True)
+class Listing(_Inline):
+    """Lines of a source file, each with its number and a note. A line that has a note is marked."""
+
+    title: str
+    lines: Sequence[tuple[int, str, str]]
+
+
+Block = Text | Table | Facts | Figure | Html | Listing
 
 
 @dataclass(frozen=True)

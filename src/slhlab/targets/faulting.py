@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from slhlab._settings import check_seed, choose
@@ -15,7 +16,7 @@ from slhlab.targets.target import Capability
 Item = TypeVar("Item")
 Ending = Literal["released", "detected", "crash", "hang", "harmless", "wrong", "accepted"]
 """How a disturbed run ended. A signer ends in one of the first four. Any other design's answer is harmless or
-wrong, and a boot loader may have accepted an image that it must refuse."""
+wrong, and a verifier or a boot loader may have accepted what it must refuse."""
 
 DOUBLES = ("same-time", "same-site")
 """How a fault is repeated in the second pass or instance: blindly, or by an attacker who can aim at will."""
@@ -131,6 +132,7 @@ class Survey:
         spared: The parts of the design that no fault strikes, each with the reason.
         operation: What the design does. To boot, it is `offered` an image with the signature of another.
         batch: So many injections in a row cost little more than one.
+        source_folder: What the files of each `FirmwareLine` are relative to.
     """
 
     population: int
@@ -142,10 +144,22 @@ class Survey:
     warnings: Sequence[str] = ()
     spared: Mapping[str, str] = field(default_factory=dict)
     windows: Mapping[str, range] = field(default_factory=dict)
-    operation: Literal["sign", "boot", "answer"] = "sign"
+    operation: Literal["sign", "load", "keygen", "verify", "boot", "answer"] = "sign"
     offered: tuple[bytes, bytes] | None = None
     equivalent: int = 0
     batch: int = 8
+    source_folder: Path | None = None
+
+
+class FirmwareLine(NamedTuple):
+    """Where a fault struck. Code without debugging data has no file and no line."""
+
+    function: str
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.function} at {self.file}:{self.line}" if self.file else self.function
 
 
 class Disturbed(NamedTuple):
@@ -156,6 +170,7 @@ class Disturbed(NamedTuple):
         place: One of `Survey.places`. `group` is the unit or register that was struck.
         output: What lies where the signature belongs, whatever the ending. `exposed` is all else that has
             changed within the host's reach.
+        firmware: The line that the last fault struck, if that was in a program.
     """
 
     fault: str
@@ -164,6 +179,7 @@ class Disturbed(NamedTuple):
     ending: Ending
     output: bytes | None = None
     exposed: bytes = b""
+    firmware: FirmwareLine | None = None
 
 
 class Injector(ABC):

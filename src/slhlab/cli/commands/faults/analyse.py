@@ -22,6 +22,14 @@ def analyse(
     forge: Annotated[Path | None, option("--forge", "FILE", "Forge a signature for this message.")] = None,
     sig: Annotated[Path | None, option("--sig", "OUT", "Where a forgery is written.")] = None,
     out: Annotated[Path | None, option("--out", "DIR", "A folder for result.json and report.html.")] = None,
+    budget: Annotated[
+        int | None,
+        option(
+            "--budget",
+            "N",
+            "The most signatures to search for SK.seed. Default: 10,000, or 2,000 if a key was reused.",
+        ),
+    ] = None,
     form_options: Form,
     params: shared.KeyParamsOption = None,
     seed: Annotated[int | None, option("--seed", "S", "Selects the forger's trees. Default: 0.")] = None,
@@ -29,7 +37,8 @@ def analyse(
 ) -> None:
     """Grade the signatures of a device that you glitched, with its public key alone.
 
-    It says which verify, which one-time keys signed two values, and what a forgery would take.
+    It says which verify, whether any gives away SK.seed, which one-time keys signed two values, and what a
+    forgery would take.
 
     \b
     Example:
@@ -51,8 +60,10 @@ def analyse(
         with shared.reading(forge, 1) as (source, _):
             wanted = form.encode(source, public.params)
 
-    check = SignatureCheck(folder, public, form, secret, wanted, seed or 0)
+    signer = slhdsa.get_params(params) if params else None
+    check = SignatureCheck(folder, public, form, secret, wanted, seed or 0, budget, signer)
     result = check.run(out) if out else check.answer()
     if (forged := check.forgery(result)) and sig:
         write_bytes(sig, forged)
-    show(result, out, as_json, *([f"Wrote {sig}"] if forged else []))
+    lines = [f"SK.seed: {found.hex()}"] if (found := check.sk_seed(result)) else []
+    show(result, out, as_json, *lines, *([f"Wrote {sig}"] if forged else []))

@@ -1,0 +1,1 @@
+"""The faults that give away SK.seed itself."""
