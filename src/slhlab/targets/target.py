@@ -119,6 +119,11 @@ class Target(ABC):
         return ("SK.seed",)
 
     @property
+    def left_out(self) -> dict[str, str]:
+        """The parts of it that no check looks at, each with the reason. Every result lists them."""
+        return {}
+
+    @property
     def has_public_inputs(self) -> bool:
         return True
 
