@@ -24,9 +24,9 @@ def window_coverage(
     extent = f"the window {experiment.setup.window}, {cycles:,} cycles"
     if not experiment.signs:
         whole = experiment.setup.window.stop is None
-        left_out = {} if whole else {"the other cycles": _OUTSIDE}
+        left_out = experiment.subject.left_out | ({} if whole else {"the other cycles": _OUTSIDE})
         return Coverage(secrets, ["the driver's run"], extent, 1.0 if whole else None, left_out)
-    left_out = {name: why for name in SECRETS if name not in secrets}
+    left_out = experiment.subject.left_out | {name: why for name in SECRETS if name not in secrets}
     if timeline is None:
         return Coverage(
             secrets, (), extent, None, left_out | {"the phases": "the lab cannot see into the target"}

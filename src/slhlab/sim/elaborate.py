@@ -2,17 +2,19 @@
 
 import json
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 from slhlab.errors import InputError, ToolError
-from slhlab.sim import storage
+from slhlab.sim import preprocess, storage
 from slhlab.sim.cache import cached, hash_files
 from slhlab.sim.hdl import Hdl
-from slhlab.sim.storage import Stored, Tree, from_json
-from slhlab.sim.tools import VERILATOR, YOSYS
+from slhlab.sim.preprocess import empty_module, one_text, with_resets_at_power_up
+from slhlab.sim.storage import Definition, Stored, Tree, from_json
+from slhlab.sim.tools import VERILATOR
 from slhlab.sim.verilate import design_arguments, verilator_release
 
 _LENIENT = (
@@ -21,19 +23,27 @@ _LENIENT = (
     "-fno-const-bit-op-tree",  # with it, Verilator 5.006 gets some trees of XNOR gates wrong
 )
 _PLAIN_VERILOG = "+1364-2005ext+v"  # for a file in which `bit` or `logic` is a name
+_NO_MODULE = re.compile(r"%Error[\w-]*: (.*?):\d+:\d+: Can.*(?:containing module|module reference): '(.*)'")
+_MOST_MISSING = 100
+_STUBS, _WOKEN = "missing_modules.v", "design.sv"
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Circuit:
-    """`ports` gives each port's direction and Verilator's spelling. It is read with `flags`."""
+    """`ports` gives each port's direction and Verilator's spelling. It is read with `flags`.
+
+    `simulated` is the design for Verilator, in which resets act at power-up. The rest is as in `Tree`.
+    """
 
     hdl: Hdl
+    simulated: Hdl
     flags: Sequence[str]
     ports: dict[str, tuple[str, str]]
     clocks: Sequence[str]
-    stored: Sequence[Stored]
     arrays: dict[str, list[list[int]]]
+    instances: dict[str, Definition]
+    stored: Sequence[Stored]
 
 
 def _hashes(files: Sequence[Path]) -> dict[str, str | None]:
@@ -51,42 +61,89 @@ def _tree(arguments: Sequence[str | Path], out: Path) -> tuple[ElementTree.Eleme
     return from_json(tree), [each["filename"] for each in meta["files"].values()]
 
 
+def _how_far(error: str, files: Sequence[Path]) -> tuple[bool, int, int]:
+    """Of two readings, the one that gets further has the right language, and so the error that counts."""
+    place = re.search(r"%Error[\w-]*: (.*?):(\d+):", error)
+    index = files.index(Path(place[1])) if place and Path(place[1]) in files else -1
+    return "syntax error" not in error, index, int(place[2]) if place else 0
+
+
+def _read(hdl: Hdl, work: Path) -> tuple[Hdl, Sequence[str], Tree, list[str]]:
+    """The design as it was read, the flags for that, its tree and its files.
+
+    Verilator wants even the modules that only a dead branch of a generate block names. They get empty ones.
+    """
+    missing: dict[str, str] = {}
+    while True:
+        arguments, errors = design_arguments(hdl, work), []
+        for flags in (_LENIENT, (*_LENIENT, _PLAIN_VERILOG)):
+            try:
+                root, names = _tree([*flags, *arguments], work)
+            except ToolError as error:
+                errors.append(str(error).removeprefix("verilator failed: "))
+                continue
+            tree = Tree(root, hdl.top)
+            if used := missing.keys() & {tree.definitions[key].name for key in tree.instances.values()}:
+                raise InputError(f"Verilator cannot read {hdl.top}: {missing[min(used)]}")
+            return hdl, flags, tree, names
+        cause = max(errors, key=lambda error: _how_far(error, hdl.files))
+        if not (found := _NO_MODULE.search(cause)) or found[2] in missing or len(missing) >= _MOST_MISSING:
+            raise InputError(f"Verilator cannot read {hdl.top}: {cause}")
+        missing[found[2]] = cause
+        others = [path for path in [Path(found[1])] if path.is_file() and path not in hdl.files]
+        stubs = hdl.generated.get(_STUBS, "") + empty_module(
+            found[2], one_text(replace(hdl, found=others), work)
+        )
+        hdl = replace(hdl, generated={**hdl.generated, _STUBS: stubs})
+
+
 def elaborate(hdl: Hdl) -> Circuit:
     """A design that Verilator cannot read is an InputError. The result is cached."""
     verilator_release()
 
     def build(out: Path) -> None:
         (work := out / "work").mkdir()
-        arguments, errors = design_arguments(hdl, work), []
-        for flags in (_LENIENT, (*_LENIENT, _PLAIN_VERILOG)):
-            try:
-                root, names = _tree([*flags, *arguments], work)
-                break
-            except ToolError as error:
-                errors.append(str(error).removeprefix("verilator failed: "))
-        else:
-            raise InputError(f"Verilator cannot read {hdl.top}: {errors[0]}")
-        tree = Tree(root, hdl.top)
+        read, flags, tree, names = _read(hdl, work)
         files = [path for path in map(Path, names) if path.is_file() and path.is_absolute()]
         found = [
             p for p in files if p not in hdl.files and p.parent != work and "verilated_std" not in p.name
         ]
-        summary = [_hashes(found), flags, tree.ports, tree.clocks, tree.stored, tree.arrays]
+        woken = None
+        if tree.has_resets:
+            woken = with_resets_at_power_up(
+                one_text(replace(read, found=found), work), _PLAIN_VERILOG in flags
+            )
+        summary: list[object] = [
+            _hashes(found),
+            read.generated.get(_STUBS),
+            woken,
+            flags,
+            tree.ports,
+            tree.clocks,
+            tree.arrays,
+        ]
+        summary += [tree.instances, tree.definitions, tree.stored]
         (out / "circuit.json").write_text(json.dumps(summary))
-        for path in work.glob("[tm]*"):
-            path.unlink()
+        shutil.rmtree(work)
 
     # Which files are taken in is known only afterwards. Where one has changed since, that leads to a new key.
     listings = [sorted(path.name for path in folder.glob("*.*v*")) for folder in hdl.includes]
-    code = _hashes([Path(__file__), Path(storage.__file__)]).values()
+    code = _hashes([Path(__file__), Path(storage.__file__), Path(preprocess.__file__)]).values()
     key: object = (hdl.fingerprint(), hdl.files, hdl.includes, listings, *code, VERILATOR.version())
     while True:
         summary = json.loads((cached("circuit", key, build) / "circuit.json").read_text())
-        found, flags, ports, clocks, stored, arrays = summary
+        found, stubs, woken, flags, ports, clocks, arrays, instances, definitions, stored = summary
         if (now := _hashes([*map(Path, found)])) == found:
-            whole = replace(hdl, found=sorted(map(Path, found)))
-            return Circuit(whole, flags, ports, clocks, [Stored(*each) for each in stored], arrays)
+            break
         key = (key, now)
+    generated = {**hdl.generated, **({_STUBS: stubs} if stubs else {})}
+    whole = replace(hdl, generated=generated, found=sorted(map(Path, found)))
+    simulated = Hdl(hdl.top, (), (), hdl.parameters, {_WOKEN: woken}) if woken else whole
+    known = {key: Definition(*each) for key, each in definitions.items()}
+    instances = {path: known[key] for path, key in instances.items()}
+    return Circuit(
+        whole, simulated, flags, ports, clocks, arrays, instances, [Stored(*each) for each in stored]
+    )
 
 
 def packages_first(sources: Sequence[Path], libraries: Sequence[Path]) -> list[Path]:
@@ -113,19 +170,3 @@ def packages_first(sources: Sequence[Path], libraries: Sequence[Path]) -> list[P
         path for path in sources if not re.search(r"\b(endmodule|endpackage|endinterface)\b", texts[path])
     ]
     return list(dict.fromkeys([*macros, *ordered, *sources]))
-
-
-def liberty_cells(path: Path) -> str:
-    """The cells of a Liberty file as Verilog modules, but for those whose function it does not state."""
-
-    def build(out: Path) -> None:
-        (out / "cells.lib").symlink_to(path)
-        script = "read_liberty -ignore_miss_func cells.lib; opt_clean; write_verilog -noattr cells.v"
-        try:
-            YOSYS.run("-q", "-p", script, cwd=out)
-        except ToolError as error:
-            raise InputError(f"{path} cannot be read as a Liberty file: {error}") from None
-        (out / "cells.lib").unlink()
-
-    key = (hash_files(path.parent, [path]), YOSYS.version())
-    return (cached("cells", key, build) / "cells.v").read_text()

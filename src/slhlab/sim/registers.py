@@ -2,11 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.errors import InputError
+
+
+class Numbering(NamedTuple):
+    """The RTL's index of the first entry, that of the lowest bit, and the step to the next bit."""
+
+    entry: int = 0
+    bit: int = 0
+    step: int = 1
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,10 @@ class Register:
     bits: int
     data: NDArray[np.uint8] = field(repr=False, compare=False)
     """A live view, little-endian, for reading."""
+    numbering: Numbering = field(default_factory=Numbering)
+
+    def entry_name(self, entry: int) -> str:
+        return f"{self.name}[{self.numbering.entry + entry}]" if self.entries > 1 else self.name
 
     def value(self, entry: int = 0) -> int:
         return int.from_bytes(self.data[entry * self.entry_bytes :][: self.entry_bytes].tobytes(), "little")

@@ -2,11 +2,13 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, SubElement
+
+from slhlab.errors import InputError
 
 FLIP_FLOP, BLOCKING, LATCH, MIXED = "flip-flop", "blocking", "latch", "mixed"
 
@@ -24,6 +26,17 @@ class Stored(NamedTuple):
     module: str
     variable: str
     kind: str
+    bounds: Sequence[Sequence[int]]
+    """Those of its unpacked dimensions."""
+    numbering: Sequence[int]
+
+
+class Definition(NamedTuple):
+    """A module, with the parameters of some instance."""
+
+    name: str
+    inputs: list[str]
+    variables: list[str]
 
 
 def from_json(node: Mapping[str, Any]) -> Element:
@@ -63,6 +76,7 @@ class _Module:
         for index, name in sorted((int(port.get("pinIndex", 1)), name) for name, port in self.ports.items()):
             self.order.insert(index - 1, name)
         self.spelling: dict[str, str] = {}
+        self.types: dict[str, str] = {}
         self.instances: list[tuple[str, Element, dict[str, str]]] = []
         self.clocks: set[str] = set()
         self.copies: dict[str, str] = {}
@@ -134,6 +148,7 @@ class _Module:
             path += node.attrib["name"] + "."
         own = {each.attrib["name"]: each.attrib["origName"] for each in node.findall("var")}
         self.spelling |= {path + name: spelt for name, spelt in own.items()}
+        self.types |= {path + each.attrib["name"]: each.get("dtype_id", "") for each in node.findall("var")}
         return path, names.new_child({name: path + name for name in own}) if own else names
 
     def _process(self, node: Element, path: str, names: ChainMap[str, str]) -> None:
@@ -187,10 +202,26 @@ def _bounds(dtype: str, types: Mapping[str, Element]) -> list[list[int]]:
     return ([[end - (end >> 31 << 32) for end in ends]] if ends else []) + _bounds(inner, types)
 
 
+def _decoded(name: str) -> str:
+    """Verilator spells odd characters, and the second of two underscores, in hexadecimal."""
+    return re.sub(r"__0([0-9a-fA-F]{2})", lambda code: chr(int(code[1], 16)), name)
+
+
+def _numbering(dtype: str, types: Mapping[str, Element]) -> tuple[int, int, int]:
+    """As `registers.Numbering`. Several dimensions count as one, from 0."""
+    bounds = _bounds(dtype, types)
+    while (node := types.get(dtype)) is not None and node.tag in ("unpackarraydtype", "refdtype"):
+        dtype = node.get("sub_dtype_id") or node.get("refDTypep", "")
+    ends = node.attrib if node is not None and node.tag == "basicdtype" else {}
+    left, right = int(ends.get("left", 0)), int(ends.get("right", 0))
+    return min(bounds[0]) if len(bounds) == 1 else 0, right, -1 if left < right else 1
+
+
 class Tree:
     """`stored` is all that holds state, and `clocks` are the inputs of the top that plainly clock some.
 
-    `arrays` has the bounds of the ports that are unpacked arrays.
+    `arrays` has the bounds of the ports that are unpacked arrays. `instances` gives each path, which is empty
+    for the top, its key in `definitions`.
     """
 
     def __init__(self, root: Element, top: str) -> None:
@@ -199,20 +230,43 @@ class Tree:
             for each in root.iter("basicdtype")
         }
         elements = [each for each in root.iter() if each.tag in ("module", "iface") and each.get("origName")]
-        self._modules = {each.get("id", each.attrib["name"]): _Module(each, widths) for each in elements}
+        self._modules = {
+            _decoded(each.get("id", each.attrib["name"])): _Module(each, widths) for each in elements
+        }
+        for cell in root.iter("instance"):
+            cell.set("defName", _decoded(cell.attrib["defName"]))
         module = next(each for each in self._modules.values() if each.name == top)
         self.ports = {
             name: (port.attrib["dir"], port.attrib["origName"]) for name, port in module.ports.items()
         }
-        types = {each.attrib["id"]: each for each in root.iter() if each.tag.endswith("dtype")}
+        self._primitives = {
+            each.get("id", each.get("name")): each.get("name") for each in root.iter("primitive")
+        }
+        self.instances = {"": next(key for key, each in self._modules.items() if each is module)}
+        self.definitions = {
+            key: Definition(
+                _decoded(each.name),
+                [n for n, port in each.ports.items() if port.get("dir") == "input"],
+                [*each.spelling],
+            )
+            for key, each in self._modules.items()
+        }
+        self._types = types = {each.attrib["id"]: each for each in root.iter() if each.tag.endswith("dtype")}
         bounds = {name: _bounds(port.attrib["dtype_id"], types) for name, port in module.ports.items()}
         self.arrays = {name: found for name, found in bounds.items() if found}
+        self.has_resets = any(len(each.findall("senitem")) > 1 for each in root.iter("sentree"))
         self.stored: list[Stored] = []
         self.clocks = sorted(self._visit(module, "", {}))
 
     def _visit(self, module: _Module, path: str, buses: dict[str, tuple[str, _Module]]) -> set[str]:
         """Returns the ports that are clocks. `buses` are the instances that a dotted name can start with."""
         clocks = set(module.clocks)
+        for name, cell, _ in module.instances:
+            if (key := cell.attrib["defName"]) not in self._modules:
+                raise InputError(
+                    f"{path}{name} is an instance of {self._primitives.get(key, key)}, and the lab simulates "
+                    "no user-defined primitive: give the cells' Liberty file as `liberty`, without models"
+                )
         buses = buses | {
             name: (f"{path}{name}.", self._modules[cell.attrib["defName"]])
             for name, cell, _ in module.instances
@@ -222,7 +276,9 @@ class Tree:
             there = name not in module.spelling and bus in buses
             (within, owner), name = (buses[bus], rest) if there else ((path, module), name)
             spelt = owner.spelling.get(name, name.rpartition(".")[2])
-            self.stored.append(Stored(within + name, within[:-1], owner.name, spelt, kind))
+            dtype = owner.types.get(name, "")
+            shape = _bounds(dtype, self._types), _numbering(dtype, self._types)
+            self.stored.append(Stored(within + name, within[:-1], owner.name, spelt, kind, *shape))
         for name, cell, pins in module.instances:
             inner = self._modules[cell.attrib["defName"]]
             if any(pin.startswith("__pinNumber") for pin in pins):
@@ -232,6 +288,7 @@ class Tree:
             }
             ends = [int(each.attrib["name"].partition("h")[2], 16) for each in cell.findall("range/const")]
             for index in [f"[{i}]" for i in range(min(ends), max(ends) + 1)] if ends else [""]:
+                self.instances[f"{path}{name}{index}"] = cell.attrib["defName"]
                 clocks |= {pins.get(port, "") for port in self._visit(inner, f"{path}{name}{index}.", passed)}
         while more := {module.copies.get(name, "") for name in clocks} - clocks:
             clocks |= more

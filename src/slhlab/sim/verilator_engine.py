@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from slhlab.errors import InputError, ToolError
 from slhlab.sim.elaborate import Circuit
 from slhlab.sim.engine import Engine, Port, Rows, Step
-from slhlab.sim.registers import Register
+from slhlab.sim.preprocess import WAKE
+from slhlab.sim.registers import Numbering, Register
 from slhlab.sim.verilate import HARNESS, verilate
 
 _RUN = (
@@ -67,7 +68,7 @@ def _refuse_the_heap(model: Path) -> None:
 
 
 def _build(circuit: Circuit, waveform: bool) -> Path:
-    hdl = circuit.hdl
+    hdl = circuit.simulated
     public = {(each.module, each.variable) for each in circuit.stored}
     public |= {(hdl.top, spelt) for _, spelt in circuit.ports.values()}
     prelude = (HARNESS / "hooks.h").read_text()
@@ -84,6 +85,7 @@ class VerilatorEngine(Engine):
 
     Attributes:
         registers: All that holds state, by name. Their views show no particular copy.
+        outputs: The output ports, in the form of registers.
         opened: The files that the design read at power-up.
     """
 
@@ -101,13 +103,16 @@ class VerilatorEngine(Engine):
         lines = (line.split(" ", 4) for line in library.design_variables(self._design).decode().splitlines())
         shapes = {name: [*map(int, numbers)] for *numbers, name in lines}
 
-        ports, self._offsets = {}, {}
+        ports, self._offsets, self.outputs = {}, {}, list[Register]()
         for name, (direction, _) in circuit.ports.items():
             if direction == "inout" or f"TOP.TOP.{name}" not in shapes:
                 continue
             offset, entries, entry_bytes, bits = shapes[f"TOP.TOP.{name}"]
             ports[name] = Port(name, direction == "input", bits, entries)
             self._offsets[name] = range(offset, offset + entries * entry_bytes, entry_bytes)
+            if direction == "output":
+                view = state[offset : offset + entries * entry_bytes]
+                self.outputs.append(Register(offset, name, top, entries, entry_bytes, bits, view))
         self.ports, self.clocks = ports, clocks
         self._clocks = _places([(self._offsets[name][0], 1) for name in clocks])
 
@@ -117,13 +122,17 @@ class VerilatorEngine(Engine):
                 raise InputError(f"{each.name} holds state, but Verilator does not show its bits")
             offset, entries, entry_bytes, bits = shapes[f"TOP.{top}.{each.name}"]
             view = state[offset : offset + entries * entry_bytes]
-            group = each.instance or top
-            self.registers[each.name] = Register(offset, each.name, group, entries, entry_bytes, bits, view)
+            shape = (entries, entry_bytes, bits, view, Numbering(*each.numbering))
+            self.registers[each.name] = Register(offset, each.name, each.instance or top, *shape)
 
         self._recording: dict[str, Any] = {}
         self._first = 0
         self.state_bytes, self._powered = len(state), state[None].copy()
         self._call(states=self._powered, n_copies=1)
+        for wake in (shape[0] for name, shape in shapes.items() if name.endswith(f".{WAKE}")):
+            for level in (1, 0):
+                self._powered[0, wake] = level
+                self._call(states=self._powered, n_copies=1)
         self.opened = [Path(os.fsdecode(line)) for line in library.design_opened(self._design).splitlines()]
 
     def count(self, registers: Sequence[Register]) -> None:

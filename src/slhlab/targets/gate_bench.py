@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.errors import ToolError
+from slhlab.sim.gates.cross_check import CrossCheck
 from slhlab.sim.gates.engine import LANES, Enough, GateEngine, Recording
 from slhlab.sim.gates.liberty import loads_and_delays, outer_nets
 from slhlab.sim.gates.netlist import Netlist
@@ -18,15 +18,20 @@ from slhlab.sim.registers import Register
 from slhlab.targets.inputs import TraceInput
 
 
-def nets_of(netlist: Netlist, register: Register) -> list[list[int]] | None:
-    """For each entry of a register that Verilator shows. None if the netlist keeps it in another shape."""
-    found = netlist.registers
-    if register.entries > 1:
-        names = [name for name in found if name.rpartition("[")[0] == register.name]
-        entries = [found[name] for name in sorted(names, key=lambda name: int(name.rpartition("[")[2][:-1]))]
-    else:
-        entries = [found.get(register.name, [])]
-    return entries if [*map(len, entries)] == [register.bits] * register.entries else None
+class Draw(NamedTuple):
+    """Random `bits`, as a little-endian number for each trace. A seed goes only into an ideal generator."""
+
+    rows: NDArray[np.uint8]
+    bits: int
+    is_seed: bool = False
+
+
+class Exposure(NamedTuple):
+    """A public register takes `what` must stay secret, in a cycle that counts from the window's start."""
+
+    register: str
+    cycle: int
+    what: str
 
 
 class GateBench(ABC):
@@ -35,15 +40,19 @@ class GateBench(ABC):
     Attributes:
         window: The samples that are tested, as the engine counts them.
         public: The names of the registers and output ports that are public by design.
-        liberty: The library that the design names.
+        liberty: The files of the library that the design names.
         left_out: What the target puts out of scope, each with the reason.
+        ideal: The registers whose every new value is declared to be fresh random bits.
+        probes_chains: Whether the window is known to hold FORS secrets and chain values.
     """
 
     netlist: Netlist
     window: range
     public: Sequence[str] = ()
-    liberty: Path | None = None
+    liberty: Sequence[Path] = ()
     left_out: Mapping[str, str] = MappingProxyType({})
+    ideal: Sequence[str] = ()
+    probes_chains = False
 
     @abstractmethod
     def open(self) -> GateEngine: ...
@@ -52,9 +61,9 @@ class GateBench(ABC):
     def play(self, engine: GateEngine, inputs: Sequence[TraceInput], beyond: bool = False) -> None:
         """Drive the traces through the window, or so far `beyond` it that its results are published."""
 
-    @abstractmethod
     def verilated(self, given: TraceInput) -> Iterable[tuple[Register, NDArray[np.uint8]]]:
-        """Under Verilator, each register's contents where `play` ends."""
+        """Under Verilator, each register's contents where `play` ends. The usual `check` needs it."""
+        raise NotImplementedError
 
     @abstractmethod
     def locate(self, cycles: Sequence[int]) -> list[dict[str, Any]]:
@@ -63,6 +72,14 @@ class GateBench(ABC):
     def for_probing(self, given: TraceInput) -> TraceInput:
         """The public inputs to hold fixed, such that the window covers the most."""
         return given
+
+    def randomness(self, inputs: Sequence[TraceInput]) -> list[Draw]:
+        """All that `play` draws for these traces, but for the ports that the engine randomizes."""
+        return []
+
+    def exposures(self, engine: GateEngine, inputs: Sequence[TraceInput]) -> list[Exposure]:
+        """Check what is declared public, where the lab can. 512 fixed secrets precede 512 random ones."""
+        return []
 
     def open_with_cells(self, inputs: Sequence[TraceInput]) -> GateEngine:
         """Rehearse, and give nets to each word of a large memory that differs between these traces.
@@ -92,16 +109,9 @@ class GateBench(ABC):
     def check(self, engine: GateEngine, inputs: Sequence[TraceInput]) -> None:
         """Yosys and Verilator may read a design differently, and then a verdict would be about another."""
         self.play(engine, inputs)
-        for register, wanted in self.verilated(inputs[-1]):
-            for nets, entry in zip(
-                nets_of(self.netlist, register) or (), wanted.reshape(register.entries, -1), strict=False
-            ):
-                found = engine.values(nets)[-1]
-                if (found != entry[: len(found)]).any():
-                    raise ToolError(
-                        f"Yosys's netlist of {self.netlist.top} differs from what Verilator simulates, in "
-                        f"{register.name}: look for a race, an x, or code under the macro SYNTHESIS"
-                    )
+        check = CrossCheck(self.netlist)
+        verilated = ((register, wanted[None]) for register, wanted in self.verilated(inputs[-1]))
+        check.compare(check.observe(engine)[-1:], verilated, [""])
 
 
 class GatePower:
@@ -109,16 +119,21 @@ class GatePower:
 
     def __init__(self, bench: GateBench, glitches: bool, liberty: Path | None = None) -> None:
         self.bench, self.n_samples = bench, len(bench.window)
-        self._glitches, self._liberty, self._checked = glitches, liberty or bench.liberty, False
+        self._glitches, self._liberty, self._checked = (
+            glitches,
+            [liberty] if liberty else bench.liberty,
+            False,
+        )
 
     @cached_property
     def _engine(self) -> GateEngine:
         netlist, engine = self.bench.netlist, self.bench.open()
-        weights = outer_nets(netlist).astype(np.uint8) if netlist.cell_types else None
+        weights = outer_nets(netlist).astype(np.uint8)
+        delays = np.ones(len(netlist.gates), np.uint32) if self._glitches else None
         if self._glitches and self._liberty:
-            engine.weigh(*loads_and_delays(netlist, self._liberty))
-        else:
-            engine.weigh(weights, np.ones(len(netlist.gates), np.uint32) if self._glitches else None)
+            weights, delays = loads_and_delays(netlist, self._liberty)
+        weights[netlist.hidden] = 0
+        engine.weigh(None if (weights == 1).all() else weights, delays)
         return engine
 
     def record(self, inputs: Sequence[TraceInput], advance: Any) -> NDArray[np.uint32]:

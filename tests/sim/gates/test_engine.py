@@ -10,12 +10,12 @@ from slhlab import InputError
 from slhlab.benchmarks.icarus import compile_for_icarus
 from slhlab.capture import Experiment, Schedule
 from slhlab.sim.engine import Step
+from slhlab.sim.gates.cross_check import CrossCheck
 from slhlab.sim.gates.engine import GateEngine, Recording
 from slhlab.sim.gates.liberty import _truth_table, loads_and_delays
 from slhlab.sim.gates.lower import netlist_of
 from slhlab.sim.hdl import Hdl
 from slhlab.slhdsa import code_paths
-from slhlab.targets.gate_bench import nets_of
 
 KINDS = """
 module kinds (input clk, input rst_n, input gate, input [7:0] d, input [9:0] at, output [7:0] y);
@@ -40,26 +40,20 @@ endmodule
 
 
 def compare(experiment, n_traces, which):
-    """Every register of some traces after every cycle. Returns the names that were compared."""
+    """Every register of some traces after every cycle. Returns the names that were compared, and all."""
     target, inputs = experiment.subject, [Schedule(experiment)[i] for i in range(n_traces)]
     bench, inspector = target.gates(experiment.setup), target.inspector(experiment.setup)
-    known = [
-        (register, nets) for register in inspector.registers if (nets := nets_of(bench.netlist, register))
-    ]
-    padded = [
-        net
-        for register, entries in known
-        for nets in entries
-        for net in nets + [0] * (8 * register.entry_bytes - len(nets))
-    ]
-    engine, found, cycles = bench.open(), [], range(inspector.n_samples)
+    check, engine, found, cycles = CrossCheck(bench.netlist), bench.open(), [], range(inspector.n_samples)
+    known = [register for register in inspector.registers if check.knows(register)]
     with engine.recording(
-        Recording(bench.window, stops=cycles, after=lambda _: found.append(engine.values(padded)[which]))
+        Recording(bench.window, stops=cycles, after=lambda _: found.append(check.observe(engine)[which]))
     ):
         bench.play(engine, inputs)
-    watched = inspector.watch([inputs[i] for i in which], [register for register, _ in known], [cycles])
-    np.testing.assert_array_equal(np.swapaxes(found, 0, 1), [next(each)[1:] for each in watched])
-    return {register.name for register, _ in known}, {register.name for register in inspector.registers}
+    watched = inspector.watch([inputs[i] for i in which], known, [cycles])
+    values = np.concatenate(np.stack([next(each)[1:] for each in watched], axis=1))
+    values = np.split(values, np.cumsum([register.data.size for register in known]), axis=1)
+    check.compare(np.concatenate(found), zip(known, values, strict=False), [""] * len(values[0]))
+    return {register.name for register in known}, {register.name for register in inspector.registers}
 
 
 def test_every_kind_of_storage_follows_verilator_in_two_blocks_of_traces(gadget, tmp_path):
@@ -165,11 +159,11 @@ def test_liberty_functions(text, table):
 
 def test_a_real_library_gives_more_readers_a_larger_load_and_delay(examples, test_data):
     netlist = netlist_of(Hdl("multiplier", [examples / "multiplier.v"]))
-    weights, delays = loads_and_delays(netlist, next((test_data / "cells").glob("*.lib")))
+    weights, delays = loads_and_delays(netlist, [*(test_data / "cells").glob("*.lib")])
     readers = np.bincount(netlist.gates[:, 1:].ravel(), minlength=netlist.n_nets)
     assert np.corrcoef(readers[2:].clip(0, 60), weights[2:])[0, 1] > 0.8 and delays.min() == 8 < delays.max()
     with pytest.raises(InputError, match="cannot be read as a Liberty file"):
-        loads_and_delays(netlist, examples / "multiplier.v")
+        loads_and_delays(netlist, [examples / "multiplier.v"])
 
 
 def test_a_combinational_loop_is_refused_by_its_line(tmp_path):

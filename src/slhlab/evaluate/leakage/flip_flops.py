@@ -22,7 +22,7 @@ from slhlab.report.result import Finding
 from slhlab.runner.folder import State
 from slhlab.runner.loop import even_shards
 from slhlab.runner.workers import Advance, Job
-from slhlab.sim.registers import Register, check_group, within
+from slhlab.sim.registers import Numbering, Register, check_group, within
 from slhlab.targets.capabilities import Traces
 from slhlab.targets.simulator import Inspector, Simulator
 
@@ -41,9 +41,11 @@ class _Layout(NamedTuple):
     entry_bytes: int
     bits: int
     first_bit: int
+    numbering: Numbering
 
     def flip_flop(self, bit: int) -> str:
         entry, position = divmod(bit - self.first_bit, 8 * self.entry_bytes)
+        entry, position = self.numbering.entry + entry, self.numbering.bit + self.numbering.step * position
         return f"{self.name}[{entry}][{position}]" if self.entries > 1 else f"{self.name}[{position}]"
 
 
@@ -85,7 +87,7 @@ class FlipFlopTest(Method):
         registers = self._registers(measurement)
         firsts = np.cumsum([0, *(8 * register.data.size for register in registers)]).tolist()
         layout = [
-            _Layout(r.name, r.group, r.entries, r.entry_bytes, r.bits, first)
+            _Layout(r.name, r.group, r.entries, r.entry_bytes, r.bits, first, r.numbering)
             for r, first in zip(registers, firsts, strict=False)
         ]
         return partial(ByFlipFlop, layout, measurement.n_samples)

@@ -65,9 +65,7 @@ class _Columns:
         groups, self._first_entries = np.unique([r.group for r, _ in entries], return_index=True)
         self.first_bytes = np.cumsum([0, *(r.entry_bytes for r, _ in entries)])
         self.n_entries = len(entries)
-        self.names = [
-            f"{r.name}[{entry}]" if r.entries > 1 else r.name for r, entry in entries
-        ] + groups.tolist()
+        self.names = [r.entry_name(entry) for r, entry in entries] + groups.tolist()
 
     def count(self, values: NDArray[np.uint8]) -> NDArray[np.uint16]:
         """From what `Inspector.watch` gives, a row for each cycle."""

@@ -3,8 +3,9 @@
 import gzip
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
-from itertools import count
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -12,46 +13,62 @@ import numpy as np
 
 from slhlab.errors import InputError
 from slhlab.sim.cache import cached, hash_files
-from slhlab.sim.gates.netlist import AND, MUX, NOT, OR, XNOR, XOR, Netlist
+from slhlab.sim.gates.netlist import AND, MUX, NOT, OR, XNOR, Netlist
+from slhlab.sim.gates.yosys_cells import BUFFER, DRIVER, LOGIC, STORAGE, Gate, RawCircuit, bits
 from slhlab.sim.hdl import Hdl
+from slhlab.sim.liberty_cells import LIBRARY
+from slhlab.sim.scope import Scope, comparable
 from slhlab.sim.synth.sources import Product, through_yosys
 
+Shapes = Mapping[str, Sequence[Sequence[int]]]
+"""Registers by name, each with the left and right end of its unpacked dimensions."""
+
 _MOST_ENTRIES = 512  # of an array that becomes flip-flops
-_LOGIC = {"not": NOT, "and": AND, "or": OR, "xor": XOR, "xnor": XNOR, "mux": MUX}
-_STORAGE = ("dff", "adff", "aldff", "dffsr", "dlatch", "adlatch")
 _STATE = "t:$*dff* t:$*dlatch* %u"
-_MARK = f"setattr -set stored 1 {_STATE} %co:+[Q] w:* %i"
-# Wide cells of the simplest kinds stay wide, which keeps Yosys's output small.
-_FLOW = "; ".join(
-    [
+_FLOATS = re.compile(r"'[sS]?[bohBOH]?\s*[zZ]|\b(?:bufif|notif)[01]\b")
+_KEEP_DRIVERS = (
+    "tribuf",
+    f"chtype -map $tribuf {DRIVER}",
+    f"insbuf -buf {BUFFER} A Y",
+    f"chtype -set $_BUF_ w:* %x1:+{BUFFER}[A] t:{BUFFER} %i",
+)
+UNDEFINED = "slhlab undefined"
+"""The input that stands for all undefined values, where they are asked for."""
+_UNDEFINED_BITS = 256
+# Yosys's own rule gives a selection beyond a vector's end whatever value is cheapest.
+_SELECTION = """(* techmap_celltype = "$shiftx" *) module selection (A, B, Y);
+  parameter A_SIGNED = 0, B_SIGNED = 0, A_WIDTH = 1, B_WIDTH = 1, Y_WIDTH = 1;
+  input [A_WIDTH-1:0] A; input [B_WIDTH-1:0] B; output [Y_WIDTH-1:0] Y;
+  wire [Y_WIDTH-1:0] value, is_within;
+  \\$shift #(.A_SIGNED(0), .B_SIGNED(B_SIGNED), .A_WIDTH(A_WIDTH), .B_WIDTH(B_WIDTH), .Y_WIDTH(Y_WIDTH))
+    of_value (.A(A), .B(B), .Y(value)), of_ones (.A({A_WIDTH{1'b1}}), .B(B), .Y(is_within));
+  assign Y = value | ~is_within & {Y_WIDTH{1'bx}};
+endmodule"""
+
+
+def _flow(can_float: bool, undefined: bool) -> str:
+    """Wide cells of the simplest kinds stay wide, which keeps Yosys's output small."""
+    steps = [
         "proc -norom -noopt",
-        _MARK,
+        f"setattr -set stored 1 {_STATE} %co:+[Q] w:* %i",
         f"setattr -set keep 1 a:stored w:$* %d %ci:+[Q] {_STATE} %i",
         "setattr -unset src t:* t:$* %d t:$paramod* %u",
         "setattr -mod -unset keep_hierarchy",
         "setattr -unset keep_hierarchy",
+        *(_KEEP_DRIVERS if can_float else ()),
         "flatten",
         "opt_expr -keepdc",
         "opt_clean",
         "memory_collect",
         f"memory_map r:SIZE<={_MOST_ENTRIES}",
         "dffunmap",
-        *(f"chtype -map ${kind} wide_{kind}" for kind in (*_LOGIC, *_STORAGE)),
+        *(("techmap -map selection.v", "setundef -undriven -undef") if undefined else ()),
+        *(f"chtype -map ${kind} wide_{kind}" for kind in (*LOGIC, *STORAGE)),
         "techmap",
-        *(f"chtype -map wide_{kind} ${kind}" for kind in (*_LOGIC, *_STORAGE)),
+        *(f"chtype -map wide_{kind} ${kind}" for kind in (*LOGIC, *STORAGE)),
         "opt_clean",
     ]
-)
-Gate = tuple[int, int, int, int]
-
-
-def _number(cell: dict[str, Any], parameter: str) -> int:
-    return int(cell["parameters"].get(parameter, "0").replace("x", "0"), 2)
-
-
-def _bits(nets: Iterable[int | str]) -> list[int]:
-    """Yosys numbers nets from 2. What is undefined or undriven is 0."""
-    return [net if isinstance(net, int) else int(net == "1") for net in nets]
+    return "; ".join(steps)
 
 
 def _fold(kind: int, a: int, b: int, s: int) -> int | Gate:
@@ -68,205 +85,150 @@ def _fold(kind: int, a: int, b: int, s: int) -> int | Gate:
     return high if low == (kind == XNOR) else _fold(NOT, high, 0, 0)
 
 
+def _feed_undefined(module: dict[str, Any]) -> None:
+    """Connects each x to a bit of a new input."""
+    fresh = [*range(1 << 29, (1 << 29) + _UNDEFINED_BITS)]
+    supply, pins = (
+        cycle(fresh),
+        (nets for cell in module["cells"].values() for nets in cell["connections"].values()),
+    )
+    for nets in (*pins, *(port["bits"] for port in module["ports"].values())):
+        nets[:] = [next(supply) if net == "x" else net for net in nets]
+    module["ports"][UNDEFINED] = {"direction": "input", "bits": fresh}
+
+
 class _Lowering:
     """`raw` numbers are Yosys's. Gates are taken over as something that is kept needs them."""
 
-    def __init__(self, module: dict[str, Any], made: Product, top: str) -> None:
-        self._module, self._made, self._top = module, made, top
-        self._spare = count(1 << 30)
-        self._gates: dict[int, Gate] = {}
-        self._storage: dict[int, tuple[int, int, int, int]] = {}
-        self._memories: list[dict[str, Any]] = []
-        self._cell_of: dict[int, str] = {}
-        for name, cell in module["cells"].items():
-            self._take(name, cell)
-
-    def _gate(self, kind: int, a: int, b: int = 0, s: int = 0) -> int:
-        self._gates[net := next(self._spare)] = (kind, a, b, s)
-        return net
-
-    def _take(self, name: str, cell: dict[str, Any]) -> None:
-        kind = cell["type"].strip("$_").lower()
-        pins = {pin: _bits(nets) for pin, nets in cell["connections"].items()}
-
-        def active(pin: str, bit: int = 0) -> int:
-            if pin not in pins:
-                return 0
-            return pins[pin][bit] if _number(cell, f"{pin}_POLARITY") else self._gate(NOT, pins[pin][bit])
-
-        if kind in _LOGIC:
-            outputs, select = pins["Y"], pins.get("S", [0])[0]
-            a, b = (
-                nets + [nets[-1] if nets and _number(cell, f"{pin}_SIGNED") else 0] * len(outputs)
-                for pin in "AB"
-                for nets in [pins.get(pin, [])]
-            )
-            self._gates.update((net, (_LOGIC[kind], a[i], b[i], select)) for i, net in enumerate(outputs))
-        elif kind in _STORAGE:
-            outputs, clock, reset = pins["Q"], active("CLK"), active("ARST")
-            load = self._gate(OR, active("EN" if "latch" in kind else "ALOAD"), reset)
-            for i, net in enumerate(outputs):
-                value = pins.get("AD", pins["D"])[i]
-                value = value if "latch" in kind or "AD" in pins else 0
-                if reset:
-                    fixed = _number(cell, "ARST_VALUE") >> i & 1
-                    value = fixed if clock else self._gate(MUX, value, fixed, reset)
-                if kind == "dffsr":
-                    clear = active("CLR", i)
-                    load, value = self._gate(OR, active("SET", i), clear), self._gate(NOT, clear)
-                self._storage[net] = (clock, pins["D"][i], load, value)
-        elif kind == "mem_v2":
-            outputs = pins["RD_DATA"]
-            self._memories.append(self._memory(name, cell, pins))
-        elif "output" in cell.get("port_directions", {"": "output"}).values():
-            place = "".join(f" at {line}" for line in self._lines(cell)[:1])
-            raise InputError(f"{self._top} has a cell {cell['type']}{place}, which is no gate or flip-flop")
-        else:
-            return
-        self._cell_of.update(dict.fromkeys(outputs, name))
-
-    def _memory(self, name: str, cell: dict[str, Any], pins: dict[str, list[int]]) -> dict[str, Any]:
-        width, bits, n_writes = (_number(cell, key) for key in ("WIDTH", "ABITS", "WR_PORTS"))
-        if (
-            _number(cell, "RD_CLK_ENABLE")
-            or _number(cell, "WR_CLK_ENABLE") != (1 << n_writes) - 1
-            or bits > 32
-        ):
-            raise InputError(f"the memory {name} has a kind of port that the gate engine lacks")
-
-        def part(pin: str, port: int) -> list[int]:
-            return pins[pin][port * (size := bits if "ADDR" in pin else width) :][:size]
-
-        reads = [[part("RD_ADDR", i), part("RD_DATA", i)] for i in range(_number(cell, "RD_PORTS"))]
-        writes = [
-            [[clock if _number(cell, "WR_CLK_POLARITY") >> i & 1 else self._gate(NOT, clock)]]
-            + [part(pin, i) for pin in ("WR_ADDR", "WR_DATA", "WR_EN")]
-            for i, clock in enumerate(pins["WR_CLK"])
-        ]
-        shape: dict[str, Any] = {
-            "width": width,
-            "size": _number(cell, "SIZE"),
-            "offset": _number(cell, "OFFSET"),
+    def __init__(self, module: dict[str, Any], made: Product, hdl: Hdl, registers: Shapes | None) -> None:
+        self._module, self._made, self._hdl = module, made, hdl
+        self._registers = (
+            None if registers is None else {comparable(name): registers[name] for name in registers}
+        )
+        self._raw = RawCircuit(module, made.lines, hdl.top)
+        self._wires = {
+            name: wire
+            for name, wire in module["netnames"].items()
+            if not wire["hide_name"] and "$" not in name
         }
-        initial = cell["parameters"]["INIT"][::-1].replace("x", "0").rstrip("0")
-        shape |= {"columns": [next(self._spare) for _ in range(width)]}
-        return {"name": name, **shape, "initial": initial, "reads": reads, "writes": writes}
 
-    def _lines(self, cell: dict[str, Any]) -> list[str]:
-        return self._made.lines.named_in(cell["attributes"].get("src", ""))
+    def _is_a_register(self, name: str) -> bool:
+        """Without a list of them, all that Yosys has taken for one."""
+        if self._registers is None:
+            return "stored" in self._wires[name]["attributes"] or name.endswith("]")
+        return any(comparable(each) in self._registers for each in (name, re.sub(r"(\[\d+\])+$", "", name)))
 
-    def _wires(self) -> tuple[dict[int, tuple[str, int]], dict[int, int]]:
-        """Each raw net's best name and bit, and the bits at power-up."""
-        wires, initial = self._module["netnames"], dict[int, int]()
-        ports = self._module["ports"]
+    def _bit_names(self, name: str) -> list[tuple[str, int]]:
+        """slang makes one wire of an array, with the rightmost entry in the lowest bits."""
+        wire, entries = self._wires[name], [name]
+        for left, right in (self._registers or {}).get(comparable(name), ()):
+            step = 1 if left > right else -1
+            entries = [f"{entry}[{index}]" for entry in entries for index in range(right, left + step, step)]
+        entries = [name] if len(wire["bits"]) % len(entries) else entries
+        first, width = wire.get("offset", 0), len(wire["bits"]) // len(entries)
+        indices = range(first, first + width)[:: -1 if wire.get("upto") else 1]
+        return [(entry, index if width > 1 else -1) for entry in entries for index in indices]
 
-        def rank(name: str) -> tuple[bool, bool, bool, int]:
+    def _names(self) -> dict[int, tuple[str, int]]:
+        """Each raw net's best name, and its index there as the RTL declares it."""
+        wires, ports = self._wires, self._module["ports"]
+
+        def rank(name: str) -> tuple[bool, bool, bool, bool, int]:
             is_input = name in ports and ports[name]["direction"] == "input"
-            return is_input, "stored" in wires[name]["attributes"], name.endswith("]"), -len(name)
+            is_listed = self._registers is not None and self._is_a_register(name)
+            return is_input, is_listed, "stored" in wires[name]["attributes"], name.endswith("]"), -len(name)
 
         names: dict[int, tuple[str, int]] = {}
         for name in sorted(wires, key=rank):
-            nets = _bits(wires[name]["bits"])
-            initial |= {
-                n: 1
-                for n, bit in zip(nets, wires[name]["attributes"].get("init", "")[::-1], strict=False)
-                if bit == "1"
-            }
-            if not wires[name]["hide_name"] and "$" not in name:
-                first = wires[name].get("offset", 0)
-                names |= {net: (name, first + i if len(nets) > 1 else -1) for i, net in enumerate(nets)}
-        return names, initial
+            names |= zip(bits(wires[name]["bits"]), self._bit_names(name), strict=True)
+        # The only register of a library's cell is called as the cell is.
+        in_cells: dict[str, list[int]] = {}
+        for net in self._raw.storage.keys() & names.keys():
+            if self._raw.place(self._raw.cell_of[net]).startswith(f"{LIBRARY}:"):
+                in_cells.setdefault(names[net][0].rpartition(".")[0], []).append(net)
+        names |= {nets[0]: (cell, -1) for cell, nets in in_cells.items() if len(nets) == 1}
+        for memory in self._raw.memories:
+            for _, data in memory["reads"]:
+                names = {net: (f"{memory['name']} (read)", bit) for bit, net in enumerate(data)} | names
+            names |= {net: (f"{memory['name']}[*]", bit) for bit, net in enumerate(memory["columns"])}
+        for net, keeper in self._raw.keepers.items():
+            name, bit = names.get(net, ("a bus", -1))
+            names[keeper] = f"{name} (held)", bit
+        return names
 
-    def netlist(self, registers: Collection[str] | None, library: str) -> Netlist:
-        names, initial = self._wires()
-        ports = {
-            name: (_bits(p["bits"]), p["direction"] == "input") for name, p in self._module["ports"].items()
+    def _initial(self) -> set[int]:
+        """The raw nets that are 1 at power-up."""
+        return {
+            net
+            for wire in self._module["netnames"].values()
+            for net, bit in zip(wire["bits"], wire["attributes"].get("init", "")[::-1], strict=False)
+            if bit == "1"
         }
 
-        def is_kept(name: str) -> bool:
-            return registers is None or name in registers or re.sub(r"(\[\d+\])+$", "", name) in registers
-
-        roots = [net for net in self._storage if net in names and is_kept(names[net][0])]
-        pins = [nets for m in self._memories for port in m["reads"] + m["writes"] for nets in port]
+    def netlist(self, scope: Scope) -> Netlist:
+        raw, names, initial = self._raw, self._names(), self._initial()
+        ports = {
+            name: (bits(p["bits"]), p["direction"] == "input") for name, p in self._module["ports"].items()
+        }
+        variables = {
+            name: bits(wire["bits"]) for name, wire in self._wires.items() if self._is_a_register(name)
+        }
+        named_storage = (
+            names if self._registers is None else {net for nets in variables.values() for net in nets}
+        )
+        roots = [net for net in raw.storage if net in named_storage or net not in raw.cell_of]
+        pins = [nets for m in raw.memories for port in m["reads"] + m["writes"] for nets in port]
         ends = [net for nets in [*pins, *(nets for nets, _ in ports.values())] for net in nets]
         # Which storage is in use is known only after folding, and gates are numbered after it.
         stored = sorted(self._used([*roots, *ends]), key=lambda net: names.get(net, ("", net)))
         inputs = [net for nets, is_input in ports.values() if is_input for net in nets]
-        sources = [
-            0,
-            1,
-            *stored,
-            *inputs,
-            *(n for m in self._memories for _, data in m["reads"] for n in data),
-            *(n for m in self._memories for n in m["columns"]),
+        of_memories = [
+            n for m in raw.memories for nets in (*(r[1] for r in m["reads"]), m["columns"]) for n in nets
         ]
-        kinds: dict[str, int] = {}
-        reached = {
+        sources, kinds = [0, 1, *stored, *inputs, *of_memories], dict[str, int]()
+        reached = {0: 0, 1: 0} | {
             net: 1 << kinds.setdefault(re.sub(r"\d", "", names.get(net, ("", 0))[0]), len(kinds))
-            if net > 1
-            else 0
-            for net in sources
+            for net in sources[2:]
         }
-        order, new = self._in_order(reached, [*(pin for net in stored for pin in self._storage[net]), *ends])
+        order, new = self._in_order(reached, [*(pin for net in stored for pin in raw.storage[net]), *ends])
 
         def renumbered(nets: Sequence[int]) -> list[int]:
             return [new[net] for net in nets]
 
-        raws = [*sources, *(raw for raw, _ in order)]
-        own = {new[raw]: name for raw, name in names.items() if raw in new}
-        own |= {net: names[raw] for net, raw in enumerate(raws) if raw in names}
-        for memory in self._memories:
-            memory["clocked"] = [i for i, (_, data) in enumerate(memory["reads"]) if self._is_clocked(data)]
+        raws = [*sources, *(net for net, _ in order)]
+        own = {new[net]: name for net, name in names.items() if net in new}
+        own |= {number: names[net] for number, net in enumerate(raws) if net in names}
+        for memory in raw.memories:
+            memory |= {key: [[*map(renumbered, port)] for port in memory[key]] for key in ("reads", "writes")}
             memory["columns"] = renumbered(memory["columns"])
-            own |= {net: (f"{memory['name']}[*]", bit) for bit, net in enumerate(memory["columns"])}
-            for key in ("reads", "writes"):
-                memory[key] = [[*map(renumbered, port)] for port in memory[key]]
         wires: dict[str, int] = {}
         named = np.full((len(raws), 2), -1, np.int32)
         for net, (name, bit) in own.items():
             named[net] = wires.setdefault(name, len(wires)), bit
-        return Netlist(
-            self._top,
+        netlist = Netlist(
+            self._hdl.top,
             len(sources),
             np.array([gate for _, gate in order], np.uint32).reshape(-1, 4),
-            np.array([[*renumbered(self._storage[n]), initial.get(n, 0)] for n in stored], np.uint32).reshape(
-                -1, 5
-            ),
+            np.array([[*renumbered(raw.storage[n]), n in initial] for n in stored], np.uint32).reshape(-1, 5),
             {name: (renumbered(nets), is_input) for name, (nets, is_input) in ports.items()},
-            self._memories,
+            raw.memories,
             list(wires),
             named,
-            *self._origins(raws, library),
+            *self._origins(raws),
             self._made.yosys,
+            watched=renumbered([*raw.keepers.values()]),
+            variables={name: [new.get(net, -1) for net in nets] for name, nets in variables.items()},
         )
-
-    def _is_clocked(self, data: Sequence[int]) -> bool:
-        """Whether nothing but the data inputs of multiplexers lies between these nets and flip-flops."""
-        others = {net for p in self._module["ports"].values() for net in p["bits"]}
-        others |= {
-            net
-            for clock, d, *rest in self._storage.values()
-            for net in (clock, *rest, *([] if clock else [d]))
-        }
-        readers: dict[int, list[int]] = {}
-        for net, (kind, a, b, s) in self._gates.items():
-            for each in (a, b) if kind == MUX else ():
-                readers.setdefault(each, []).append(net)
-            others.update((s,) if kind == MUX else (a, b))
-        reached, pending = set(data), list(data)
-        while pending:
-            pending += (new := set(readers.get(pending.pop(), ())) - reached)
-            reached |= new
-        return not reached & others
+        return replace(netlist, hidden=self._hidden(netlist, scope, new)) if scope != Scope() else netlist
 
     def _used(self, roots: Sequence[int]) -> set[int]:
+        gates, storage = self._raw.gates, self._raw.storage
         found, pending = set(roots), list(roots)
         while pending:
             net = pending.pop()
-            inputs = self._gates[net][1:] if net in self._gates else self._storage.get(net, ())
-            pending += (new := set(inputs) - found)
+            pending += (new := set(gates[net][1:] if net in gates else storage.get(net, ())) - found)
             found |= new
-        return found & self._storage.keys()
+        return found & storage.keys()
 
     def _in_order(
         self, sources: dict[int, int], ends: Sequence[int]
@@ -275,21 +237,22 @@ class _Lowering:
 
         Gates that the same kinds reach lie together, so that the engine can skip them together.
         """
-        same = {net: net for net in sources}
+        gates, same = self._raw.gates, {net: net for net in sources}
         folded: dict[int, Gate] = {}
         for end in ends:
             pending, opened = [end], set()
             while pending:
-                if (net := pending[-1]) in same or net not in self._gates:
+                if (net := pending[-1]) in same or net not in gates:
                     same.setdefault(pending.pop(), 0)
-                elif missing := [each for each in self._gates[net][1:] if each not in same]:
+                elif missing := [each for each in gates[net][1:] if each not in same]:
                     if net in opened:
-                        place = "".join(self._lines(self._module["cells"][self._cell_of[net]])[:1])
-                        raise InputError(f"{self._top} has a combinational loop through {place}")
+                        cells = (self._raw.cell_of.get(each) for each in pending[::-1] if each in opened)
+                        place = next(filter(None, map(self._raw.place, filter(None, cells))), "its logic")
+                        raise InputError(f"{self._hdl.top} has a combinational loop through {place}")
                     opened.add(net)
                     pending += missing
                 else:
-                    kind, a, b, s = self._gates[pending.pop()]
+                    kind, a, b, s = gates[pending.pop()]
                     if isinstance(gate := _fold(kind, same[a], same[b], same[s]), int):
                         same[net] = gate
                     else:
@@ -306,18 +269,16 @@ class _Lowering:
         order = [(net, (k, new[a], new[b], new[s])) for net in kept for k, a, b, s in [folded[net]]]
         return order, {net: new[to] for net, to in same.items() if to in new}
 
-    def _origins(self, raws: Sequence[int], library: str) -> tuple[list[str], Any, list[str], Any]:
+    def _origins(self, raws: Sequence[int]) -> tuple[list[str], Any, list[str], Any]:
         """Each net's line, and the cell of a Liberty file that it lies in."""
-        modules, module = [], ""
-        for line in library.split("\n"):
-            module = found[1] if (found := re.match(r"module \\?([^\s(]+)", line)) else module
+        modules, module, cell_of = [], "", self._raw.cell_of
+        for line in self._hdl.generated.get(LIBRARY, "").split("\n"):
+            module = found[1] if (found := re.match(r"module \\(\S+)", line)) else module
             modules.append(module)
         lines, types, instances = {"": 0}, dict[str, int](), dict[str, int]()
         known = {"": (0, -1, -1)}
-        for name in dict.fromkeys(self._cell_of[raw] for raw in raws if raw in self._cell_of):
-            place = "".join(self._lines(self._module["cells"][name])[:1])
-            file, _, line = place.rpartition(":")
-            known[name] = (lines.setdefault(place, len(lines)), -1, -1)
+        for name in dict.fromkeys(cell_of[net] for net in raws if net in cell_of):
+            file, _, line = (place := self._raw.place(name)).rpartition(":")
             if file == LIBRARY:
                 kind, instance = modules[int(line) - 1], name.rpartition(".$")[0].partition(".$")[0]
                 known[name] = (
@@ -325,23 +286,62 @@ class _Lowering:
                     types.setdefault(kind, len(types)),
                     instances.setdefault(instance, len(instances)),
                 )
-        rows = np.array([known[self._cell_of.get(raw, "")] for raw in raws], np.int32)
+            else:
+                known[name] = (lines.setdefault(place, len(lines)), -1, -1)
+        rows = np.array([known[cell_of.get(net, "")] for net in raws], np.int32)
         return list(lines), rows[:, 0], list(types), rows[:, 1:]
 
+    def _hidden(self, netlist: Netlist, scope: Scope, new: dict[int, int]) -> list[int]:
+        """A register is hidden only under its own name, and not under that of a wire which shows it."""
 
-LIBRARY = "liberty_cells.v"
-"""The generated file that holds the cells of a Liberty file."""
+        def nets(name: str) -> set[int]:
+            return {new.get(net, 0) for net in bits(self._wires[name]["bits"])}
+
+        hidden, inside, inputs = set[int](), dict[str, set[int]](), dict[str, set[int]]()
+        for name in self._wires:
+            if (instance := scope.instance_of(name)) is not None:
+                is_input = comparable(name)[len(instance) + 1 :] in scope.instances[instance]
+                (inputs if is_input else inside).setdefault(instance, set()).update(nets(name))
+            elif scope.has_name(name):
+                hidden |= nets(name)
+        for instance, own in inside.items():
+            hidden |= own - inputs.get(instance, set())
+        held = {new[keeper] for net, keeper in self._raw.keepers.items() if new[net] in hidden}
+        storage = range(2, 2 + len(netlist.storage))
+        hidden = {net for net in hidden if net > storage.stop - 1} | held
+        hidden |= {net for net in storage if scope.hides(netlist.wire(net))}
+        for memory in (each for each in netlist.memories if scope.hides(each["name"])):
+            hidden.update(memory["columns"], *(data for _, data in memory["reads"]))
+        return netlist.with_nameless_gates(hidden)
 
 
-def netlist_of(hdl: Hdl, folders: Sequence[Path] = (), registers: Collection[str] | None = None) -> Netlist:
-    """Storage that nothing reads is kept if it is among `registers`, or by default has a name. Cached."""
-    made = through_yosys(hdl, folders, _FLOW, f"Making the netlist of {hdl.top}")
+def netlist_of(
+    hdl: Hdl,
+    folders: Sequence[Path] = (),
+    registers: Shapes | None = None,
+    scope: Scope | None = None,
+    undefined: bool = False,
+) -> Netlist:
+    """Storage that nothing reads is kept if it is among `registers`, or by default has a name. Cached.
+
+    Undefined values are constants, or with `undefined` the bits of the input `UNDEFINED`.
+    """
+    texts = [*(path.read_text("latin-1") for path in (*hdl.files, *hdl.found)), *hdl.generated.values()]
+    flow, rules = _flow(any(map(_FLOATS.search, texts)), undefined), {"selection.v": _SELECTION}
+    made = through_yosys(hdl, folders, flow, f"Making the netlist of {hdl.top}", rules if undefined else None)
 
     def build(out: Path) -> None:
         module = json.loads(gzip.decompress(made.netlist.read_bytes()))["modules"][hdl.top]
-        _Lowering(module, made, hdl.top).netlist(registers, hdl.generated.get(LIBRARY, "")).save(out)
+        if undefined:
+            _feed_undefined(module)
+        _Lowering(module, made, hdl, registers).netlist(scope or Scope()).save(out)
 
-    code = hash_files(here := Path(__file__).parent, [here / "lower.py", here / "netlist.py"])
-    return Netlist.load(
-        cached("gates", (made.netlist.parent.name, registers and sorted(registers), code), build)
+    here = Path(__file__).parent
+    files = [here / "lower.py", here / "netlist.py", here / "yosys_cells.py", here.parent / "scope.py"]
+    key = (
+        made.netlist.parent.name,
+        registers and sorted(registers.items()),
+        scope,
+        hash_files(here.parent, files),
     )
+    return Netlist.load(cached("gates", key, build))

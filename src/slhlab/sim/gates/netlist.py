@@ -35,6 +35,7 @@ class Netlist:
         cells: For each net, its index into `cell_types` or -1, and the instance's number.
         hidden: The nets that are out of scope.
         watched: Nets that are probed although nothing reads them, such as what a floating bus holds.
+        variables: The nets of each register of the RTL, from its right end. A bit that has none is -1.
     """
 
     top: str
@@ -52,6 +53,7 @@ class Netlist:
     yosys: str
     hidden: list[int] = field(default_factory=list)
     watched: list[int] = field(default_factory=list)
+    variables: dict[str, list[int]] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
         rest = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
@@ -69,7 +71,7 @@ class Netlist:
 
     @cached_property
     def registers(self) -> dict[str, list[int]]:
-        """The nets of each register, or of each entry of an array, from its lowest bit."""
+        """The storage of each register, or of each entry of an array, from its lowest index."""
         found: dict[str, list[int]] = {}
         for net in sorted(range(2, 2 + len(self.storage)), key=lambda net: self.named[net, 1]):
             found.setdefault(self.wire(net), []).append(net)
@@ -101,6 +103,23 @@ class Netlist:
         inputs = self.gates[:, 1:]
         readers = self.n_sources + np.flatnonzero(is_hidden[inputs].any(axis=1))
         return [*inputs[is_hidden[self.n_sources :]].ravel().tolist(), *readers.tolist()]
+
+    def with_nameless_gates(self, hidden: set[int]) -> list[int]:
+        """These nets, and the gates that no name can hide: those that only invert them, or only feed them."""
+        hidden, gates = set(hidden), list(enumerate(self.gates.tolist(), self.n_sources))
+        for net, (kind, a, _, _) in gates:
+            if kind == NOT and a in hidden and not self.wire(net):
+                hidden.add(net)
+        rows = enumerate(self.storage[:, :4].tolist(), 2)
+        needed = {pin for net, pins in rows if net not in hidden for pin in pins}
+        for memory in (each for each in self.memories if hidden.isdisjoint(each["columns"])):
+            needed.update(*(nets for port in memory["reads"] + memory["writes"] for nets in port))
+        for net, (_, *inputs) in reversed(gates):
+            if net not in needed and not self.wire(net):
+                hidden.add(net)
+            elif net not in hidden:
+                needed.update(inputs)
+        return sorted(hidden)
 
     def with_cells(self, words: Sequence[tuple[int, int]]) -> "Netlist":
         """The same circuit, with sources for these words. Each is a memory and an address."""
@@ -141,6 +160,9 @@ class Netlist:
             places=widened(self.places, 0),
             cells=widened(self.cells, -1),
             hidden=moved(self.hidden),
+            variables={
+                name: [n + len(named) * (n >= first) for n in nets] for name, nets in self.variables.items()
+            },
             watched=[*moved(self.watched), *range(first, first + len(named))],
         )
 
@@ -173,4 +195,4 @@ class Netlist:
             if net >= self.n_sources and net not in seen:
                 a, b, s = (seen.get(each, 0) for each in self.gates[net - self.n_sources, 1:].tolist())
                 seen[net] = a | b | s
-        return [net for net in sorted(seen) if seen[net] == everything] or [sink]
+        return [net for net in sorted(seen.keys() - {*self.hidden}) if seen[net] == everything] or [sink]

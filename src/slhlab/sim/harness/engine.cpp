@@ -190,6 +190,20 @@ int design_printf(const char *format, ...) {
     return length;
 }
 
+// Verilator 5.006 drops a memory's last word unless white space follows it.
+static FILE *with_a_last_newline(FILE *file) {
+    FILE *copy = std::tmpfile();
+    if (!copy)
+        return file;
+    char piece[1 << 16];
+    while (const size_t count = std::fread(piece, 1, sizeof piece, file))
+        std::fwrite(piece, 1, count, copy);
+    std::fputc('\n', copy);
+    std::fclose(file);
+    std::rewind(copy);
+    return copy;
+}
+
 // A design reads from its own folders, and what it writes is dropped.
 FILE *design_fopen(const char *name, const char *mode) {
     if (std::strpbrk(mode, "wa+"))
@@ -199,7 +213,7 @@ FILE *design_fopen(const char *name, const char *mode) {
         const std::string path = *name == '/' ? name : folder + "/" + name;
         if (FILE *file = std::fopen(path.c_str(), mode)) {
             current->opened += path + "\n";
-            return file;
+            return with_a_last_newline(file);
         }
     }
     return nullptr;

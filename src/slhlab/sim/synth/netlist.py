@@ -12,6 +12,7 @@ from pathlib import Path
 from slhlab.errors import ToolError
 from slhlab.sim.cache import cached
 from slhlab.sim.hdl import Hdl
+from slhlab.sim.synth.yosys import fresh_log, run_logged
 from slhlab.sim.tools import YOSYS
 
 ARTIX7 = "synth_xilinx -family xc7 -flatten -nodsp"
@@ -121,7 +122,11 @@ def run_yosys(hdl: Hdl, flow: str = ARTIX7, apart: str | None = None, announce: 
             "flatten",
             "write_json netlist.json",
         ]
-        YOSYS.run("-q", "-p", "; ".join(script), cwd=sources)
+        command, log = [YOSYS.path(), "-Q", "-p", "; ".join(script)], fresh_log(out)
+        try:
+            run_logged(command, sources, log)
+        except ToolError as error:
+            raise ToolError(f"yosys failed: {error}. Its log is {log}") from None
         (out / "netlist.json.gz").write_bytes(gzip.compress((sources / "netlist.json").read_bytes(), 1))
         shutil.rmtree(sources)
 

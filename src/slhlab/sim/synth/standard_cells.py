@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from slhlab.errors import InputError
-from slhlab.sim.gates.liberty import LibraryCell, read_cells
+from slhlab.sim.gates.liberty import LibraryCell, timed_cells
 from slhlab.sim.hdl import Hdl
+from slhlab.sim.liberty_file import Group, read_library
 from slhlab.sim.synth.netlist import Net, Netlist
 from slhlab.sim.synth.sources import through_yosys
 
@@ -34,10 +35,13 @@ class CellFigures:
 
 
 def map_to_cells(hdl: Hdl, liberty: Path, folders: Sequence[Path] = (), before: str = "") -> CellFigures:
-    """`before` has Yosys commands for the design as it was read. A black box has no area, and ends a path."""
-    if not liberty.is_file():
-        raise InputError(f"the Liberty file {liberty} is not a file")
-    library = read_cells(liberty)
+    """`before` has Yosys commands for the design as it was read. A black box has no area, and ends a path.
+
+    `liberty` is a file, or a folder with the files of one library.
+    """
+    whole = read_library(sorted(liberty.glob("*.lib*")) or [liberty])
+    library = timed_cells(whole)
+    whole.groups = [each for each in whole.groups if each.kind != "cell" or _can_be_mapped(each)]
     if not (nand := min((cell.area for cell in library.values() if cell.table == (2, _NAND)), default=0)):
         raise InputError(
             f"{liberty} has no two-input NAND with an area, which is the unit of gate equivalents"
@@ -47,12 +51,20 @@ def map_to_cells(hdl: Hdl, liberty: Path, folders: Sequence[Path] = (), before: 
         f"cells.lib; abc -liberty cells.lib -script {_ABC}; opt_clean; read_liberty -lib -ignore_miss_func "
         "cells.lib"
     )
-    made = through_yosys(hdl, folders, flow, f"Mapping {hdl.top} to {liberty.name}", {"cells.lib": liberty})
+    made = through_yosys(
+        hdl, folders, flow, f"Mapping {hdl.top} to {liberty.name}", {"cells.lib": whole.written()}
+    )
     netlist = Netlist.read(made.netlist, hdl.top)
     if unmapped := [kind for kind in netlist.counts() if kind.startswith("$_")]:
         raise InputError(f"no cell of {liberty} could be used for {unmapped[0]}, which {hdl.top} has")
     used = [library[cell.type] for cell in netlist.cells if cell.type in library]
     return CellFigures(round(sum(cell.area for cell in used) / nand), len(used), *_longest(netlist, library))
+
+
+def _can_be_mapped(cell: Group) -> bool:
+    """Yosys maps to gates and to single flip-flops. Any other cell could only make it refuse the library."""
+    kinds = [group.kind for group in cell.groups if group.kind not in ("pin", "pg_pin")]
+    return kinds in ([], ["ff"])
 
 
 def _longest(netlist: Netlist, library: dict[str, LibraryCell]) -> tuple[float, str, str]:

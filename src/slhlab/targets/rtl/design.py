@@ -4,6 +4,7 @@ import glob
 import hashlib
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cached_property
@@ -13,15 +14,27 @@ from typing import Any
 from slhlab._settings import choose_near, typed
 from slhlab.errors import InputError
 from slhlab.sim.cache import hash_files
-from slhlab.sim.elaborate import Circuit, elaborate, liberty_cells, packages_first
-from slhlab.sim.gates.lower import LIBRARY
+from slhlab.sim.elaborate import Circuit, elaborate, packages_first
 from slhlab.sim.hdl import Hdl
+from slhlab.sim.liberty_cells import LIBRARY, cell_models
 from slhlab.sim.registers import Register
+from slhlab.sim.scope import Scope, wildcard
 from slhlab.sim.verilator_engine import VerilatorEngine
 from slhlab.targets.rtl.driver import Driver
 from slhlab.targets.rtl.values import MOST_BITS, whole
 
-_LISTS = ("sources", "clock", "include", "defines", "library_dirs", "public_outputs")
+_LISTS = (
+    "sources",
+    "clock",
+    "include",
+    "defines",
+    "library_dirs",
+    "liberty",
+    "public_outputs",
+    "ideal_generator",
+    "out_of_scope",
+    "alarm",
+)
 _NAME = r"[A-Za-z_][\w$]*"
 
 
@@ -39,13 +52,19 @@ class Spec:
     defines: list[str] = field(default_factory=list)
     parameters: dict[str, int | bool | str] = field(default_factory=dict)
     library_dirs: list[str] = field(default_factory=list)
-    liberty: Path | None = None
+    liberty: list[str] = field(default_factory=list)
     public_outputs: list[str] = field(default_factory=list)
-    alarm: str | None = None
+    ideal_generator: list[str] = field(default_factory=list)
+    out_of_scope: list[str] = field(default_factory=list)
+    alarm: list[str] = field(default_factory=list)
 
     @property
     def secret_bits(self) -> int:
         return sum(self.secret.values())
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        return dict.fromkeys(self.out_of_scope, "the target file puts them out of scope")
 
     @classmethod
     def read(cls, path: Path, table: dict[str, Any]) -> "Spec":
@@ -56,14 +75,21 @@ class Spec:
         for each in fields(cls):
             if each.default is each.default_factory is MISSING and not given.get(each.name):
                 raise InputError(f"{where} needs `{each.name}`")
-        for key, kind in (("sources", Path.is_file), ("include", Path.is_dir), ("library_dirs", Path.is_dir)):
+        for key in ("sources", "liberty", "include", "library_dirs"):
+            kind = Path.is_file if key in ("sources", "liberty") else Path.is_dir
             found = (name for pattern in given.get(key, ()) for name in _matches(path, key, pattern, kind))
             given[key] = list(dict.fromkeys(found))
-        given |= {"top": given["top"].strip(), "clock": [name.strip() for name in given["clock"]]}
+        for key in ("clock", "out_of_scope", "alarm"):
+            given[key] = [name.strip() for name in given.get(key, ()) if name.strip() or key == "clock"]
+        given["top"] = given["top"].strip()
         spec = cls(**given)
-        for file in (spec.driver, spec.liberty):
-            if file and not file.is_file():
-                raise InputError(f"{where}: there is no file {file}")
+        if not spec.driver.is_file():
+            raise InputError(f"{where}: there is no file {spec.driver}")
+        for name, value in spec.parameters.items():
+            if isinstance(value, str) and re.search(r'["\0\r\n]', re.sub(r'^"(.*)"$', r"\1", value)):
+                raise InputError(
+                    f"{where}: Verilator takes no quotation mark or line break in the parameter {name}"
+                )
         if foreign := [name for name in spec.sources if name.lower().endswith((".vhd", ".vhdl"))]:
             raise InputError(f"{foreign[0]} is VHDL, which comes in as a Verilog netlist or as a waveform")
         for name in (spec.top, *spec.parameters, *(macro.partition("=")[0] for macro in spec.defines)):
@@ -107,8 +133,15 @@ class Design:
         spec = self.spec
         files = packages_first([*map(Path, spec.sources)], [*map(Path, spec.library_dirs)])
         parameters = {name: _literal(value) for name, value in spec.parameters.items()}
-        cells = {LIBRARY: liberty_cells(spec.liberty)} if spec.liberty else {}
-        found = elaborate(Hdl(spec.top, files, self._includes, parameters, cells, spec.defines))
+        cells, unknown = cell_models([*map(Path, spec.liberty)], files) if spec.liberty else ("", {})
+        generated = {LIBRARY: cells} if cells else {}
+        found = elaborate(Hdl(spec.top, files, self._includes, parameters, generated, spec.defines))
+        for path, module in found.instances.items():
+            if module.name in unknown:
+                raise InputError(
+                    f"{path} is a {module.name}, which cannot be simulated from its Liberty file: "
+                    f"{unknown[module.name]}. Give a Verilog model of it in `sources`"
+                )
         for name in spec.clock:
             choose_near(
                 "input, for the clock,",
@@ -116,6 +149,25 @@ class Design:
                 (key for key, port in found.ports.items() if port[0] == "input"),
             )
         return found
+
+    @cached_property
+    def scope(self) -> Scope:
+        if not self.spec.out_of_scope:
+            return Scope()
+        instances = self.circuit.instances
+        variables = [
+            f"{path}.{name}" if path else name for path, each in instances.items() for name in each.variables
+        ]
+        inputs = {path: each.inputs for path, each in instances.items() if path}
+        return Scope.of(self.spec.out_of_scope, variables, inputs)
+
+    def in_hardware(self) -> set[str]:
+        """The registers that are still there under the macro SYNTHESIS."""
+        hdl = self.circuit.hdl
+        return {
+            each.name
+            for each in elaborate(replace(hdl, defines=[*hdl.defines, "SYNTHESIS"], found=())).stored
+        }
 
     @cached_property
     def driver(self) -> Driver:
@@ -132,16 +184,21 @@ class Design:
                 raise InputError(f"{clock.name} has {bits} bits, and a clock has one")
         self.registers, self.public = self._split(engine)
         if not self.registers:
-            raise InputError(f"{self.spec.top} has no registers, and a trace counts their toggles")
+            raise InputError(f"{self.spec.top} has no registers in scope, and a trace counts their toggles")
         engine.count(self.registers)
         return engine
 
     def _split(self, engine: VerilatorEngine) -> tuple[Sequence[Register], Sequence[Register]]:
         """The registers that are counted, and those that are public. A cell's state is named as the cell."""
-        cells = set(re.findall(r"^module \\?([^\s(]+)", "".join(self.circuit.hdl.generated.values()), re.M))
+        cells = set(re.findall(r"^module \\(\S+)", self.circuit.hdl.generated.get(LIBRARY, ""), re.M))
+        in_a_cell = Counter(
+            each.instance
+            for each in self.circuit.stored
+            if self.circuit.instances[each.instance].name in cells
+        )
         every = dict(engine.registers)
         for each in self.circuit.stored:
-            if each.module in cells and each.instance not in every:
+            if in_a_cell[each.instance] == 1:
                 group = each.instance.rpartition(".")[0] or self.spec.top
                 every[each.instance] = replace(every.pop(each.name), name=each.instance, group=group)
         public, known = (
@@ -149,11 +206,12 @@ class Design:
             [*every, *(name for name, port in engine.ports.items() if not port.is_input)],
         )
         for pattern in self.spec.public_outputs:
-            wanted = re.compile(".*".join(map(re.escape, pattern.strip().split("*"))))
+            wanted = re.compile(wildcard(pattern))
             public.update([*filter(wanted.fullmatch, known)] or [choose_near("register", pattern, known)])
         self.public_ports = sorted(public - every.keys())
         public &= every.keys()
-        return [every[name] for name in every if name not in public], [every[name] for name in sorted(public)]
+        counted = [every[name] for name in every if name not in public and not self.scope.hides(name)]
+        return counted, [every[name] for name in sorted(public)]
 
     @cached_property
     def identity(self) -> dict[str, str]:
@@ -164,6 +222,7 @@ class Design:
             read,
             spec.clock,
             [each.name for each in self.public] + self.public_ports,
+            *spec.out_of_scope,
         )
         program = (hash_files(spec.driver.parent, driver.files), spec.secret, spec.public)
         return {

@@ -233,6 +233,7 @@ class DriverRun:
     triggers: bool
     expects: bool
     uses_masks: bool
+    drawn: Sequence[int]
 
 
 class Driver(UserCode):
@@ -261,4 +262,6 @@ class Driver(UserCode):
             if plan is not None and dut._stretches != plan:
                 raise InputError(_OUT_OF_STEP)
         triggers = dut._sample is not None
-        return DriverRun(dut._stretches, dut._waits, dut._driven, triggers, dut._expects, x.uses_masks)
+        return DriverRun(
+            dut._stretches, dut._waits, dut._driven, triggers, dut._expects, x.uses_masks, x.drawn
+        )

@@ -17,7 +17,7 @@ from slhlab.targets.rtl.gates import DrivenGates
 from slhlab.targets.rtl.simulator import parse_window, survey
 
 _METHOD = (
-    f"{gate_faults.METHOD} A fault is detected if the alarm is raised at any time after the trigger. "
+    f"{gate_faults.METHOD} A fault is detected if an alarm is raised at any time after the trigger. "
     "Otherwise it is wrong if an expect fails, or a wait takes more than twice its time. Other inputs may "
     "hide or show other faults, and a harmless or detected fault may still tell an attacker something."
 )
@@ -40,7 +40,8 @@ class DrivenFaults(Faults):
         return _SECONDS_EACH
 
     def settings(self, spec: FaultSpec) -> dict[str, Any]:
-        return super().settings(spec) | {"alarm": self.design().spec.alarm}
+        alarms = self.design().spec.alarm
+        return super().settings(spec) | {"alarm": alarms if alarms[1:] else "".join(alarms) or None}
 
     def injector(self, spec: FaultSpec, request: Request) -> Injector:
         return _DrivenInjector(spec, DrivenGates(self.design(), parse_window(self.name, spec.window)))
@@ -49,18 +50,23 @@ class DrivenFaults(Faults):
 class _DrivenInjector(gate_faults.GateInjector):
     def __init__(self, spec: FaultSpec, bench: DrivenGates) -> None:
         super().__init__(spec, bench.open(), bench.window)
-        self._bench, self._alarm, draws = bench, bench.design.spec.alarm, Draws(spec.seed, "gate inputs")
+        self._bench, self._alarms, draws = bench, bench.design.spec.alarm, Draws(spec.seed, "gate inputs")
         load = KeyLoad((), (), b"", b"", draws.take(20), True)
         secret = draws.take(-(-bench.design.spec.secret_bits // 8))
         self._given = TraceInput(0, 0, secret, b"", b"", b"", draws.take(32), b"", load, 0)
-        if alarm := self._alarm:
-            outputs = [name for name, port in self.engine.ports.items() if not port.is_input]
-            port = choose_near("output, for the alarm,", alarm.lstrip("!~ "), outputs)
-            nets = bench.netlist.ports[port][0]
-            self.engine.watch_alarms(*(([], nets) if alarm[0] in "!~" else (nets, [])))
+        outputs = [name for name, port in self.engine.ports.items() if not port.is_input]
+        watched: list[tuple[list[int], list[int]]] = []
+        for alarm in self._alarms:
+            nets = bench.netlist.ports[choose_near("output, for the alarm,", alarm.lstrip("!~ "), outputs)][0]
+            watched.append(([], nets) if alarm[0] in "!~" else (nets, []))
         bench.check(self.engine, [self._given])
-        if self.engine.alarms().any():
-            raise ToolError(f"{alarm} is raised even without a fault. If it is active low, write ! before it")
+        for alarm, nets_by_level in zip(self._alarms, watched, strict=True):
+            self.engine.watch_alarms(*nets_by_level)
+            bench.play(self.engine, [self._given])
+            if self.engine.alarms().any():
+                remedy = "high, write no !" if alarm[0] in "!~" else "low, write !"
+                raise ToolError(f"{alarm} is raised even without a fault. If it is active {remedy} before it")
+        self.engine.watch_alarms(*([net for each in watched for net in each[level]] for level in (0, 1)))
         lines = (place["driver"] for place in bench.locate(range(len(bench.window))))
         self._places = [f"{line['file']}:{line['line']}" for line in lines]
 
@@ -74,8 +80,8 @@ class _DrivenInjector(gate_faults.GateInjector):
             cost,
             cost,
             _METHOD,
-            warnings=[] if self._alarm else [no_alarm],
-            spared=gate_faults.SPARED if netlist.memories else {},
+            warnings=[] if self._alarms else [no_alarm],
+            spared={**self._bench.left_out, **(gate_faults.SPARED if netlist.memories else {})},
             operation="answer",
             batch=LANES,
         )

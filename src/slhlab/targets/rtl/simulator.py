@@ -37,7 +37,7 @@ def parse_window(target: str, text: str | None) -> Window:
     return Window("all")
 
 
-def _made_up(index: int, secret_bits: int) -> TraceInput:
+def made_up(index: int, secret_bits: int) -> TraceInput:
     """The first two have the secrets on which a design is likeliest to take a short cut."""
     n = -(-secret_bits // 8)
     drawn = hashlib.shake_128(b"slhlab survey %d" % index).digest(52 + n)
@@ -51,7 +51,7 @@ def survey(design: Design) -> DriverRun:
     if (key := repr((design.identity, design.spec))) in _surveys:
         return _surveys[key]
     engine, path = design.engine, design.spec.driver
-    inputs = [_made_up(index, design.spec.secret_bits) for index in range(_SURVEYED)]
+    inputs = [made_up(index, design.spec.secret_bits) for index in range(_SURVEYED)]
     found = design.driver.run(engine, inputs, None)
     if not (found.stretches and found.stretches[-1].samples.stop):
         cause = "does not tick after dut.trigger()" if found.triggers else "never calls dut.trigger()"

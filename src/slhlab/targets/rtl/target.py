@@ -69,6 +69,10 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
         return list(self.spec.secret)
 
     @property
+    def left_out(self) -> dict[str, str]:
+        return self.spec.left_out
+
+    @property
     def has_public_inputs(self) -> bool:
         return bool(self.spec.public)
 
@@ -88,7 +92,11 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
                 f"these are declared public, and not tested: {_some([r.name for r in design.public])}"
             )
         for kind, text in _UNUSUAL.items():
-            if names := [each.name for each in design.circuit.stored if each.kind == kind]:
+            if names := [
+                each.name
+                for each in design.circuit.stored
+                if each.kind == kind and not design.scope.hides(each.name)
+            ]:
                 said.append(f"{text}: {_some(names)}")
         return said
 

@@ -142,6 +142,7 @@ class Inputs:
 
     def __init__(self, inputs: Sequence[TraceInput], secret: Mapping[str, int], public: Mapping[str, int]):
         self._count, self.uses_masks = len(inputs), False
+        self.drawn: list[int] = []  # the bits of each call of `random`
         seeds = _column([each.key_load.mask_seed[:16] + each.message[:8] for each in inputs], len(inputs))
         self._masks, self._ports, streams = seeds.view("<u8").T.copy()
         self._on = np.array([each.key_load.masks for each in inputs])
@@ -159,7 +160,8 @@ class Inputs:
 
     def random(self, bits: int) -> Bits:
         """Fresh bits, which are random with masks off too."""
-        return _random(self._masks, whole("bits", bits, 1, MOST_BITS))
+        self.drawn.append(bits := whole("bits", bits, 1, MOST_BITS))
+        return _random(self._masks, bits)
 
     def mask(self, bits: int) -> Bits:
         """Fresh bits, which are 0 with masks off."""
