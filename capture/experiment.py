@@ -14,7 +14,7 @@ from slhlab.catalog.leakage_models import NetModel
 from slhlab.catalog.settings import ExperimentSettings
 from slhlab.errors import InputError
 from slhlab.slhdsa import Params, get_params
-from slhlab.targets.capabilities import Gates, HashCalls, Traces
+from slhlab.targets.capabilities import Gates, HashCalls
 from slhlab.targets.gate_bench import GatePower
 from slhlab.targets.lookup import find_target
 from slhlab.targets.simulator import Setup
@@ -90,7 +90,7 @@ class Experiment(ExperimentSettings):
 
     @property
     def on_the_bench(self) -> bool:
-        return self.backend == "cw305" or not self.subject.offers(Traces)
+        return self.backend == "cw305" or self.subject.is_hardware
 
     @property
     def setup(self) -> Setup:

@@ -25,7 +25,7 @@ class Source:
         if backend is None:
             target = experiment.subject
             engines, usual = (
-                (target.get(Traces).engines, Simulated) if target.offers(Traces) else (["board"], OwnBench)
+                (["board"], OwnBench) if target.is_hardware else (target.get(Traces).engines, Simulated)
             )
             name = choose("backend", experiment.backend, ["auto", *engines, "cw305"])
             backend = Cw305(experiment) if name == "cw305" else usual(experiment)

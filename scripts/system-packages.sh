@@ -19,6 +19,9 @@ if [ "$1" = test ]; then
     need tclsh tcl
     riscv64-unknown-elf-gcc -print-file-name=picolibc.specs 2>/dev/null | grep -q ^/ ||
         missing="$missing picolibc-riscv64-unknown-elf"
+    need arm-none-eabi-gcc gcc-arm-none-eabi
+    arm-none-eabi-gcc -print-file-name=nano.specs 2>/dev/null | grep -q ^/ ||
+        missing="$missing libnewlib-arm-none-eabi"
     need iverilog iverilog
     need vcd2fst gtkwave
     need qemu-riscv32 qemu-user

@@ -11,6 +11,7 @@ from slhlab.capture.instruments.failures import TOO_NEW
 from slhlab.errors import SlhlabError, ToolError
 from slhlab.sim import tools
 from slhlab.sim.cache import cache_folder
+from slhlab.sim.cores.models import ARM_GCC
 from slhlab.sim.verilate import verilator_release
 from slhlab.slhdsa import code_paths
 from slhlab.slhdsa.openssl import find_openssl
@@ -70,6 +71,7 @@ def diagnose() -> list[Requirement]:
         (tools.RISCV_GCC.program, True, tools.RISCV_GCC.version),
         ("build cache", True, _cache),
         ("code paths", True, lambda: ", ".join(code_paths())),
+        (ARM_GCC.program, False, ARM_GCC.version),
         (tools.YOSYS.program, False, tools.YOSYS.version),
         ("openssl", False, lambda: find_openssl().version),
         *((module, False, partial(_package, module)) for module in _EXTRAS),

@@ -13,7 +13,7 @@ from slhlab.doubts import Doubt
 from slhlab.report.page import Section, Table, Text
 from slhlab.report.result import Finding
 from slhlab.runner.folder import State
-from slhlab.targets.timing import MASKS, PUBLIC, Comparison, LongRun, LongRunResult, Parting
+from slhlab.targets.timing import BRANCH, MASKS, PUBLIC, Comparison, LongRun, LongRunResult, Parting
 
 _SHOWN = 5
 
@@ -27,6 +27,7 @@ class Branch:
     cycle: int
     trace: int
     follows: dict[str, int] = field(default_factory=dict)
+    cause: str = BRANCH
 
     @property
     def secrets(self) -> list[str]:
@@ -35,7 +36,11 @@ class Branch:
     def __str__(self) -> str:
         where = next(iter(self.place.values()))
         function = f"{where['function']}, " if where.get("function") else ""
-        return f"{function}{where.get('file')}:{where.get('line')}"
+        place = f"{where['file']}:{where['line']}" if where.get("file") else f"{where.get('pc', 0):#x}"
+        called = (
+            ", called from {file}:{line}".format_map(where["called_from"]) if "called_from" in where else ""
+        )
+        return f"{'' if self.cause == BRANCH else f'an {self.cause} in '}{function}{place}{called}"
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "place"} | dict(self.place)
@@ -82,8 +87,10 @@ class Branches(Finding):
         runs.in_wots |= result.in_wots
 
     def _note(self, trace: int, varied: str, partings: Iterable[Parting]) -> None:
-        for phase, cycle, place in partings:
-            branch = self.branches.setdefault(json.dumps(place), Branch(place, phase, cycle, trace))
+        for phase, cycle, place, cause in partings:
+            branch = self.branches.setdefault(
+                json.dumps(place), Branch(place, phase, cycle, trace, {}, cause)
+            )
             branch.follows[varied] = branch.follows.get(varied, 0) + 1
 
     def state(self) -> State:
@@ -120,7 +127,7 @@ class Branches(Finding):
             Doubt(
                 "follows-a-share",
                 f"{each} follows the masks as well as {each.secrets[0]}, so it may see one share or several",
-                "remove that branch, since the code after it was not compared",
+                "remove that dependence, since the code after it was not compared",
             )
             for each in self.others
             if each.secrets

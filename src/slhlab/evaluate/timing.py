@@ -137,6 +137,8 @@ class TimingCheck(Check[Result]):
         traces = self.experiment.traces or max(usual, done)
         if self._reaches_every_phase:
             layer, whole, share = comparator.long_run(False), comparator.long_run(True), traces / usual
+            if comparator.always_whole:
+                return _Work(traces, {whole: math.ceil(share * max(1, _STAGE_SECONDS / whole.seconds))})
             signatures = max(_STAGE_SECONDS / whole.seconds, min(1, _LONGEST_SIGNATURE / whole.seconds))
             layers = math.ceil(share * _STAGE_SECONDS / layer.seconds)
             return _Work(traces, {layer: layers, whole: math.floor(share * signatures)})

@@ -149,10 +149,12 @@ def _read(
         raise InputError(f"{os.fspath(path)}: {error}") from None
 
 
-def read_secret_key(path: os.PathLike[str] | str, params: Params | str | None = None) -> SecretKey:
-    """Read a secret key in any format, and check that its PK.root follows from its seeds."""
+def read_secret_key(
+    path: os.PathLike[str] | str, params: Params | str | None = None, standard: bool = True
+) -> SecretKey:
+    """Read a secret key in any format. If it is `standard`, check that its PK.root follows from its seeds."""
     key, _ = _read(SecretKey, path, params)
-    if not is_consistent(key):
+    if standard and not is_consistent(key):
         raise InputError(
             f"{os.fspath(path)}: PK.root does not follow from the seeds: "
             f"the key is damaged, or is not for {key.params.label}"

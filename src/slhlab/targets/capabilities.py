@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slhlab.doubts import Doubt
+from slhlab.errors import Unavailable
 from slhlab.slhdsa import Params, PublicKey, SecretKey
 from slhlab.targets.gate_bench import GateBench
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.simulator import Inspector, Setup, Simulator
-from slhlab.targets.target import Capability
+from slhlab.targets.target import Capability, Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
@@ -28,12 +29,23 @@ class HashCalls(Capability):
         has_a_schedule: Whether each call starts on the same cycle in every trace.
         first_secret_output: The window that ends with the first PRF output that a signature may keep secret.
         sk_prf_load: The window of the key load, without any copy of SK.prf that the lab makes itself.
+        standard: Whether its secrets are derived as FIPS 205 has it, so that the lab can compute them.
     """
 
     missing = "is not a signer"
     has_a_schedule = False
     first_secret_output: str | None = None
     sk_prf_load = "key-load"
+    standard = True
+
+
+def require_standard(target: Target) -> HashCalls:
+    """Raise Unavailable unless the lab can compute the target's secret values from its key."""
+    if not (calls := target.get(HashCalls)).standard:
+        raise Unavailable(
+            f"{target.name} derives its own secrets, so the lab cannot compute its secret values"
+        )
+    return calls
 
 
 class Traces(Capability):
@@ -102,7 +114,7 @@ class Signs(Capability):
 
 
 class Verifies(Capability):
-    missing = "verifies no signatures: the built-in targets do"
+    missing = "verifies no signatures: the built-in targets do, and firmware on an instruction-set core"
 
     @abstractmethod
     def verify(self, key: PublicKey, message: bytes, signature: bytes) -> tuple[bool, int]:
@@ -110,7 +122,7 @@ class Verifies(Capability):
 
 
 class MakesKeys(Capability):
-    missing = "makes no keys: the built-in targets do"
+    missing = "makes no keys: the built-in targets do, and firmware on an instruction-set core"
 
     @abstractmethod
     def keygen(self, params: Params, seed: bytes) -> tuple[SecretKey, int]:

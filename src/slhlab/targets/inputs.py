@@ -1,6 +1,6 @@
 """What a target is given for one trace."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from slhlab._settings import choose
@@ -69,3 +69,6 @@ class TraceInput(NamedTuple):
     opt_rand: bytes
     key_load: KeyLoad
     noise_key: int
+
+    def with_root(self, root: bytes) -> "TraceInput":
+        return self._replace(pk_root=root, key_load=replace(self.key_load, pk_root=root))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import slhlab.targets.board.target
-import slhlab.targets.firmware.target
+import slhlab.targets.firmware.table
 import slhlab.targets.rtl.target  # noqa: F401 (importing a kind makes it known)
 from slhlab._settings import choose, read_toml
 from slhlab.errors import InputError

@@ -47,10 +47,12 @@ def _reversed_words(value: bytes, size: int) -> bytes:
 
 
 class Signing:
-    def __init__(self, params: Params, given: TraceInput) -> None:
-        self.params, self.given, self.fn = params, given, Hashes(params, given.pk_seed)
+    """`made` is the signature, or its start, of a signer that derives its secrets in its own way."""
+
+    def __init__(self, params: Params, given: TraceInput, made: bytes = b"") -> None:
+        self.params, self.given, self.fn, self._made = params, given, Hashes(params, given.pk_seed), made
         # A set from elsewhere gives R itself, and no SK.prf.
-        self.randomizer = (
+        self.randomizer = made[: params.n] or (
             self.fn.prf_msg(given.sk_prf, given.opt_rand, given.message) if given.sk_prf else given.opt_rand
         )
         digest = self.fn.h_msg(self.randomizer, given.pk_root, given.message)
@@ -71,7 +73,7 @@ class Signing:
     def signature(self) -> bytes:
         given = self.given
         key = slhdsa.SecretKey(self.params, given.sk_seed, given.sk_prf, given.pk_seed, given.pk_root)
-        return slhdsa.sign_internal(key, given.message, given.opt_rand)
+        return self._made or slhdsa.sign_internal(key, given.message, given.opt_rand)
 
     def signed_by(self, layer: int) -> bytes:
         """The value whose digits a layer's WOTS+ signature shows."""
@@ -91,7 +93,8 @@ class Signing:
         """Return what the signature makes public. With `early`, return only R and the first FORS secret."""
         p, steering = self.params, [self.randomizer]
         if early:
-            others = [reference.fors_sk_gen(self.fn, self.given.sk_seed, self.fors, self.revealed_leaves[0])]
+            first = reference.fors_sk_gen(self.fn, self.given.sk_seed, self.fors, self.revealed_leaves[0])
+            others = [self._made[p.n : 2 * p.n] or first]
         else:
             verifier, start = _Verifier(p, self.given.pk_seed), (1 + p.k * (1 + p.a)) * p.n
             key = reference.fors_pk_from_sig(verifier, self.signature[p.n : start], self._md, self.fors)

@@ -35,6 +35,7 @@ class Target(ABC):
         file: The target file that it was read from, if any.
         names: What users call the targets of this kind.
         table: The table that marks a target file as one of this kind.
+        is_hardware: Whether it is a real device, which only a bench can measure.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Target(ABC):
 
     names: ClassVar[Sequence[str]] = ()
     table: ClassVar[str | None] = None
+    is_hardware: ClassVar[bool] = False
 
     @classmethod
     def named(cls, name: str, rtl: Path | None, firmware: Path | None) -> "Target":

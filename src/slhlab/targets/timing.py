@@ -19,6 +19,7 @@ class Pair(NamedTuple):
 
 PUBLIC, MASKS = "the public inputs", "the masks"
 SK_SEED, SK_PRF = "SK.seed", "SK.prf"
+BRANCH, ADDRESS, OPERAND = "branch", "address", "operand"
 
 RANDOM_KEYS = 12
 """How many twins of a long run have secrets that are drawn at random."""
@@ -31,11 +32,13 @@ class Parting(NamedTuple):
     """Where two runs first take different ways. `cycle` counts from the start of `phase`.
 
     `place` has keys for result.json, such as "firmware" or "driver", each with a `file` and a `line`.
+    `cause` says what differs there: a BRANCH, an ADDRESS, or an OPERAND that decides an instruction's time.
     """
 
     phase: str
     cycle: int
     place: Mapping[str, Mapping[str, Any]]
+    cause: str = BRANCH
 
 
 class Comparison(NamedTuple):
@@ -74,6 +77,8 @@ class TimingComparator(ABC):
     cycles: int
     """About how long one run is."""
     pairs_at_once = 1
+    always_whole = False
+    """Whether a signer is followed through a whole signature, however long that takes."""
     slowness = 1.0
     """How many times its estimate a long run takes on this machine."""
     method = (

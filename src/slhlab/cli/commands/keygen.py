@@ -16,8 +16,8 @@ def keygen(
     key: Annotated[Path, option("--key", "SK.pem", "Where to write the secret key.")],
     pub: Annotated[Path, option("--pub", "PK.pem", "Where to write the public key.")],
     params: Annotated[
-        str, typer.Option("--params", metavar="P", help="The parameter set, such as sha2-256s.")
-    ] = "shake-128f",
+        str | None, option("--params", "P", "The parameter set. The default is the target's, or shake-128f.")
+    ] = None,
     target: shared.TargetOption = "host",
     key_format: Annotated[str, typer.Option("--format", metavar="F", help="pem, der, raw or hex.")] = "pem",
     key_seed: Annotated[
@@ -39,9 +39,9 @@ def keygen(
     from slhlab.slhdsa.keyfiles import KEY_FORMATS, check_key_paths
     from slhlab.slhdsa.keys import check_length
 
-    chosen = slhdsa.get_params(params)
-    n = chosen.n
     simulated = shared.simulated(target, **sources)
+    chosen = slhdsa.get_params(params or (simulated and simulated.params) or "shake-128f")
+    n = chosen.n
     if key_format not in KEY_FORMATS:
         raise InputError(f"unknown key format {key_format!r}: choose from {', '.join(KEY_FORMATS)}")
     seed = secrets.token_bytes(3 * n) if key_seed is None else shared.parse_hex("--key-seed", key_seed)

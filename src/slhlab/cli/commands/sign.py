@@ -42,12 +42,13 @@ def sign(
     from slhlab import slhdsa
     from slhlab._files import write_bytes
     from slhlab.slhdsa.host import choose_opt_rand
+    from slhlab.targets.capabilities import HashCalls, Signs
 
     countermeasure = countermeasure.strip().lower()
     form = shared.message_form(**form_options)
-    secret = slhdsa.read_secret_key(key, params)
-    shared.check_destination(sig, secret.params, key, message)
     simulated = shared.simulated(target, **sources)
+    secret = slhdsa.read_secret_key(key, params, not simulated or simulated.get(HashCalls).standard)
+    shared.check_destination(sig, secret.params, key, message)
     opt_rand, cycles = choose_opt_rand(secret, deterministic, None), None
 
     with shared.reading(message, 1 if form.prehash else 2) as (source, advance):
@@ -58,8 +59,6 @@ def sign(
         else:
             encoded = form.encode(source, secret.params)
     if simulated is not None:
-        from slhlab.targets.capabilities import Signs
-
         target = simulated.name
         signature, cycles = simulated.protected(countermeasure).get(Signs).sign(secret, encoded, opt_rand)
     elif countermeasure != "none" or form.prepared:

@@ -4,6 +4,7 @@ import numpy as np
 
 from slhlab.capture import Experiment, Schedule
 from slhlab.evaluate.leakage.intermediates import Values, intermediates
+from slhlab.targets.capabilities import HashCalls
 from slhlab.targets.signing import Signing
 from slhlab.targets.simulator import Inspector
 
@@ -22,6 +23,8 @@ def cycles_before_output(experiment: Experiment, inspector: Inspector) -> int:
     if not (call := next((each for each in timeline.calls if each.function == function), None)):
         return timeline.n_cycles
     inputs = [schedule.varied(0, i, i) for i in range(_INPUTS)]
+    if not experiment.subject.get(HashCalls).standard:  # its output is unknown, and comes in the last rounds
+        return max(1, min(call.stop - (call.stop - call.start) // 4, timeline.n_cycles))
     if function == "PRF":
         outputs = list(Values(params, inputs).of(intermediates([call], params, call.stop)[-1], "value"))
     else:

@@ -72,9 +72,9 @@ def _firmware(source: Mapping[str, Any]) -> str:
         return f"{source['file']}:{source['line']}" if source["file"] else f"{source['pc']:#x}"
 
     earlier = source.get("overwrites")
-    overwrites = (
-        f", over a value from {place(earlier)}" if earlier and place(earlier) != place(source) else ""
-    )
+    overwrites = f", over a value from {place(earlier)}" if earlier else ""
+    if earlier and place(earlier) == place(source):
+        overwrites = f", at {source['pc']:#x} over a value from {earlier['pc']:#x}"
     caller = source.get("called_from")
     called = f", called from {place(caller)}" if caller else ""
     return f"{source['function']} at {place(source)}{called}{overwrites}"

@@ -33,7 +33,7 @@ from slhlab.report.page import Badge, Section, Table
 from slhlab.report.result import LEAKS, Finding
 from slhlab.runner.folder import State, nest
 from slhlab.slhdsa import Params
-from slhlab.targets.capabilities import HashCalls
+from slhlab.targets.capabilities import require_standard
 
 # Weights fall into nine classes. The middle one is exactly half of the bits, and is left out of the t-test.
 _CLASSES, _MIDDLE = 9, 4
@@ -114,7 +114,7 @@ class SpecificTest(Method):
 
     def prepare(self, experiment: Experiment) -> Experiment:
         if experiment.signs and experiment.window in (None, "first-prf"):
-            experiment = replace(experiment, window=experiment.subject.get(HashCalls).first_secret_output)
+            experiment = replace(experiment, window=require_standard(experiment.subject).first_secret_output)
         if experiment.schedule == "fixed-vs-random" and experiment.fixed_key is None:
             return replace(experiment, schedule="profile")
         return _with_random_keys(experiment)
@@ -138,7 +138,7 @@ class SpecificTest(Method):
 
     def _splits(self, measurement: Measurement) -> list[_Split]:
         if measurement.experiment:
-            measurement.experiment.subject.get(HashCalls)
+            require_standard(measurement.experiment.subject)
         if fields := measurement.fields:
             if fields.n_keys < 2 * _FEWEST_IN_A_CLASS:
                 raise InputError(

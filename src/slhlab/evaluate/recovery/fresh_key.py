@@ -10,7 +10,7 @@ from slhlab.evaluate.check import Check, Cost
 from slhlab.evaluate.recovery.attack import USUAL_SECONDS, RecoveryCheck
 from slhlab.evaluate.recovery.result import RecoveryResult
 from slhlab.runner.workers import Execution
-from slhlab.targets.capabilities import HashCalls, Registers
+from slhlab.targets.capabilities import Registers, require_standard
 from slhlab.targets.faulting import Draws
 
 
@@ -21,7 +21,7 @@ class FreshKeyCheck(Check[RecoveryResult]):
     experiment: Experiment
 
     def plan(self) -> Cost:
-        self.experiment.subject.get(HashCalls)
+        require_standard(self.experiment.subject)
         if not self.experiment.on_the_bench:
             self.experiment.subject.get(Registers)  # to place the calls in the simulated profile
         return Cost(USUAL_SECONDS, f"one fresh key, {self.experiment.n_traces:,} traces")

@@ -30,6 +30,7 @@ class BoardTarget(Target, HashCalls):
     spec: Spec
 
     table = "board"
+    is_hardware = True
 
     @classmethod
     def from_file(cls, path: Path, name: str, table: dict[str, Any]) -> Target:

@@ -6,20 +6,25 @@ import re
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from slhlab.errors import ToolError
 from slhlab.sim.cache import cached, hash_files
-from slhlab.sim.tools import RISCV_GCC
+from slhlab.sim.cores.models import RISCV, Architecture, Core
+from slhlab.sim.tools import Tool
+from slhlab.targets.firmware.program import LAB_FOLDER
 from slhlab.targets.soc import regmap
 
 RUNTIME = Path(__file__).with_name("runtime")
-LAB_FOLDER = "(slhlab)"
-"""What source lines call the runtime's folder."""
+CODE = (".c", ".s", ".S")
+BUILT = (".o", ".obj", ".a", ".lib")
+FUNCTIONS = ("slhlab_load_key", "slhlab_sign", "slhlab_verify", "slhlab_keygen")
 
-FLAGS = ("-march=rv32imc", "-mabi=ilp32", "-O2", "-ffunction-sections", "-fdata-sections")
-_PICOLIBC = "--specs=picolibc.specs"
+_OPTIMISE = ("-O2", "-ffunction-sections", "-fdata-sections")
+_SOC_FLAGS = ("-march=rv32imc", *RISCV.abi)
+_HARD_FLOATS = "uses VFP register arguments"
 # An undeclared function may be one of picolibc's, and a guess at its type would be wrong code.
 _BARE = (
     "-ffreestanding",
@@ -36,7 +41,12 @@ _NEEDS_A_LIBRARY = re.compile(
 
 @dataclass(frozen=True)
 class Recipe:
-    """`sources` and `include` count from `folder`."""
+    """`sources` and `include` count from `folder`. Without a `core`, the program is for the SoC.
+
+    Attributes:
+        kept: The functions that the lab will call, if the sources have them.
+        addresses: Those of the code and of the data, on an instruction-set core.
+    """
 
     folder: Path
     sources: Sequence[str]
@@ -44,28 +54,49 @@ class Recipe:
     cflags: Sequence[str]
     n: int
     heap: int
+    core: Core | None = None
+    kept: Sequence[str] = FUNCTIONS
+    addresses: tuple[int, int] = (0x0800_0000, 0x2000_0000)
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.core.architecture if self.core else RISCV
+
+    @property
+    def flags(self) -> list[str]:
+        """The lab's own, which `cflags` follow."""
+        if not self.core:
+            return [*_SOC_FLAGS, *_OPTIMISE]
+        chosen = any(flag.startswith(("-march=", "-mcpu=")) for flag in self.cflags)
+        return [*(() if chosen else [self.core.flag]), *self.architecture.abi, *_OPTIMISE]
 
 
 def build(recipe: Recipe) -> bytes:
-    """The ELF file. picolibc is used only where it is needed, so that installing it changes no trace."""
+    """The ELF file. A C library is used only where it is needed, so that installing one changes no trace."""
+    architecture = recipe.architecture
+    architecture.compiler.path()
     try:
-        return _build(recipe, picolibc=False)
+        return _build(recipe, library=False)
     except ToolError as error:
-        if Path(RISCV_GCC.run("-print-file-name=picolibc.specs").strip()).is_absolute():
-            return _build(recipe, picolibc=True)
+        if _HARD_FLOATS in str(error) and not any(flag.startswith("-mfloat-abi") for flag in recipe.cflags):
+            return build(replace(recipe, cflags=[*recipe.cflags, "-mfloat-abi=hard"]))
+        specs = architecture.library[0].removeprefix("--specs=")
+        if Path(architecture.compiler.run(f"-print-file-name={specs}").strip()).is_absolute():
+            return _build(recipe, library=True)
         if _NEEDS_A_LIBRARY.search(str(error)):
             raise ToolError(
-                f"{error}. This signer needs a C library: run `apt-get install picolibc-riscv64-unknown-elf`"
+                f"{error}. This signer needs a C library: run `apt-get install "
+                f"{architecture.library_package}`"
             ) from None
         raise
 
 
-def _build(recipe: Recipe, picolibc: bool) -> bytes:
-    folder, soc = recipe.folder, regmap.source_folder("firmware") / "soc"
-    header = regmap.c_header(vars(regmap.MAP))
+def _build(recipe: Recipe, library: bool) -> bytes:
+    folder, soc, architecture = recipe.folder, regmap.source_folder("firmware") / "soc", recipe.architecture
+    header, gcc = regmap.c_header(vars(regmap.MAP)), partial(_gcc, architecture.compiler, folder)
     common = [
-        *FLAGS,
-        *((_PICOLIBC,) if picolibc else _BARE),
+        *recipe.flags,
+        *(architecture.library if library else _BARE),
         f"-DSLHLAB_N={recipe.n}",
         *("-include", str(RUNTIME / "slhlab.h"), f"-I{RUNTIME}"),
     ]
@@ -78,40 +109,56 @@ def _build(recipe: Recipe, picolibc: bool) -> bytes:
             for path, name in places.items()
         ),
     ]
+    machine = [flag for flag in recipe.cflags if recipe.core and flag.startswith("-m")]
     users = [*common, *(f"-I{path}" for path in recipe.include), *recipe.cflags, *lines]
-    ours = [*common, "-fno-builtin", "-fno-tree-loop-distribute-patterns", f"-I{soc}", *lines]
-    runtime = [RUNTIME / name for name in ("start.S", "main.c", "system.c" if picolibc else "bare/string.c")]
+    ours = [*common, *machine, "-fno-builtin", "-fno-tree-loop-distribute-patterns", f"-I{soc}", *lines]
+    start = ["cores/runtime.c"] if recipe.core else ["start.S", "main.c"]
+    runtime = [RUNTIME / name for name in (*start, "system.c" if library else "bare/string.c")]
+    code, built = ([each for each in recipe.sources if Path(each).suffix in kind] for kind in (CODE, BUILT))
 
     def link(out: Path) -> None:
         (out / "soc_map.h").write_text(header)
-        jobs = [[*users, path] for path in recipe.sources] + [[*ours, f"-I{out}", path] for path in runtime]
+        jobs = [[*users, path] for path in code] + [[*ours, f"-I{out}", path] for path in runtime]
         objects = [out / f"{number}.o" for number in range(len(jobs))]
-        list(pool.map(lambda job, to: _gcc(folder, *job, "-c", "-o", to), jobs, objects))
-        _gcc(
-            folder,
-            *("-march=rv32im", "-mabi=ilp32", "-nostartfiles", "-Wl,--gc-sections"),
-            *(f"-Wl,--defsym=HEAP_BYTES={recipe.heap * picolibc}", f"-T{RUNTIME / 'link.ld'}"),
-            f"-Wl,--defsym=MAILBOX_BASE={regmap.MAP.MAILBOX_BASE}",
-            *map(str, ("-o", out / "firmware.elf", *objects)),
-            *((_PICOLIBC,) if picolibc else ("-nostdlib", "-lgcc")),
+        list(pool.map(lambda job, to: gcc(*job, "-c", "-o", to), jobs, objects))
+        gcc(
+            # RISC-V's libraries are built for few sets of extensions, and this one suits every core.
+            *(("-march=rv32im", *RISCV.abi) if architecture is RISCV else (*recipe.flags, *machine)),
+            *("-nostartfiles", "-Wl,--gc-sections", f"-Wl,--defsym=HEAP_BYTES={recipe.heap * library}"),
+            *_placement(recipe),
+            *map(str, ("-o", out / "firmware.elf", "-Wl,--start-group", *objects[: len(code)], *built)),
+            *map(str, (*objects[len(code) :], "-Wl,--end-group")),
+            *(architecture.library if library else ("-nostdlib", "-lgcc")),
         )
         for path in objects:
             path.unlink()
 
     def digest(path: str) -> str:
         """Of the file with all that it includes. The preprocessor passes over plain assembly."""
-        text = _gcc(folder, *users, "-E", path) + (folder / path).read_bytes()
-        return hashlib.sha256(text).hexdigest()
+        included = gcc(*users, "-E", path) if path in code else b""
+        return hashlib.sha256(included + (folder / path).read_bytes()).hexdigest()
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         lab = hash_files(RUNTIME, RUNTIME.rglob("*.*")), hash_files(soc, [soc / "soc.h"]), header, ours
-        inputs = (recipe, users, list(pool.map(digest, recipe.sources)), lab, RISCV_GCC.version())
+        inputs = (recipe, users, list(pool.map(digest, code + built)), lab, architecture.compiler.version())
         return (cached("signer", inputs, link) / "firmware.elf").read_bytes()
 
 
-def _gcc(folder: Path, *arguments: str | Path) -> bytes:
+def _placement(recipe: Recipe) -> list[str]:
+    """The linker's flags for where the program lies, and for what it keeps."""
+    if not recipe.core:
+        return [f"-T{RUNTIME / 'link.ld'}", f"-Wl,--defsym=MAILBOX_BASE={regmap.MAP.MAILBOX_BASE}"]
+    code, data = recipe.addresses
+    return [
+        f"-Wl,--defsym=CODE_BASE={code},--defsym=DATA_BASE={data},--entry={code},-z,noexecstack",
+        f"-T{RUNTIME / 'cores/link.ld'}",
+        *(f"-Wl,--undefined={name}" for name in recipe.kept),
+    ]
+
+
+def _gcc(compiler: Tool, folder: Path, *arguments: str | Path) -> bytes:
     done = subprocess.run(
-        [RISCV_GCC.path(), *arguments, "-fdiagnostics-color=never"],
+        [compiler.path(), *arguments, "-fdiagnostics-color=never"],
         cwd=folder,
         env=os.environ | {"LC_ALL": "C", "PWD": str(folder)},
         stdin=subprocess.DEVNULL,
@@ -122,11 +169,20 @@ def _gcc(folder: Path, *arguments: str | Path) -> bytes:
     return done.stdout
 
 
+def prototype(function: str) -> str:
+    found = re.search(rf"^\w.*\b{function}\([^)]*\)", (RUNTIME / "slhlab.h").read_text(), re.MULTILINE)
+    assert found
+    return " ".join(found[0].split())
+
+
 def _cause(output: str) -> str:
     """The first error, with the user's file and line, and without our own paths."""
     if found := re.search(r"undefined reference to `(slhlab_load_key|slhlab_sign)'", output):
-        declared = re.search(rf".*\b{found[1]}\(.*\)", (RUNTIME / "slhlab.h").read_text())
-        return f"none of the sources defines `{declared and declared[0]}`"
+        return f"none of the sources defines `{prototype(found[1])}`"
+    if found := re.search(
+        r"(\S+): (error adding symbols: )?file (format not recognized|in wrong format)", output
+    ):
+        return f"the signer does not build: {found[1]} is damaged, or was not built for this core"
     pattern = r"^.*(\b[Ee]rror:|undefined reference|multiple definition).*$"
     found = re.search(pattern, output, re.MULTILINE)
     line = found[0] if found else output.strip().rpartition("\n")[2]

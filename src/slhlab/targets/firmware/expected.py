@@ -34,7 +34,8 @@ class Expected(Hashes):
         self.leaves = reference.fors_indices(params, self.md)
         self.fors = Address(0, self._tree, AddressType.FORS_TREE, self._leaf)
         with suppress(_Enough):
-            self._sign()
+            if count:
+                self._sign()
 
     def selected(self, address: Address) -> int:
         """What the message selects where this call lies: a FORS tree's leaf or node, or a key pair."""

@@ -1,55 +1,52 @@
-"""Lined-up traces of a user's signer. The fast model finds the cuts, and Verilator shows the registers."""
+"""Lined-up traces of a user's signer, on any core."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab._files import replacing
-from slhlab._privacy import OWNER_ONLY
 from slhlab.doubts import Doubt
-from slhlab.errors import ToolError
 from slhlab.sim.registers import Register
-from slhlab.targets.firmware.machine import Tape
 from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.firmware.survey import Survey
 from slhlab.targets.firmware.tracer import Run, Tracer
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.simulator import Advance, Inspector
-from slhlab.targets.soc import mailbox
-from slhlab.targets.soc.booted import BootedSoc
-from slhlab.targets.soc.machine import Probes
-from slhlab.targets.soc.timeline import WRITTEN_BY_THE_CORE
 from slhlab.targets.timeline import HashCall, Timeline
 
-_CHECK_EVERY = 10_007  # traces
 _LOOK_BACK = 4096  # samples, for the line that called the library
 _MOST_ASTRAY = 0.05  # of a hash call's samples
 
 
-class Steps(NamedTuple):
-    """One input's window, cycle by cycle and not lined up. `first` counts from the sign command."""
+class Player(ABC):
+    """Repeats one run, and shows its insides. It starts at the window's beginning."""
 
-    first: int
-    pc: NDArray[np.uint32]
-    """The instruction in the execute stage. `Compiled.place` gives its line."""
-    register: NDArray[np.uint32]
-    """The register that the cycle writes, for the instruction of the cycle before; or 0."""
-    value: NDArray[np.uint32]
-    address: NDArray[np.uint32]
-    """Where in RAM the cycle stores; or 0."""
-    stored: NDArray[np.uint32]
+    @abstractmethod
+    def to(self, stop: int) -> None:
+        """Go on to this cycle of the run."""
+
+    @abstractmethod
+    def groups(self, stop: int) -> NDArray[np.uint16]:
+        """Likewise, and return a row for each cycle, with the toggles of each group."""
+
+    @abstractmethod
+    def watch(self, stop: int, registers: Sequence[Register]) -> NDArray[np.uint8]:
+        """Likewise, and return the registers' bytes before the first cycle and after each."""
 
 
 class FirmwareTimeline(Timeline):
-    def __init__(self, survey: Survey, program: Compiled, loads_the_key: bool) -> None:
+    """`delay` gives the cycles from an instruction to its write of a register group, if it is one's."""
+
+    def __init__(
+        self, survey: Survey, program: Compiled, loads_the_key: bool, delay: Callable[[str], int | None]
+    ) -> None:
         n_samples = survey.layout.n_samples
         super().__init__(n_samples, n_samples if loads_the_key else 0, survey.start)
-        self._layout, self._program = survey.layout, program
+        self._layout, self._program, self._delay = survey.layout, program, delay
 
     @cached_property
     def calls(self) -> list[HashCall]:
@@ -60,7 +57,7 @@ class FirmwareTimeline(Timeline):
         return self._layout.program_counters()
 
     def instruction(self, cycle: int, writing: Register | None = None) -> dict[str, Any] | None:
-        delay = WRITTEN_BY_THE_CORE.get(writing.group) if writing else 0
+        delay = self._delay(writing.group) if writing else 0
         if delay is None:
             return None
         stop = max(1, cycle - delay + 1)
@@ -76,48 +73,32 @@ class FirmwareTimeline(Timeline):
 
 
 class FirmwareSimulator(Inspector):
-    """Verilator repeats every trace if `verilated`, and otherwise a few of the first `n_traces`."""
+    """Base class of each core's simulator."""
 
-    def __init__(self, tracer: Tracer, survey: Survey, n_traces: int, verilated: bool) -> None:
+    def __init__(self, tracer: Tracer, survey: Survey) -> None:
         self._tracer, self._survey, self._layout = tracer, survey, survey.layout
-        self._n_traces, self._verilated = n_traces, verilated
         self.cycles, self.n_samples = survey.cycles, survey.layout.n_samples
-        self.timeline = FirmwareTimeline(survey, tracer.program, tracer.window.name == "key-load")
+        self.timeline = FirmwareTimeline(
+            survey, tracer.program, tracer.window.name == "key-load", self._delay
+        )
 
-    @cached_property
-    def _soc(self) -> tuple[BootedSoc, tuple[int, bytes]]:
-        soc = self._tracer.program.boot()
-        return soc, soc.save()
+    def _delay(self, group: str) -> int | None:
+        return 0
 
-    @cached_property
-    def registers(self) -> Sequence[Register]:  # type: ignore[override]
-        return self._soc[0].registers
+    @abstractmethod
+    def _play(self, given: TraceInput, run: Run) -> Player: ...
+
+    def _check(self, given: TraceInput, run: Run, toggles: NDArray[np.uint16]) -> None:
+        """Compare a trace with another engine's, if there is one."""
 
     def record(self, inputs: Sequence[TraceInput], advance: Advance) -> NDArray[np.uint16]:
         traces = np.zeros((len(inputs), self.n_samples), np.uint16)
         for row, given in zip(traces, inputs, strict=True):
             run = self._survey.run(self._tracer, given)
-            toggles, number = self._tracer.tape.toggles[: run.end - run.begin], given.number
-            if (
-                self._verilated
-                or number == self._n_traces - 1
-                or (number % _CHECK_EVERY == 0 and number < self._n_traces)
-            ):
-                self._play(given, run).to(run.end, Probes(expected := np.empty_like(toggles)))
-                if (differ := toggles != expected).any():
-                    raise ToolError(
-                        f"the model differs from the RTL at cycle {differ.argmax():,} of trace {number}"
-                    )
+            self._check(given, run, toggles := self._tracer.tape.toggles[: run.end - run.begin])
             self._layout.lay(run, toggles, row, _total)
             advance(1)
         return traces
-
-    def steps(self, given: TraceInput) -> Steps:
-        tape = Tape(self._tracer.tape.length, detailed=True)
-        run = self._survey.run(self._tracer, given, tape)
-        count = run.end - run.begin
-        first = run.begin - run.sign_at if run.sign_at <= run.begin else run.begin
-        return Steps(first, tape.pcs[:count].copy(), *tape.writes[:count].T.copy())
 
     def span(self, given: TraceInput) -> range:
         """The window in cycles from the sign command; empty if it lies in the key load."""
@@ -139,35 +120,15 @@ class FirmwareSimulator(Inspector):
         for span in spans:
             wanted = ends[span.start : span.stop + 1]
             player.to(int(wanted[0]))
-            before = np.concatenate([register.data for register in registers])
-            values = np.empty((wanted[-1] - wanted[0] + 1, len(before)), np.uint8)
-            values[0] = before
-            player.to(int(wanted[-1]), Probes(watched=registers, values=values[1:]))
-            yield values[wanted - wanted[0]]
+            yield player.watch(int(wanted[-1]), registers)[wanted - wanted[0]]
 
     def record_groups(self, given: TraceInput) -> NDArray[np.uint16]:
         run = self._survey.run(self._tracer, given)
-        toggles = np.empty((run.end - run.begin, len(self.groups)), np.uint16)
-        self._play(given, run).to(run.end, Probes(toggles))
+        toggles = self._play(given, run).groups(run.end)
         rows = np.zeros((len(self.groups), self.n_samples), np.uint16)
         for group, row in zip(toggles.T, rows, strict=True):
             self._layout.lay(run, group, row, _total)
         return rows
-
-    def waveform(self, path: Path, given: TraceInput) -> None:
-        run, soc = self._survey.run(self._tracer, given), self._tracer.program.boot(waveform=True)
-        player = _Player(soc, self._tracer, given, run)
-        with replacing(path, OWNER_ONLY) as partial:
-            try:
-                soc.dump_to(partial)
-                player.to(run.end)
-            finally:
-                soc.dump_to(None)
-
-    def _play(self, given: TraceInput, run: Run) -> "_Player":
-        soc, booted = self._soc
-        soc.restore(booted)
-        return _Player(soc, self._tracer, given, run)
 
     def doubts(self, inputs: Sequence[TraceInput]) -> list[Doubt]:
         """Whether the same instruction runs at the same sample, in all but a little of each hash call."""
@@ -196,22 +157,3 @@ class FirmwareSimulator(Inspector):
 
 def _total(toggles: NDArray[np.uint16]) -> int:
     return min(int(toggles.sum()), 0xFFFF)
-
-
-class _Player:
-    """Repeats a run under Verilator. It starts at the window's beginning."""
-
-    def __init__(self, soc: BootedSoc, tracer: Tracer, given: TraceInput, run: Run) -> None:
-        self._soc, self._cycle = soc, 0
-        self._requests = {
-            0: mailbox.load_key(tracer.params, given.key_load),
-            run.sign_at: mailbox.sign(tracer.params, given.message, given.opt_rand),
-        }
-        self.to(run.begin)
-
-    def to(self, stop: int, probes: Probes | None = None) -> None:
-        while self._cycle < stop:
-            mailbox.post(self._soc, request := self._requests.get(self._cycle, []))
-            end = min(cycle for cycle in (stop, *self._requests) if cycle > self._cycle)
-            self._soc.step(end - self._cycle, probes, start=bool(request), until_done=False)
-            self._cycle = end

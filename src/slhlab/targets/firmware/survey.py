@@ -131,7 +131,7 @@ class Survey:
 
 def survey(tracer: Tracer, message_bytes: int) -> Survey:
     """Workers share it."""
-    key = (tracer.program.sha256, tracer.params, tracer.window, tracer.prf, message_bytes)
+    key = (tracer.machine.identity, tracer.params, tracer.window, tracer.prf, tracer.standard, message_bytes)
     with _lock:
         if key not in _surveys:
             _surveys[key] = Survey(tracer, message_bytes)

@@ -9,16 +9,13 @@ from slhlab.slhdsa.hashes import Address, AddressType
 from slhlab.slhdsa.reference import W
 from slhlab.slhdsa.sizes import fors_calls, xmss_calls
 from slhlab.targets.firmware.expected import Expected
-from slhlab.targets.firmware.machine import DONE, REACHED, SIGHTED, Machine, Tape
-from slhlab.targets.firmware.program import INLINED, Compiled
+from slhlab.targets.firmware.machine import DONE, PATIENCE, REACHED, SIGHTED, Machine, Tape
+from slhlab.targets.firmware.program import INLINED
 from slhlab.targets.inputs import TraceInput
-from slhlab.targets.soc import mailbox
 from slhlab.targets.window import FIRST_CHAINS, Window
 
 MOST_CYCLES = 1 << 24
 """In a window."""
-PATIENCE = 1 << 25
-"""Cycles without a right value, after which a signer counts as wrong."""
 
 _CHAINS = 1  # in the window first-chains. A specific test keeps about 1 GB of sums for each
 _LATEST_FUNCTION = 1 << 29
@@ -63,14 +60,14 @@ class _Frames:
         self._machine, self._entries = machine, entries
         self.returns_to: tuple[int, int] | None = None
         for entry in entries:
-            machine.marks[entry // 2] = 1
+            machine.mark(entry)
 
     def changed(self) -> bool:
-        port = self._machine.port
-        if not self.returns_to and port.pc in self._entries:
-            self.returns_to = port.ra, port.sp
-            self._machine.marks[port.ra // 2 % len(self._machine.marks)] = 1
-        elif self.returns_to == (port.pc, port.sp):
+        machine = self._machine
+        if not self.returns_to and machine.pc in self._entries:
+            self.returns_to = machine.ra, machine.sp
+            machine.mark(machine.ra)
+        elif self.returns_to == (machine.pc, machine.sp):
             self.returns_to = None
         else:
             return False
@@ -78,15 +75,21 @@ class _Frames:
 
 
 class Tracer:
-    """`prf` names the function whose calls are the PRF's, where their outputs are never written."""
+    """`prf` names the function whose calls are the PRF's, where their outputs are never written.
 
-    def __init__(self, name: str, program: Compiled, params: Params, window: Window, prf: str | None) -> None:
-        self.name, self.program, self.params, self.window, self.prf = name, program, params, window, prf
-        self.machine, self.tape = Machine(name, program), Tape(MOST_CYCLES)
+    The outputs of a signer that is not `standard` are unknown. Without `prf`, its first PRF call ends
+    when the first FORS secret lies in the signature.
+    """
+
+    def __init__(
+        self, machine: Machine, params: Params, window: Window, prf: str | None, standard: bool = True
+    ) -> None:
+        self.name, self.program, self.params, self.window = machine.name, machine.program, params, window
+        self.machine, self.tape, self.prf, self.standard = machine, Tape(MOST_CYCLES), prf, standard
         kind, _, argument = window.name.replace("first-prf", "prf:1").partition(":")
         self.prfs = int(argument) if kind == "prf" else 0
         self._function = argument if kind == "function" else ""
-        self._entries = [program.entries(each) if each else [] for each in (prf, self._function)]
+        self._entries = [self.program.entries(each) if each else [] for each in (prf, self._function)]
 
     def run(
         self,
@@ -105,12 +108,13 @@ class Tracer:
         machine, window, tape = self.machine, self.window, tape or self.tape
         if chains := window == FIRST_CHAINS:
             count = 2 + fors_calls(self.params) + xmss_calls(self.params)
-        run, last_prf = Run(Expected(self.params, given, count)), self.prfs
+        run, last_prf = Run(Expected(self.params, given, count if self.standard else 0)), self.prfs
         machine.restart([output.value for output in run.expected.outputs])
         prf, function = (_Frames(machine, entries) for entries in self._entries)
         finder = Finder(run, bool(self.prf))
-        mailbox.post(machine, mailbox.load_key(self.params, given.key_load))
-        start, alive = True, 0
+        machine.load_key(self.params, given.key_load)
+        alive, by_signature = 0, not (self.standard or self.prf)
+        linger &= not by_signature
         if window.name == "key-load":
             run.begin = 0
         while (now := machine.cycle) < run.end or (linger and finder.last_prf <= run.end):
@@ -120,22 +124,24 @@ class Tracer:
             if recording and now - run.begin >= tape.length:
                 raise (
                     self.lost(run)
-                    if self.prfs and 2 * (now - alive) > tape.length
+                    if self.prfs and (by_signature or 2 * (now - alive) > tape.length)
                     else too_long(window, self.name)
                 )
             if self._function and run.begin > now > _LATEST_FUNCTION:
                 raise self._never_entered(self._function, f"in its first {_LATEST_FUNCTION:,} cycles")
             edges = (run.begin, run.end, run.begin + tape.length, alive + PATIENCE)
             limit = min(edge for edge in edges if edge > now) - now
-            stop = machine.run(limit, start, tape if recording else None, now - run.begin)
-            now, start, prfs = machine.cycle, False, finder.prfs
-            if stop & SIGHTED and finder.sight(
-                machine.port.sighted, now, machine.port.pc, bool(prf.returns_to)
+            stop = machine.run(limit, tape if recording else None, now - run.begin)
+            now, prfs = machine.cycle, finder.prfs
+            if stop & SIGHTED and machine.sighted >= len(run.expected.outputs):
+                finder.returned(alive := now)
+            elif stop & SIGHTED and finder.sight(
+                machine.sighted, now, machine.sighted_by, bool(prf.returns_to)
             ):
                 alive = now
                 if self.prf and len(finder.seen) > 64 and not finder.prfs and not prf.returns_to:
                     raise self._never_entered(self.prf, "although it derives secrets")
-                if chains and run.begin == _NEVER and finder.ends_a_chain(machine.port.sighted, skipped):
+                if chains and run.begin == _NEVER and finder.ends_a_chain(machine.sighted, skipped):
                     run.begin, last_prf = now, finder.prfs + _CHAINS + 1
                     del run.calls[:-1]  # so that the window's calls are numbered alike in every run
             if stop & REACHED:
@@ -146,17 +152,19 @@ class Tracer:
             if prfs < finder.prfs == last_prf:
                 run.end = now + tail
             if stop & DONE and run.sign_at == _NEVER:
-                run.sign_at, start, alive = now, True, now
+                run.sign_at = alive = now
                 if window.name == "key-load" or run.end <= now:
                     run.end = min(run.end, now)
                     return run
-                mailbox.post(machine, mailbox.sign(self.params, given.message, given.opt_rand))
+                machine.sign(self.params, given.message, given.opt_rand)
+                if by_signature:
+                    machine.watch_signature(self.params.n, self.params.n)
                 if not (self._function or chains):
                     run.begin, run.end = now + window.start, now + window.stop if window.stop else _NEVER
             elif stop & DONE:
                 self._ended(run, finder.prfs)
                 break
-        if finder.prfs and 0 not in finder.seen:
+        if self.standard and finder.prfs and 0 not in finder.seen:
             raise self.lost(run)
         return run
 
@@ -179,7 +187,9 @@ class Tracer:
         found, where = {call.function for call in run.calls}, self.machine.where()
         if run.sign_at == _NEVER:
             return Lost(f"{self.name} hangs {where}, while it loads the key")
-        if "PRF_msg" not in found:
+        if not self.standard:
+            cause = "the lab cannot tell where its first PRF call ends: name that function with `prf`"
+        elif "PRF_msg" not in found:
             cause = (
                 f"it does not write the reference's R. Is it {self.params.label}, does it use the loaded key "
                 "and opt_rand, and does it sign the message as it is, with no context in front?"
@@ -187,7 +197,8 @@ class Tracer:
         elif "PRF" not in found and not self.prf:
             cause = (
                 f"it writes the right R, but none of the reference's PRF outputs. Is it {self.params.label}? "
-                "If it is masked, name its PRF function with `prf` in the target file"
+                "If it is masked, name its PRF function with `prf` in the target file. If it derives its "
+                'secrets in another way, write derivation = "own"'
             )
         else:
             cause = f"after {len(run.calls):,} hash calls it writes no more of the reference's values"
@@ -241,6 +252,9 @@ class Finder:
         return is_last and self._fors_prfs is not None and self.prfs > self._fors_prfs + skipped
 
     def returned(self, now: int) -> None:
+        run = self._run
+        if run.shortest == _NEVER:
+            run.shortest = now - run.sign_at
         self._add(Call("PRF", self._address, now, now, rank=-1))
         self._address = None
 

@@ -1,14 +1,9 @@
-"""Runs one input and its twins in lockstep, on the fast model or under Verilator.
-
-A signature shows R and the values that WOTS+ signs, although they follow from the secrets. So whenever the
-first input stores such a value, its twins get it too. Code that follows only those values then runs alike in
-all, and whatever still parts a twin from the first input follows the secret itself.
-"""
+"""Runs one input and its twins in lockstep, on the fast model or under Verilator."""
 
 import ctypes
 import re
 import weakref
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char_p, c_uint32, c_uint64, c_void_p
 from functools import cache
@@ -19,6 +14,8 @@ from numpy.typing import NDArray
 from slhlab.errors import ToolError
 from slhlab.sim.model.build import TWIN_LANES, build_twins
 from slhlab.sim.source_lines import SourceLines
+from slhlab.slhdsa import Params
+from slhlab.targets.inputs import TraceInput
 from slhlab.targets.signing import Published
 from slhlab.targets.soc import mailbox, regmap
 from slhlab.targets.soc._native import Stop
@@ -26,8 +23,7 @@ from slhlab.targets.soc.booted import BOOT_CYCLES, BootedSoc
 from slhlab.targets.soc.machine import Probes
 from slhlab.targets.soc.program import Program
 from slhlab.targets.soc.regmap import MAP
-
-MOST_TWINS = TWIN_LANES - 1
+from slhlab.targets.twins import Departure, Twins
 
 _DONE, _CRASHED = 1, 2
 _MARGIN = 64
@@ -35,38 +31,24 @@ _CHUNK = 2048  # cycles: a published value stays in RAM for longer than this
 _LAST_BYTES = 64  # cycles in which a copy ends, whose last bytes happened to be in place already
 
 
-class Twins(ABC):
-    """Base class of the engines. The twins are numbered from 0. Each thread needs its own.
-
-    Attributes:
-        parted: For each twin that took another way, the cycle of its command and the instruction's address.
-        differed: The twins that have handled other data than the first input. The caller may clear it.
-        cycle: Counted from the start of the last command.
-    """
-
-    parted: dict[int, tuple[int, int]]
-    differed: set[int]
-    cycle: int
+class _SocTwins(Twins):
+    """Gives the commands through the mailbox."""
 
     @abstractmethod
-    def restart(self, published: Published, sharing: Sequence[bool]) -> None:
-        """Go back to just after the boot. `sharing` says which twins get the published values."""
-
-    @abstractmethod
-    def post(self, requests: Sequence[mailbox.Request]) -> None:
-        """Begin a command. The first input's request comes first."""
-
-    @abstractmethod
-    def run(self, limit: int) -> bool:
-        """Run for at most `limit` cycles. Return whether the first input's command has ended."""
+    def post(self, requests: Sequence[mailbox.Request]) -> None: ...
 
     @abstractmethod
     def read(self, address: int, count: int) -> bytes:
         """Read the first input's RAM."""
 
-    @abstractmethod
-    def has_stored(self, value: bytes) -> bool:
-        """Whether the first input has stored this one of the published values that steer a signer."""
+    def load_keys(self, params: Params, inputs: Sequence[TraceInput]) -> None:
+        self.post([mailbox.load_key(params, each.key_load) for each in inputs])
+
+    def sign(self, params: Params, inputs: Sequence[TraceInput]) -> None:
+        self.post([mailbox.sign(params, each.message, each.opt_rand) for each in inputs])
+
+    def signature(self, count: int) -> bytes:
+        return self.read(MAP.MAILBOX_SIGNATURE, count)
 
 
 class _Port(ctypes.Structure):
@@ -96,7 +78,7 @@ def _library(shares: int) -> ctypes.CDLL:
     return library
 
 
-class ModelTwins(Twins):
+class ModelTwins(_SocTwins):
     """The twins lie side by side in the lanes of the fast model, so they cost no more than one run."""
 
     def __init__(self, program: Program, keccak_shares: int) -> None:
@@ -136,7 +118,7 @@ class ModelTwins(Twins):
             if port.differed & 2 << twin:
                 self.differed.add(twin)
             if not port.together & 2 << twin:
-                self.parted[twin] = port.parted_at[twin + 1], port.parted_by[twin + 1]
+                self.parted[twin] = Departure(port.parted_at[twin + 1], port.parted_by[twin + 1])
         return bool(stop & _DONE)
 
     def read(self, address: int, count: int) -> bytes:
@@ -146,7 +128,7 @@ class ModelTwins(Twins):
         return bool(self._seen[self._values.index(value)])
 
 
-class RtlTwins(Twins):
+class RtlTwins(_SocTwins):
     """Each input has a Verilated SoC. They are compared by the instruction in the execute stage.
 
     Of the published values, the twins get only those that steer a signer.
@@ -233,7 +215,9 @@ class RtlTwins(Twins):
             self.differed.add(twin)
         if (apart := mine.pc != theirs.pc).any():
             at = int(apart.argmax())
-            self.parted[twin] = self.cycle + at, self._blame(np.r_[self._before, mine.pc][at : at + 2])
+            self.parted[twin] = Departure(
+                self.cycle + at, self._blame(np.r_[self._before, mine.pc][at : at + 2])
+            )
 
     def _blame(self, last: NDArray[np.uint32]) -> int:
         """Choose between the last two instructions that both runs had in common.

@@ -1,13 +1,14 @@
 // Tells when a store completes one of some values of equal length.
 #pragma once
 
-#include "lanes.h"
-
 #include <bitset>
+#include <cstdint>
 #include <cstring>
 #include <vector>
 
 class Lookout {
+    using u32 = uint32_t;
+
   public:
     void expect(const uint8_t *values, u32 count, u32 bytes) {
         values_.assign(values, values + count * bytes);
@@ -28,7 +29,7 @@ class Lookout {
     u32 bytes() const { return bytes_; }
 
     // Whether the four bytes at `place` are part of a whole value, of which, and from which of its bytes on.
-    INLINE bool sees(const uint8_t *place, u32 &number, u32 &offset) const {
+    __attribute__((always_inline)) bool sees(const uint8_t *place, u32 &number, u32 &offset) const {
         if (__builtin_expect(!filter_[word(place) % kFilterBits], 1))
             return false;
         for (u32 slot = word(place) & mask_; table_[slot]; slot = (slot + 1) & mask_) {
@@ -40,7 +41,7 @@ class Lookout {
         return false;
     }
 
-    static INLINE u32 word(const uint8_t *place) {
+    static u32 word(const uint8_t *place) {
         u32 value;
         std::memcpy(&value, place, 4);
         return value;

@@ -1,4 +1,4 @@
-/* What picolibc asks of a system: a heap, and somewhere for printf to write. */
+/* What picolibc and newlib ask of a system: a heap, and somewhere for printf to write. */
 #include <stdio.h>
 
 extern char __heap_start[], __heap_end[];
@@ -12,6 +12,9 @@ void *sbrk(ptrdiff_t bytes) {
     return top - bytes;
 }
 
+#ifndef __PICOLIBC__
+void *_sbrk(ptrdiff_t bytes) __attribute__((alias("sbrk")));
+#else
 static int discard(char character, FILE *file) {
     (void)file;
     return (unsigned char)character;
@@ -19,3 +22,4 @@ static int discard(char character, FILE *file) {
 
 static FILE nowhere = FDEV_SETUP_STREAM(discard, NULL, NULL, _FDEV_SETUP_WRITE);
 __attribute__((weak)) FILE *const stdout = &nowhere, *const stderr = &nowhere;
+#endif

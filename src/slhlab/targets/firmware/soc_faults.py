@@ -10,8 +10,8 @@ from slhlab._progress import duration, note
 from slhlab.slhdsa import Params
 from slhlab.targets.faulting import Request
 from slhlab.targets.firmware import signer
-from slhlab.targets.firmware.machine import Machine
 from slhlab.targets.firmware.program import Compiled
+from slhlab.targets.firmware.soc_machine import SocMachine, boot
 from slhlab.targets.firmware.tracer import Call
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.soc._native import EVENT
@@ -37,10 +37,10 @@ def _rehearse(
 ) -> tuple[NDArray[np.void], int, int]:
     """The events, the cycles and the lowest address of the stack. Workers share them."""
     note(
-        f"{name} signs in about {about:,} cycles, or {duration(about / program.boot().pace())} under "
+        f"{name} signs in about {about:,} cycles, or {duration(about / boot(program).pace())} under "
         "Verilator. Each worker starts with two such runs, and an injection takes up to twice as long"
     )
-    machine = Machine(name, program)
+    machine = SocMachine(name, program)
     calls, cycles = signer.hash_calls(machine, params, given, about)
     return _events(calls), cycles, machine.lowest_stack()
 
@@ -48,7 +48,7 @@ def _rehearse(
 def own_signing(name: str, program: Compiled, request: Request, given: TraceInput, about: int) -> Signing:
     """The command to sign `request`, which takes `about` so many cycles."""
     events, cycles, stack = _rehearse(name, program, request.key.params, given, about)
-    command = Signing(program.boot(), request, given.key_load, None, 2 * cycles)
+    command = Signing(boot(program), request, given.key_load, None, 2 * cycles)
     command.events = events
     command.ram_in_use[:2] = [range(program.address("__heap_end")), range(stack, MAP.MAILBOX_SK_SEED)]
     return command
