@@ -25,6 +25,7 @@ setup: .venv/installed
 
 setup-test: .venv/installed-test
 	scripts/openssl.sh
+	-@! command -v rustup >/dev/null || timeout 120 rustup -q target add thumbv7em-none-eabi # or its test skips
 	$(BIN)/slhlab doctor --build
 
 # Most users have the newest numpy, and those of the bench have 1.26. Both are tested.

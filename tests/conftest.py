@@ -80,6 +80,7 @@ class Outcome:
         def refuse(constant):
             raise AssertionError(f"{constant} is not strict JSON")
 
+        assert self.out, self.err
         return json.loads(self.out, parse_constant=refuse)
 
     def assert_error(self, status, cause):

@@ -38,7 +38,7 @@ class TargetSettings:
         "samples=4, low-pass=0.5, jitter=0.02, trigger=3, adc=8 and range=0:3000, joined by commas.",
         True,
     )
-    backend: str = setting("auto", str, "NAME", "auto (default), verilator, model or cw305.")
+    backend: str = setting("auto", str, "NAME", "auto (default), verilator, model, core or cw305.")
     bench: Any = setting(
         None,
         list[str] | dict[str, Any],

@@ -61,10 +61,13 @@ def _demangled(name: str) -> str:
 
 
 class SourceLines:
-    """Where the debugging data is absent or damaged, a place has its function alone. Threads may share it."""
+    """Where the debugging data is absent or damaged, a place has its function alone. Threads may share it.
 
-    def __init__(self, elf_path: Path) -> None:
-        self._raw, self._lock = elf_path.read_bytes(), Lock()
+    Files within `folder` are named relative to it.
+    """
+
+    def __init__(self, elf_path: Path, folder: Path | None = None) -> None:
+        self._raw, self._lock, self._prefix = elf_path.read_bytes(), Lock(), f"{folder}/"
         functions = [each for each in Elf.read(self._raw, elf_path).symbols if each.is_function]
         names = demangled([each.name for each in functions])
         self.functions = sorted(
@@ -131,11 +134,12 @@ class SourceLines:
     def _files(self, unit: Any) -> list[str]:
         program = self._dwarf.line_program_for_CU(unit)
         first = 0 if program["version"] >= 5 else 1  # where files and folders count from
-        folders = [b"."] * first + list(program["include_directory"])
-        return [""] * first + [
-            posixpath.normpath(posixpath.join(folders[file.dir_index], file.name)).decode(errors="replace")
-            for file in program["file_entry"]
-        ]
+        folders = [b".", *program["include_directory"][1 - first :]]
+        known = unit.get_top_DIE().attributes
+        root = known["DW_AT_comp_dir"].value if "DW_AT_comp_dir" in known else b"."
+        paths = [posixpath.join(root, folders[file.dir_index], file.name) for file in program["file_entry"]]
+        names = [posixpath.normpath(path).decode(errors="replace") for path in paths]
+        return [""] * first + [name.removeprefix(self._prefix) for name in names]
 
     def _line_rows(self, unit: Any) -> Iterator[tuple[int, int, str, int]]:
         if not (program := self._dwarf.line_program_for_CU(unit)):

@@ -76,7 +76,7 @@ def test_code_of_the_other_standard_gets_a_verdict_only_under_its_name(signer, t
     [
         ({"cflag": []}, "cflags"),
         ({"sources": "src/*.c"}, "matches 'src/*.c'"),
-        ({"sources": ["*.c", "*.toml"]}, "neither C nor assembly"),
+        ({"sources": ["*.c", "*.toml"]}, "neither C, assembly"),
         ({"params": ""}, "lacks params"),
         ({"heap": -1}, "heap must be from 0"),
         ({"standard": "fips204"}, "fips205"),

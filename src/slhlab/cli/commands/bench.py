@@ -171,6 +171,13 @@ def _own(_: _Choice) -> _Part:
     return rows, _columns("Users' designs", rows, _PEER_COLUMNS)
 
 
+def _cores(_: _Choice) -> _Part:
+    from slhlab.benchmarks.cores import bench_cores
+
+    rows = bench_cores()
+    return rows, _columns("The Cortex-M4 core", rows, _PEER_COLUMNS)
+
+
 def _gates(choice: _Choice) -> _Part:
     from slhlab.benchmarks.gates import bench_gates
 
@@ -187,6 +194,7 @@ _PARTS = {
     "faults": _faults,
     "signatures": _signatures,
     "own": _own,
+    "cores": _cores,
     "gates": _gates,
 }
 

@@ -24,6 +24,8 @@ FUNCTIONS = ("slhlab_load_key", "slhlab_sign", "slhlab_verify", "slhlab_keygen")
 
 _OPTIMISE = ("-O2", "-ffunction-sections", "-fdata-sections")
 _SOC_FLAGS = ("-march=rv32imc", *RISCV.abi)
+_NO_CALLS = "-fno-tree-loop-distribute-patterns"
+_DEFINES_MEMCPY = re.compile(rb"\b(memcpy|memmove|memset|strlen)\s*\([^;{}()]{0,200}\)\s*\{")
 _HARD_FLOATS = "uses VFP register arguments"
 # An undeclared function may be one of picolibc's, and a guess at its type would be wrong code.
 _BARE = (
@@ -111,14 +113,16 @@ def _build(recipe: Recipe, library: bool) -> bytes:
     ]
     machine = [flag for flag in recipe.cflags if recipe.core and flag.startswith("-m")]
     users = [*common, *(f"-I{path}" for path in recipe.include), *recipe.cflags, *lines]
-    ours = [*common, *machine, "-fno-builtin", "-fno-tree-loop-distribute-patterns", f"-I{soc}", *lines]
+    ours = [*common, *machine, "-fno-builtin", _NO_CALLS, f"-I{soc}", *lines]
     start = ["cores/runtime.c"] if recipe.core else ["start.S", "main.c"]
     runtime = [RUNTIME / name for name in (*start, "system.c" if library else "bare/string.c")]
     code, built = ([each for each in recipe.sources if Path(each).suffix in kind] for kind in (CODE, BUILT))
 
     def link(out: Path) -> None:
         (out / "soc_map.h").write_text(header)
-        jobs = [[*users, path] for path in code] + [[*ours, f"-I{out}", path] for path in runtime]
+        jobs = [[*users, *own.get(path, ()), path] for path in code] + [
+            [*ours, f"-I{out}", path] for path in runtime
+        ]
         objects = [out / f"{number}.o" for number in range(len(jobs))]
         list(pool.map(lambda job, to: gcc(*job, "-c", "-o", to), jobs, objects))
         gcc(
@@ -133,14 +137,17 @@ def _build(recipe: Recipe, library: bool) -> bytes:
         for path in objects:
             path.unlink()
 
-    def digest(path: str) -> str:
-        """Of the file with all that it includes. The preprocessor passes over plain assembly."""
-        included = gcc(*users, "-E", path) if path in code else b""
-        return hashlib.sha256(included + (folder / path).read_bytes()).hexdigest()
+    def text(path: str) -> bytes:
+        """The file with all that it includes. The preprocessor passes over plain assembly."""
+        return (gcc(*users, "-E", path) if path in code else b"") + (folder / path).read_bytes()
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
+        texts = dict(zip(code + built, pool.map(text, code + built), strict=True))
+        # The compiler would turn the loop of a user's own memcpy into a call of memcpy.
+        own = {path: [_NO_CALLS] for path in code if recipe.core and _DEFINES_MEMCPY.search(texts[path])}
         lab = hash_files(RUNTIME, RUNTIME.rglob("*.*")), hash_files(soc, [soc / "soc.h"]), header, ours
-        inputs = (recipe, users, list(pool.map(digest, code + built)), lab, architecture.compiler.version())
+        digests = [hashlib.sha256(each).hexdigest() for each in texts.values()]
+        inputs = (recipe, users, own, digests, lab, architecture.compiler.version())
         return (cached("signer", inputs, link) / "firmware.elf").read_bytes()
 
 
@@ -180,7 +187,7 @@ def _cause(output: str) -> str:
     if found := re.search(r"undefined reference to `(slhlab_load_key|slhlab_sign)'", output):
         return f"none of the sources defines `{prototype(found[1])}`"
     if found := re.search(
-        r"(\S+): (error adding symbols: )?file (format not recognized|in wrong format)", output
+        r"(?m)^(?:\S*/ld: ?)?(.+?): (file (format )?not recognized|error adding symbols)", output
     ):
         return f"the signer does not build: {found[1]} is damaged, or was not built for this core"
     pattern = r"^.*(\b[Ee]rror:|undefined reference|multiple definition).*$"

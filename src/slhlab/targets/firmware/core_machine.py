@@ -9,7 +9,7 @@ from slhlab.sim.cores.cpu import Cpu
 from slhlab.sim.cores.image import PAGE
 from slhlab.slhdsa import Params, PublicKey
 from slhlab.targets.firmware import system as places
-from slhlab.targets.firmware.machine import DONE, PATIENCE, Machine, Tape
+from slhlab.targets.firmware.machine import DONE, PATIENCE, REACHED, Machine, Tape
 from slhlab.targets.firmware.system import System
 from slhlab.targets.inputs import KeyLoad
 
@@ -45,7 +45,12 @@ class CoreMachine(Machine):
     def __init__(self, name: str, system: System, message_bytes: int = 0) -> None:
         self.name, self.system, self.program, self.identity = name, system, system.program, system.sha256
         self.cpu = Cpu(system.image if message_bytes <= PAGE else system.image_for(message_bytes))
-        self.cycle, self._architecture = 0, system.core.architecture
+        self.cycle, self._architecture, self._marks, self._at_a_mark = (
+            0,
+            system.core.architecture,
+            set[int](),
+            False,
+        )
         self._given = {self._architecture.sp: system.base + places.STACK_TOP}
         if not self._architecture.code_bit:
             self._given |= {_GP: system.entry("__global_pointer$") or 0, _TP: self.program.elf.thread_data}
@@ -57,10 +62,11 @@ class CoreMachine(Machine):
 
     def restart(self, expected: Sequence[bytes]) -> None:
         self.cpu.restore(expected)
-        self.cycle = 0
+        self.cycle, self._marks = 0, set()
 
     def mark(self, address: int) -> None:
         self.cpu.mark(address)
+        self._marks.add(address)
 
     def watch_signature(self, start: int, count: int) -> None:
         self.cpu.watch(self._at(places.SIGNATURE) + start, count)
@@ -92,8 +98,12 @@ class CoreMachine(Machine):
         for address, data in writes:
             self.cpu.write(address, data)
         self.cpu.call(self.program.address(function), arguments, self._given)
+        self._at_a_mark = self.cpu.registers.pc in self._marks  # which no jump has led to
 
     def run(self, limit: int, tape: Tape | None = None, row: int = 0) -> int:
+        if self._at_a_mark:
+            self._at_a_mark = False
+            return self.stopped(REACHED, 0)
         port = self.cpu.port
         port.toggles, port.pcs = tape.rows(row, limit) if tape else (0, 0)
         return self.stopped(self.cpu.record(limit), port.cycles)

@@ -21,12 +21,16 @@ _lines_of = lru_cache(4)(SourceLines)
 
 @dataclass(frozen=True)
 class Compiled:
-    """It carries the ELF file, so a worker on another machine needs neither sources nor compiler."""
+    """It carries the ELF file, so a worker on another machine needs neither sources nor compiler.
+
+    `folder` is that of the target file, from which its source files are named.
+    """
 
     raw: bytes = field(repr=False)
+    folder: Path | None = field(default=None, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"raw": self.raw}
+        return {"raw": self.raw, "folder": self.folder}
 
     @cached_property
     def elf(self) -> Elf:
@@ -39,7 +43,7 @@ class Compiled:
 
     @property
     def lines(self) -> SourceLines:
-        return _lines_of(self.path)
+        return _lines_of(self.path, self.folder)
 
     @cached_property
     def sha256(self) -> str:

@@ -78,7 +78,9 @@ class FirmwareFile(Target):
             )
         if written.elf and written.sources:
             raise InputError(f"{where} has both sources and elf: keep one")
-        program = _linked(recipe, written.elf, where) if written.elf else Compiled(build(recipe))
+        program = (
+            _linked(recipe, written.elf, where) if written.elf else Compiled(build(recipe), recipe.folder)
+        )
         if prf:
             program.require(prf)
         version = "" if written.elf else recipe.architecture.compiler.version()
@@ -130,7 +132,7 @@ def _linked(recipe: Recipe, pattern: str, where: str) -> Compiled:
         raise InputError(f"{where}: elf matches both {first} and {more[0]}")
     if (path := recipe.folder / first).stat().st_size > MOST_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MOST_FILE_BYTES >> 20} MiB")
-    program, architecture = Compiled(path.read_bytes()), recipe.architecture
+    program, architecture = Compiled(path.read_bytes(), recipe.folder), recipe.architecture
     vars(program)["elf"] = elf = Elf.read(program.raw, path)
     if elf.machine != architecture.machine:
         raise InputError(

@@ -66,7 +66,7 @@ class RiscvDecoder {
         case 0x33:
             return binary(rd, funct3, rs1, rs2);
         case 0x0f:
-            return funct3 > 1 ? undefined() : Op::of(Kind::Nop);
+            return funct3 ? undefined() : Op::of(Kind::Nop);
         case 0x73:
             return system(rd, funct3, rs1);
         }

@@ -7,7 +7,7 @@ PHDRS {
 
 SECTIONS {
     . = CODE_BASE;
-    .text : { *(.text*) *(.rodata* .srodata*) . = ALIGN(4); } :code
+    .text : { LONG(0) *(.text*) *(.rodata* .srodata*) . = ALIGN(4); } :code
     .init_array : { KEEP(*(SORT(.init_array*))) } :code
     . = MAX(DATA_BASE, ALIGN(0x2000));
     .data : { *(.data* .sdata*) } :data
