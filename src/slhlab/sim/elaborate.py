@@ -13,7 +13,7 @@ from slhlab.sim import preprocess, storage
 from slhlab.sim.cache import cached, hash_files
 from slhlab.sim.hdl import Hdl
 from slhlab.sim.preprocess import empty_module, one_text, with_resets_at_power_up
-from slhlab.sim.storage import Definition, Stored, Tree, from_json
+from slhlab.sim.storage import Definition, Stored, Tree, decoded, from_json
 from slhlab.sim.tools import VERILATOR
 from slhlab.sim.verilate import design_arguments, verilator_release
 
@@ -80,7 +80,7 @@ def _read(hdl: Hdl, work: Path) -> tuple[Hdl, Sequence[str], Tree, list[str]]:
             try:
                 root, names = _tree([*flags, *arguments], work)
             except ToolError as error:
-                errors.append(str(error).removeprefix("verilator failed: "))
+                errors.append(decoded(str(error).removeprefix("verilator failed: ")))
                 continue
             tree = Tree(root, hdl.top)
             if used := missing.keys() & {tree.definitions[key].name for key in tree.instances.values()}:

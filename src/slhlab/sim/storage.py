@@ -202,7 +202,7 @@ def _bounds(dtype: str, types: Mapping[str, Element]) -> list[list[int]]:
     return ([[end - (end >> 31 << 32) for end in ends]] if ends else []) + _bounds(inner, types)
 
 
-def _decoded(name: str) -> str:
+def decoded(name: str) -> str:
     """Verilator spells odd characters, and the second of two underscores, in hexadecimal."""
     return re.sub(r"__0([0-9a-fA-F]{2})", lambda code: chr(int(code[1], 16)), name)
 
@@ -229,12 +229,15 @@ class Tree:
             each.attrib["id"]: abs(int(each.get("left", 0)) - int(each.get("right", 0))) + 1
             for each in root.iter("basicdtype")
         }
+        variables = {each.get("id"): each.attrib["name"] for each in root.iter("var")}
+        for pin in (each for each in root.iter("port") if each.get("modVarp", "") in variables):
+            pin.set("name", variables[pin.get("modVarp")])  # JSON does not number a module's ports
         elements = [each for each in root.iter() if each.tag in ("module", "iface") and each.get("origName")]
         self._modules = {
-            _decoded(each.get("id", each.attrib["name"])): _Module(each, widths) for each in elements
+            decoded(each.get("id", each.attrib["name"])): _Module(each, widths) for each in elements
         }
         for cell in root.iter("instance"):
-            cell.set("defName", _decoded(cell.attrib["defName"]))
+            cell.set("defName", decoded(cell.attrib["defName"]))
         module = next(each for each in self._modules.values() if each.name == top)
         self.ports = {
             name: (port.attrib["dir"], port.attrib["origName"]) for name, port in module.ports.items()
@@ -245,7 +248,7 @@ class Tree:
         self.instances = {"": next(key for key, each in self._modules.items() if each is module)}
         self.definitions = {
             key: Definition(
-                _decoded(each.name),
+                decoded(each.name),
                 [n for n, port in each.ports.items() if port.get("dir") == "input"],
                 [*each.spelling],
             )

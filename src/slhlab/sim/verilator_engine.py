@@ -36,6 +36,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "run": (c_char_p, c_void_p, c_void_p),
     "dump": (c_char_p, c_void_p, c_char_p),
 }
+_SPELT = re.compile(r"__0[0-9a-fA-F]{2}")
 _ON_THE_HEAP = re.compile(
     r"^ +(?:VlUnpacked<)*(?:std::string|Vl(?:Queue|AssocArray|ClassRef)<).* (\w+);", re.M
 )
@@ -71,6 +72,8 @@ def _build(circuit: Circuit, waveform: bool) -> Path:
     hdl = circuit.simulated
     public = {(each.module, each.variable) for each in circuit.stored}
     public |= {(hdl.top, spelt) for _, spelt in circuit.ports.values()}
+    # Newer releases look for a name as it was written, and not as they spell it.
+    public |= {(_SPELT.sub("?", module), _SPELT.sub("?", variable)) for module, variable in public}
     prelude = (HARNESS / "hooks.h").read_text()
     harness, flags = HARNESS / "engine.cpp", circuit.flags
     return verilate(hdl, harness, hdl.top, waveform, flags, (), public, prelude, _refuse_the_heap)
@@ -101,7 +104,7 @@ class VerilatorEngine(Engine):
         setattr(memory, "owner", self)  # noqa: B010 (a register's view keeps the design alive)
         state, top = np.ctypeslib.as_array(memory), circuit.hdl.top
         lines = (line.split(" ", 4) for line in library.design_variables(self._design).decode().splitlines())
-        shapes = {name: [*map(int, numbers)] for *numbers, name in lines}
+        shapes = {re.sub(r"\\(\S+) ", r"\1", name): [*map(int, numbers)] for *numbers, name in lines}
 
         ports, self._offsets, self.outputs = {}, {}, list[Register]()
         for name, (direction, _) in circuit.ports.items():

@@ -19,7 +19,11 @@ module storage (
     output reg entry,
     input [1:0] drives,
     input [1:0] offered,
-    output bus
+    output bus,
+    input lone_drives, lone_offered,
+    output lone,
+    input pulse,
+    output reg pulsed
 );
   // A masked AND, whose register stage is made of latches.
   reg [3:0] terms;
@@ -59,4 +63,9 @@ module storage (
 
   assign bus = drives[0] ? offered[0] : 1'bz;
   assign bus = drives[1] ? offered[1] : 1'bz;
+  assign lone = lone_drives ? lone_offered : 1'bz;
+
+  // Always 0 once settled, but each change of `pulse` sends a glitch to the latch.
+  wire delayed = pulse ^ open;
+  always @* if (open) pulsed = !(pulse ^ delayed);
 endmodule

@@ -83,6 +83,15 @@ def test_an_instance_is_left_out_but_not_what_drives_it(scoped, run, command, pa
     assert "plain" not in str(first)
 
 
+def test_a_stored_set_remembers_what_is_out_of_scope(scoped, cli, tmp_path, no_plots):
+    target = scoped('dut.set(shares=join(x.shares("a", 2)))\ndut.tick(3)', "u_bus", "key")
+    assert cli("capture", "--target", target, "--traces", 200, "--out", tmp_path / "set").status == 0
+    assert left_out(cli("tvla", tmp_path / "set", "--out", tmp_path / "out", "--json").json) == [
+        "u_bus",
+        "key",
+    ]
+
+
 def test_a_name_that_the_design_lacks_is_refused(scoped, cli, tmp_path):
     cli("tvla", "--target", scoped(MASKING, "u_buss"), "--out", tmp_path / "out").assert_error(
         2, "did you mean u_bus"

@@ -80,6 +80,16 @@ def test_the_bits_of_an_address_meet_in_the_decoder(probed, port, base):
     assert probed(body, "--model", "values")["verdict"] == PASS
 
 
+def test_a_floating_net_with_one_driver_keeps_its_charge(probed):
+    body = """
+        for share in x.shares("a", 2):
+            for drives, offered in [(1, share), (0, 0), (0, 0)]:
+                dut.set(lone_drives=drives, lone_offered=offered)
+                dut.tick()
+    """
+    assert registers(probed(body, "--model", "transitions")) == {"lone (held)"}
+
+
 @pytest.mark.parametrize("wipes", [False, True])
 def test_a_floating_bus_keeps_its_charge_until_it_is_driven_again(probed, wipes):
     body = f"""

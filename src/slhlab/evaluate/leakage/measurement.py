@@ -98,6 +98,8 @@ class Measurement:
         """That of a test of these secrets, or of whatever the classes differ in."""
         if not (self.experiment and self.own_classes):
             unknown = {"the secrets and phases": "the set does not say what its traces hold"}
+            if names := self.provenance.tools.get("out_of_scope"):
+                unknown |= dict.fromkeys(str(names).split(", "), "its target file put them out of scope")
             return Coverage(
                 secrets or ["what the classes differ in"], (), f"{self.n_samples:,} samples", None, unknown
             )

@@ -19,6 +19,7 @@ from slhlab.sim.hdl import Hdl
 from slhlab.sim.liberty_cells import LIBRARY
 from slhlab.sim.scope import Scope, comparable
 from slhlab.sim.synth.sources import Product, through_yosys
+from slhlab.sim.synth.yosys import READ
 
 Shapes = Mapping[str, Sequence[Sequence[int]]]
 """Registers by name, each with the left and right end of its unpacked dimensions."""
@@ -50,6 +51,7 @@ def _flow(can_float: bool, undefined: bool) -> str:
     """Wide cells of the simplest kinds stay wide, which keeps Yosys's output small."""
     steps = [
         "proc -norom -noopt",
+        f"log {READ}",
         f"setattr -set stored 1 {_STATE} %co:+[Q] w:* %i",
         f"setattr -set keep 1 a:stored w:$* %d %ci:+[Q] {_STATE} %i",
         "setattr -unset src t:* t:$* %d t:$paramod* %u",

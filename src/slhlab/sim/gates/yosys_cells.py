@@ -78,9 +78,10 @@ class RawCircuit:
                 raise InputError(
                     f"{top} has a cell {cell['type']}{self.at(name)}, which is no gate or flip-flop"
                 )
+        self._floating = self._through_multiplexers([*self._enables])
         self._join_drivers()
-        for memory in self.memories:
-            memory["clocked"] = [i for i, (_, data) in enumerate(memory["reads"]) if self._is_clocked(data)]
+        if self.memories:
+            self._mark_clocked_reads()
 
     def place(self, cell: str) -> str:
         return "".join(self._lines.named_in(self._module["cells"][cell]["attributes"].get("src", ""))[:1])
@@ -176,45 +177,52 @@ class RawCircuit:
     def _enable(self, net: int) -> int:
         """The net that tells whether this one is driven. A z passes through multiplexers."""
         if net not in self._enables:
-            self._enables[net] = 1  # for the time being, since there may be a loop
-            kind, a, b, s = self.gates.get(net, (NOT, 0, 0, 0))
-            if kind == MUX and (sides := (self._enable(a), self._enable(b))) != (1, 1):
-                self._enables[net] = self._gate(MUX, *sides, s)
+            self._enables[net] = 1  # also for the time being, since there may be a loop
+            if net in self._floating:
+                _, a, b, s = self.gates[net]
+                self._enables[net] = self._gate(MUX, self._enable(a), self._enable(b), s)
         return self._enables[net]
 
     def _join_drivers(self) -> None:
         """A driver that floats gives 0, as under Verilator, so a bus is the OR of its drivers."""
-        for net, others in self._drivers.items():
-            if 1 in (enables := [*map(self._enable, (net, *others))]):
+        named = (wire["bits"] for wire in self._module["netnames"].values() if not wire["hide_name"])
+        alone: dict[int, list[int]] = {net: [] for nets in named for net in nets if net in self._floating}
+        for net, others in (alone | self._drivers).items():
+            if 1 in (enables := [*map(self._enable, (net, *others))]) and others:
                 places = dict.fromkeys(self.at(self.cell_of[each]) for each in (net, *others))
                 raise InputError(
                     f"{self._top} has a net with several drivers that do not all float" + " and".join(places)
                 )
-            own = [self._gate(*self.gates[net]), *others]
-            self.gates[net] = (OR, reduce(lambda a, b: self._gate(OR, a, b), own[:-1]), own[-1], 0)
+            for other in others:
+                self.gates[net] = (OR, self._gate(*self.gates[net]), other, 0)
             self.keepers[net] = keeper = next(self._spare)
             self.storage[keeper] = (0, net, reduce(lambda a, b: self._gate(OR, a, b), enables), net)
 
     @cached_property
-    def _through_multiplexers(self) -> tuple[dict[int, list[int]], set[int]]:
-        """The multiplexers that take each net as data, and the nets that go neither there nor into a d."""
-        others = {net for port in self._module["ports"].values() for net in bits(port["bits"])}
-        for clock, d, load, value in self.storage.values():
-            others.update((clock, load, value, 0 if clock else d))
-        for memory in self.memories:
-            others.update(net for address, _ in memory["reads"] for net in address)
+    def _multiplexers(self) -> dict[int, list[int]]:
+        """Those that take each net as data."""
         readers: dict[int, list[int]] = {}
-        for net, (kind, a, b, s) in self.gates.items():
+        for net, (kind, a, b, _) in self.gates.items():
             for each in (a, b) if kind == MUX else ():
                 readers.setdefault(each, []).append(net)
-            others.update((s,) if kind == MUX else (a, b))
-        return readers, others
+        return readers
 
-    def _is_clocked(self, data: Sequence[int]) -> bool:
-        """Whether only the data inputs of multiplexers lie between these nets and flip-flops."""
-        readers, others = self._through_multiplexers
-        reached, pending = set(data), list(data)
+    def _through_multiplexers(self, nets: Sequence[int]) -> set[int]:
+        """These nets, and all that they reach as the data of multiplexers."""
+        reached, pending = set(nets), list(nets)
         while pending:
-            pending += (new := set(readers.get(pending.pop(), ())) - reached)
+            pending += (new := set(self._multiplexers.get(pending.pop(), ())) - reached)
             reached |= new
-        return reached.isdisjoint(others)
+        return reached
+
+    def _mark_clocked_reads(self) -> None:
+        """A read has a clock if only the data inputs of multiplexers lie between it and flip-flops."""
+        others = {net for port in self._module["ports"].values() for net in bits(port["bits"])}
+        others.update(net for memory in self.memories for address, _ in memory["reads"] for net in address)
+        for clock, d, load, value in self.storage.values():
+            others.update((clock, load, value, 0 if clock else d))
+        for kind, a, b, s in self.gates.values():
+            others.update((s,) if kind == MUX else (a, b))
+        for memory in self.memories:
+            reads = enumerate(self._through_multiplexers(data) for _, data in memory["reads"])
+            memory["clocked"] = [number for number, reached in reads if reached.isdisjoint(others)]

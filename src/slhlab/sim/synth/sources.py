@@ -142,10 +142,12 @@ class _Reading:
 
     def _explained(self, error: ToolError) -> str:
         cause = str(error).rstrip(".")
-        if isinstance(error, OutOfMemory) and (name := re.search(r"module `\\(\w+)'", error.step)):
-            defined = re.search(rf"\bmodule\s+{name[1]}\b", self._text)
-            line = self._text.count("\n", 0, defined.start() if defined else 0) + 1
-            cause += f", at {_FILE}:{line}"
+        # The log names the module that is being read, or the line of a process that is being converted.
+        tail = error.tail if isinstance(error, OutOfMemory) else ""
+        for name, line in re.findall(rf"module `\\(\w+)'|{re.escape(_FILE)}:(\d+)", tail)[-1:]:
+            if defined := name and re.search(rf"\bmodule\s+{name}\b", self._text):
+                line = self._text.count("\n", 0, defined.start()) + 1
+            cause += f", at {_FILE}:{line}" if line else ""
         return self.lines.translate(cause)
 
     def _with_own_reader(self, is_systemverilog: bool, reading_gib: float | None) -> str:
@@ -160,7 +162,8 @@ class _Reading:
             )
         (self._work / _FILE).write_text(text)
         reader = f"read_verilog -defer -noblackbox {'-sv ' if is_systemverilog else ''}{_FILE}"
-        script = f"{reader}; {script}; rename -top {top}; log {READ}; {self._commands}"
+        commands = self._commands if READ in self._commands else f"log {READ}; {self._commands}"
+        script = f"{reader}; {script}; rename -top {top}; {commands}"
         # It takes what it does not know, such as a member of a struct, for a new wire.
         fatal = "is implicitly declared|out of bounds" if is_systemverilog else r"\..* is implicitly declared"
         run_logged([YOSYS.path(), "-Q", "-e", fatal, "-p", script], self._work, self._log, reading_gib)
@@ -187,7 +190,7 @@ def through_yosys(
     """Read the design, and run the commands `flow`. `$readmemh` looks in `folders`. The result is cached.
 
     Yosys's own reader comes first. What that refuses goes to slang, which knows all of SystemVerilog.
-    `flow` can read the texts `beside`, as files of those names.
+    `flow` can read the texts `beside`, as files of those names. It may log `READ` after its own first steps.
     """
 
     def build(out: Path) -> None:

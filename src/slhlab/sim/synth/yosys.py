@@ -14,7 +14,7 @@ from slhlab._progress import duration, note
 from slhlab.errors import InputError, ToolError
 
 READ = "slhlab has read the design"
-"""A script logs this once the design is elaborated."""
+"""A script logs this once it has read the design."""
 
 _VARIABLE = "SLHLAB_YOSYS_GIB"
 _USUAL_GIB = 8
@@ -25,9 +25,9 @@ _NO_MEMORY = re.compile(r"bad_alloc|out of memory|memory allocation|MemoryError|
 
 
 class OutOfMemory(ToolError):
-    """`step` is what Yosys was doing."""
+    """`tail` is the end of the log."""
 
-    step = ""
+    tail = ""
 
 
 def memory_cap() -> float:
@@ -83,7 +83,7 @@ def run_logged(command: Sequence[str], work: Path, log: Path, reading_gib: float
             process.wait()
     if process.returncode and _NO_MEMORY.search(tail):
         full = OutOfMemory(f"it needs more than {gib:g} GiB of memory ({_VARIABLE}) in the step `{step}`")
-        full.step = step
+        full.tail = tail
         raise full
     if process.returncode:
         raise ToolError(cause.strip() or f"it ended with status {process.returncode} in the step `{step}`")

@@ -62,7 +62,9 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
         return self.design().identity
 
     def tools(self) -> dict[str, str]:
-        return {"verilator": VERILATOR.version(), "cxx": CXX.version()}
+        """A stored set keeps these, and so knows what its traces leave out."""
+        scope = {"out_of_scope": ", ".join(self.spec.out_of_scope)} if self.spec.out_of_scope else {}
+        return {"verilator": VERILATOR.version(), "cxx": CXX.version(), **scope}
 
     @property
     def secrets(self) -> Sequence[str]:

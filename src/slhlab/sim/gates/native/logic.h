@@ -67,10 +67,27 @@ class Logic {
             if (timed ? follow(first, count) : evaluate(first, count))
                 mark_readers(circuit_.n_sources + piece);
         }
+        if (timed)
+            catch_glitches();
         for (u32 net : moved_)
             waves_[net].count = 0;
         moved_.clear();
         used_ = 0;
+    }
+
+    // Lets through the glitches that have just reached open latches. Returns whether there was anything.
+    bool pass_glitches() {
+        for (const Passing &each : passing_) {
+            const u32 count = each.times.size();
+            reserve(count);
+            std::copy(each.events.begin(), each.events.end(), &events_[used_]);
+            std::copy(each.times.begin(), each.times.end(), &times_[used_]);
+            begin_wave(each.net, count);
+            power->add_wave(each.net, each.events.data(), count);
+            values[each.net] = each.events.back();
+            touch(each.net);
+        }
+        return !std::exchange(passing_, {}).empty();
     }
 
   private:
@@ -78,7 +95,29 @@ class Logic {
     struct Wave {
         u32 first = 0, count = 0;
     };
+    struct Passing {
+        u32 net;
+        Vecs events;
+        Nets times;
+    };
     static constexpr u32 kNever = ~0u;
+
+    // A latch is slower than all the logic before it, and keeps the distances between the events.
+    void catch_glitches() {
+        passing_.clear();
+        for (u32 net : circuit_.latches) {
+            const Storage &latch = circuit_.storage[net - 2];
+            const Wave wave = waves_[latch.value];
+            const Bits open = values[latch.load].bits;
+            if (latch.clock || wave.count < 3 || !any(open))
+                continue;
+            Passing &own = passing_.emplace_back(Passing{net, {values[net]}, {kNever}});
+            for (u32 i = wave.first + 1; i < wave.first + wave.count; i++) {
+                own.events.push_back({choose(open, events_[i].bits, values[net].bits)});
+                own.times.push_back(times_[i]);
+            }
+        }
+    }
 
     u32 next_stale(u32 piece) const {
         const void *found = std::memchr(stale.data() + piece, 1, circuit_.n_pieces - piece);
@@ -173,6 +212,7 @@ class Logic {
 
     const Circuit &circuit_;
     std::vector<Wave> waves_;
+    std::vector<Passing> passing_;
     Nets moved_, times_;
     Vecs events_;
     u32 used_ = 0;
