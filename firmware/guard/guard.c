@@ -28,6 +28,7 @@ void guard_start(void) {
 void guard_adopt(const slh_ctx *signer) {
     checker = *signer;
     request_public_key(&checker);
+    slh_wipe(MAILBOX(SK_SEED), SECRET_BYTES); /* again, in case a fault has spared a word */
 }
 
 static bool has_room(const slh_params *p) {
@@ -82,9 +83,16 @@ __attribute__((noinline)) static bool second_pass(const uint32_t *order_seed) {
     return sound;
 }
 
-/* Every step always runs, so that the time taken does not tell where a fault struck. */
-static uint32_t sign_twice(slh_ctx *signer, const uint32_t *order_seed) {
+/* The second of two comparisons. It takes nothing from its caller, so no jump can mislead both. */
+__attribute__((noipa)) static bool release(void) {
     const slh_params *p = &checker.params;
+    return slh_release(MAILBOX(SIGNATURE), FIRST, SECOND, slh_draft_words(p), 0) && !guard_doubt &&
+           guard_release(MAILBOX(SIGNATURE), p->sig_bytes / 4);
+}
+
+/* Every test always runs, so that the time taken does not tell where a fault struck. */
+static uint32_t sign_twice(slh_ctx *signer, const uint32_t *order_seed) {
+    const slh_params *p = &signer->params;
     uint32_t doubt = !slh_sign_pass(signer, FIRST, NULL, &request_message, MAILBOX(OPT_RAND), NULL);
     doubt |= !second_pass(order_seed);
     /* A lasting fault misleads both passes. If it changes what they reveal, the signature is invalid. */
@@ -92,14 +100,12 @@ static uint32_t sign_twice(slh_ctx *signer, const uint32_t *order_seed) {
     doubt |= self_test_code();
     doubt |= self_test_hardware();
 
-    /* The seal compares only the signatures. But a shuffled pass signs the first one's results, right or
-     * wrong. */
+    /* The seal compares only the signatures. Those agree if `shuffled` has signed a wrong result twice. */
     uint32_t words = slh_draft_words(p);
     for (uint32_t i = p->sig_bytes / 4; i < words; i++)
         doubt |= FIRST[i] ^ SECOND[i];
     guard_doubt = doubt;
-    bool released = slh_release(MAILBOX(SIGNATURE), FIRST, SECOND, words, 0) && !guard_doubt &&
-                    guard_release(MAILBOX(SIGNATURE), p->sig_bytes / 4);
+    bool released = release();
     guard_doubt = ~0u;
     if (released)
         return STATUS_OK;

@@ -3,7 +3,7 @@
 #include "slh_stream.h"
 #include "target.h"
 
-/* The first word of the last hash in self_test_hardware. tests/targets/soc/test_seal.py derives it. */
+/* The first word of the last hash in self_test_hardware. tests/faults/test_seal.py derives it. */
 #define KNOWN_ANSWER 0xce961ab9u
 
 extern const volatile uint32_t _start[], __bss_start[];

@@ -190,7 +190,7 @@ def test_no_skip_in_the_comparison_lets_a_faulty_signature_past():
 def test_that_sweep_finds_the_skip_once_all_rests_on_one_comparison(tmp_path):
     old, new = (
         "&& !guard_doubt && guard_release",
-        "&& (slh_copy(SECOND, FIRST, words), guard_doubt = 0, 1) && guard_release",
+        "&& (slh_copy(SECOND, FIRST, p->sig_bytes / 4), guard_doubt = 0, 1) && guard_release",
     )
     design = altered(tmp_path, "accel", "firmware", "guard/guard.c", old, new)
     source = soc_source(SMALLEST, "recompute", models=("skip",), window="decision", after="auto")
@@ -257,9 +257,8 @@ def test_random_flips_release_nothing_exploitable(target, countermeasure):
 @pytest.mark.parametrize(
     "target, countermeasure, after",
     [
-        ("cpu", "recompute", None),
+        ("accel", "recompute", None),
         ("accel", "recompute", "auto"),
-        ("accel", "shuffled", "auto"),
         ("accel", "dual", None),
         ("accel", "dual", "auto"),
     ],

@@ -57,6 +57,19 @@ def test_erasing_leaves_no_word_of_the_key_in_ram(lab):
         assert board.sign(key, b"m")[0] == signature
 
 
+def test_the_host_of_a_sealed_soc_reaches_only_the_mailbox_until_reset(lab):
+    key, design = key_of(TINY), Design("accel", countermeasure="recompute")
+    with Board(design, lab(target="accel-recompute").bench(clock_mhz=30)) as board:
+        board.start()
+        signature, _ = board.sign(key, b"m")
+        assert signature == slhdsa.sign_internal(key, b"m", key.pk_seed)
+        board.write(MAP.GUARD_FIRST_DRAFT, b"mine")
+        assert board.read(0, MAP.GUARD_FIRST_DRAFT + 16) == bytes(MAP.GUARD_FIRST_DRAFT + 16)
+        assert board.read(MAP.MAILBOX_BASE - 64, 68) == bytes(64) + MAP.COMMAND_SIGN.to_bytes(4, "little")
+        board.reset()
+        assert board.read(MAP.GUARD_FIRST_DRAFT, 16) == signature[:16]
+
+
 def test_a_message_longer_than_the_mailbox(lab):
     key, message = key_of(TINY), bytes(range(251)) * (MAP.LIMIT_MESSAGE // 250)
     with Board("accel", lab().bench(clock_mhz=30)) as board:

@@ -38,9 +38,11 @@ class SocFaults(Faults):
         return signing_hash_calls(spec.params) * _SECONDS_A_CALL[self.design.keccak_shares]
 
     def settings(self, spec: FaultSpec) -> dict[str, Any]:
-        """One hash stands for all builds, so that they can share a sweep."""
-        design = replace(self.design, countermeasure="dual")
-        return super().settings(spec) | {"rtl": design.rtl, "firmware": design.firmware, **design.hashes()}
+        """The hashes of `dual` stand for all builds, so that they share a sweep. A guard adds its own."""
+        design, built = replace(self.design, countermeasure="dual"), self._built(spec)
+        own = built.hashes().items() - self.design.hashes().items() if built.guarded else set()
+        hashes = design.hashes() | {f"guarded_{name}": value for name, value in sorted(own)}
+        return super().settings(spec) | {"rtl": design.rtl, "firmware": design.firmware, **hashes}
 
     def injector(self, spec: FaultSpec, request: Request) -> Injector:
         params, command = request.key.params, self._command(spec, request)
@@ -50,7 +52,7 @@ class SocFaults(Faults):
         if spec.level == "gate":
             assert isinstance(command, Signing)
             return SocGateInjector(spec, command, params, unprotected)
-        return RtlInjector(spec, command, params, sources, unprotected)
+        return RtlInjector(spec, command, params, sources, unprotected, self.design.firmware_folder)
 
     def _built(self, spec: FaultSpec) -> Design:
         """The hardened loader is another program for the plain SoC."""

@@ -1,13 +1,16 @@
 """Faults in the flip-flops, RAM and instructions of the Verilated SoC."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 from threading import Lock
 
 from slhlab._settings import parse_span
 from slhlab.errors import InputError
+from slhlab.sim.source_lines import SourceLines
 from slhlab.slhdsa import Params
 from slhlab.targets.fault_text import split_faults
-from slhlab.targets.faulting import Disturbed, Draws, FaultSpec, Injector, Overhead, Survey
+from slhlab.targets.faulting import Disturbed, Draws, FaultSpec, FirmwareLine, Injector, Overhead, Survey
 from slhlab.targets.soc.faults.commands import Command, measure
 from slhlab.targets.soc.faults.exhaustive import ExhaustiveList
 from slhlab.targets.soc.faults.places import DECISION, Places
@@ -22,6 +25,17 @@ _SPARED = {"combinational logic": "only the gate level injects faults there"}
 # An exhaustive list takes long to make, and is the same for every worker.
 _lists_lock = Lock()
 _lists: dict[str, ExhaustiveList] = {}
+
+_lines_lock = Lock()
+_lines_of = lru_cache(4)(SourceLines)
+_MOST_BUBBLES = 4  # cycles without an instruction to execute, as after a jump
+
+
+@lru_cache(1 << 14)
+def _line_at(program: Path, pc: int) -> FirmwareLine:
+    with _lines_lock:
+        found = _lines_of(program).at(pc)
+    return FirmwareLine(found.function, found.file, found.line)
 
 
 def check_soc_spec(spec: FaultSpec) -> None:
@@ -60,8 +74,10 @@ class RtlInjector(Injector):
         params: Params,
         sources: object,
         unprotected: Overhead | None = None,
+        source_folder: Path | None = None,
     ) -> None:
-        self._spec, self._command = spec, command
+        self._spec, self._command, self._source_folder = spec, command, source_folder
+        self._last_line: tuple[object, FirmwareLine | None] = None, None
         self.trials = trials = command.trials
         self.sites = SocSites(trials.soc)
         self._cost = measure(command, params)
@@ -121,6 +137,7 @@ class RtlInjector(Injector):
             operation="boot" if self._command.offered else "sign",
             offered=self._command.offered,
             equivalent=listed.covered - len(listed),
+            source_folder=self._source_folder,
         )
 
     def inject(self, number: int, in_full: bool = False) -> Disturbed:
@@ -142,7 +159,25 @@ class RtlInjector(Injector):
         answer = self.trials.run(list(map(self.sites.upset, faults)), not in_full)
         text = ";".join(map(self.sites.text, (*self._standing, *faults)))
         place, group = self._places.place(faults[0].cycle), self.sites.group(faults[0])
-        return Disturbed(text, place, group, *self._command.observe(answer))
+        seen = self._command.observe(answer)
+        line = None if seen == self._command.observe(self.trials.undisturbed) else self._line(faults)
+        return Disturbed(text, place, group, *seen, line)
+
+    def _line(self, faults: Sequence[SocFault]) -> FirmwareLine | None:
+        """The line that executes when the last fault strikes, unless that is in the hash unit or in dual."""
+        *earlier, last = sorted(faults, key=lambda fault: fault.cycle)
+        if self.trials.soc.design.is_dual or last.site.startswith("g_hash."):
+            return None
+        if self._last_line[0] != (key := (last.cycle, *earlier)):  # an exhaustive list goes cycle by cycle
+            self._last_line = key, self._executing(last.cycle, earlier)
+        return self._last_line[1]
+
+    def _executing(self, first: int, earlier: Sequence[SocFault]) -> FirmwareLine | None:
+        soc, upsets = self.trials.soc, list(map(self.sites.upset, earlier))
+        for cycle in range(first, first + _MOST_BUBBLES):
+            if self.trials.stop_at(cycle, upsets) and self.sites.executes():
+                return _line_at(soc.firmware.path, soc.pc)
+        return None
 
     def _drawn(self, draws: Draws) -> SocFault:
         model, window, starts = draws.choice(self._models), self.window, self._places.pass_starts

@@ -49,6 +49,10 @@ class SocSites:
     def group(self, fault: SocFault) -> str:
         return self._groups.get(fault.site, "RAM") if MODELS[fault.model].bit else "instruction"
 
+    def executes(self) -> bool:
+        """Whether the first core has an instruction to execute in this cycle."""
+        return bool(self._registers[f"{self.cores[0]}.valid_q"].data.any())
+
     def upset(self, fault: SocFault) -> Upset:
         model, cycle, site, bit = fault
         if not (change := MODELS[model].bit):  # the instruction that executes in this cycle, or else the next

@@ -117,9 +117,10 @@ class Trials:
             if self.stop_at(cycle):
                 self._keep(cycle)
 
-    def stop_at(self, cycle: int) -> bool:
-        """Bring the machine to that cycle of the undisturbed run. False if the command ends before it."""
-        return self._run([], cycle, pause_cycle=cycle) is Stopped.PAUSED
+    def stop_at(self, cycle: int, upsets: Sequence[Upset] = ()) -> bool:
+        """Bring the machine to that cycle of the run with `upsets`. False if the command ends before it."""
+        since = min([cycle, *(upset.cycle for upset in upsets)])
+        return self._run(upsets, since, pause_cycle=cycle) is Stopped.PAUSED
 
     def reaches(self, pc: int, since: int) -> int | None:
         """The first cycle in which the undisturbed run is at `pc`, searched from about cycle `since`."""
