@@ -87,7 +87,8 @@ class _Cell:
         self._stored: set[str] = set()
         for group in cell.each("pin", "bundle", "bus"):
             self._add_pins(group, types | {each.name: each for each in cell.each("type")})
-        self._ports |= {pin.name: "input" for pin in cell.each("pg_pin")}
+        self._supplies = {pin.name: "power" in pin.text("pg_type") for pin in cell.each("pg_pin")}
+        self._ports |= dict.fromkeys(self._supplies, "input")
 
     def _add_pins(self, group: Group, types: dict[str, Group]) -> None:
         members, bits = group.names, ""
@@ -107,7 +108,10 @@ class _Cell:
             self._pins[name] = pin, place if group.kind != "pin" else 0
             if (direction := pin.text("direction")) != "internal":
                 drives = direction == "output" or (direction == "inout" and pin.text("function"))
-                self._ports[group.name if bits else name] = (direction if drives else "input") + bits
+                port, *index = re.split(r"[\[:\]]", name)  # a bus may also come as loose pins
+                ends = [*map(int, re.findall(r"\d+", " ".join([*index, self._ports.get(port, "")])))]
+                loose = f" [{max(ends)}:{min(ends)}]" if ends else ""
+                self._ports[port] = (direction if drives else "input") + (bits or loose)
 
     def module(self, with_a_body: bool) -> str:
         for name, (pin, place) in self._pins.items() if with_a_body else ():
@@ -132,8 +136,8 @@ class _Cell:
     def _function(self, text: str, place: int) -> str:
         def leaf(name: str) -> str:
             name = self._wide[name][place] if name in self._wide else name
-            if name in ("0", "1"):
-                return f"1'b{name}"
+            if name in ("0", "1") or name in self._supplies:
+                return _ONE if self._supplies.get(name, name == "1") else _ZERO
             if self._ports.get(name.partition("[")[0], "").startswith(("input", "inout")):
                 return _escaped(name)
             if value := self._state(name, place) or (name in self._pins and self._driven(name)):
@@ -249,6 +253,11 @@ def cell_models(paths: Sequence[Path], sources: Sequence[Path] = ()) -> CellMode
         library, modules, unknown = read_library(paths), {}, {}
         types = {each.name: each for each in library.each("type")}
         for group in library.each("cell"):
+            names = [
+                name for each in (group, *group.groups) for name in each.names if each.kind != "statetable"
+            ]
+            if not all(re.fullmatch(r"[\w$.\[:\]-]+", name) for name in names):
+                continue  # no netlist could name it
             cell = _Cell(group, types)
             try:
                 modules[group.name] = cell.module(True)

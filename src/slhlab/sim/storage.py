@@ -32,11 +32,12 @@ class Stored(NamedTuple):
 
 
 class Definition(NamedTuple):
-    """A module, with the parameters of some instance."""
+    """A module, with the parameters of some instance. A black box has only inputs and outputs."""
 
     name: str
     inputs: list[str]
     variables: list[str]
+    is_black_box: bool
 
 
 def from_json(node: Mapping[str, Any]) -> Element:
@@ -75,6 +76,8 @@ class _Module:
         self.order = [name for name in buses if not name.endswith("__Viftop")]
         for index, name in sorted((int(port.get("pinIndex", 1)), name) for name, port in self.ports.items()):
             self.order.insert(index - 1, name)
+        directions = {port.get("dir") for port in self.ports.values()}
+        self.is_black_box = {"input", "output"} <= directions and all(each.tag == "var" for each in element)
         self.spelling: dict[str, str] = {}
         self.types: dict[str, str] = {}
         self.instances: list[tuple[str, Element, dict[str, str]]] = []
@@ -116,6 +119,9 @@ class _Module:
                 name = resolve(target)
                 for index in indices:
                     follow(index)
+                if tag in _WIRING and node[1] is target and name in map(resolve, _choices(node[0])):
+                    self._kinds[name] = LATCH  # as in `assign q = open ? d : q`
+                    continue
                 if tag in _WIRING:
                     self._wired.add(name)
                     self.copies[name] = only_source(node[0])
@@ -193,6 +199,12 @@ def _targets(
         yield from _targets(node[0], (*indices, *node[1:]))
 
 
+def _choices(node: Element) -> Iterator[Element]:
+    """The variables among which an expression chooses with ?:."""
+    for way in node[1:] if node.tag == "cond" else ():
+        yield from [way] if way.tag in _REFERENCES else _choices(way)
+
+
 def _bounds(dtype: str, types: Mapping[str, Element]) -> list[list[int]]:
     """The left and right end of each unpacked dimension."""
     if (node := types.get(dtype)) is None or node.tag not in ("unpackarraydtype", "refdtype"):
@@ -251,6 +263,7 @@ class Tree:
                 decoded(each.name),
                 [n for n, port in each.ports.items() if port.get("dir") == "input"],
                 [*each.spelling],
+                each.is_black_box,
             )
             for key, each in self._modules.items()
         }

@@ -94,7 +94,8 @@ cell (BANK) { ff_bank (S, SN, 2) { clocked_on : CK; next_state : D; }
   pin (CK) { direction : input; } bundle (D) { members (D0, D1); direction : input; }
   bus (Q) { bus_type : two; direction : output; function : SN; } }"""
 ODD = (
-    cell("MACRO", "", Y="")
+    cell("MACRO", "", "CK D[0] D[1] W[3:0]", Y="")
+    + "cell (NAMELESS) { pin () { } }"
     + cell("BROKEN", "", Y='function : "A &";')
     + cell("TWICE", "ff (S, SN) { clocked_on : CK; clocked_on_also : A; next_state : B; }", Y="function : S;")
 )

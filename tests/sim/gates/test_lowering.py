@@ -96,6 +96,36 @@ def test_verilator_s_refusals_name_the_cause(tmp_path, text, cause):
         elaborate(hdl(tmp_path, text))
 
 
+UNUSUAL = """
+primitive unused (o, i); output o; input i; table 0 : 1; 1 : 0; endtable endprimitive
+module box (input [1:0] a, output y); endmodule
+module odd (input clk, open, input [1:0] d, input [9:0] at, output held, y);
+  reg [1:0] unread[0:599], latches[0:1];
+  box u_box (latches[at[1]], y);
+  always @(posedge clk) unread[at] <= d;
+  always @* if (open) latches[at[0]] = d;
+`ifdef LOOP
+  assign held = open ? d[0] : held;
+`endif
+endmodule"""
+
+
+def test_an_empty_module_and_an_array_that_nothing_reads_must_be_out_of_scope(gadget, tmp_path):
+    hdl(tmp_path, UNUSUAL.partition("endprimitive")[2])
+    body = 'dut.randomize("d", "open")\nfor at in (1, 2, 599):\n    dut.set(at=at)\n    dut.tick(3)'
+    with pytest.raises(InputError, match="u_box is a box, which is an empty module"):
+        checked(gadget(body, top="odd", sources="odd.v"))
+    with pytest.raises(ToolError, match="lacks the register unread"):
+        checked(gadget(body, top="odd", sources="odd.v", out_of_scope="u_box"))
+    netlist = checked(gadget(body, top="odd", sources="odd.v", out_of_scope=["u_box", "unread"])).netlist
+    assert {*netlist.registers} == {"latches[0]", "latches[1]"}
+
+
+def test_a_wire_that_holds_its_own_value_is_a_latch_and_an_unused_primitive_stops_nothing(tmp_path):
+    stored = elaborate(hdl(tmp_path, UNUSUAL, defines=["LOOP"])).stored
+    assert {each.name for each in stored if each.kind == "latch"} >= {"held"}
+
+
 RESETS = {
     # The statement, and whether its reset is active while all inputs are 0.
     "always @(posedge gated or negedge rst_n) if (!rst_n) Q <= V; else Q <= d;": True,
@@ -267,9 +297,10 @@ def test_systemverilog_that_needs_slang_is_modelled_alike(gadget, run, tmp_path)
         endmodule
         module odd import parts::*; #(parameter string NAME = "") (
             input logic clk, write, input logic [9:0] at, input pair_t d, input logic [1:0] shares,
-            output pair_t q, r);
+            output pair_t q, r, held);
           pair_t up[2:4], rising[0:767], falling[867:100];
           logic [0:3] open;
+          assign held = open;
           inner u_out (.*);
           always_latch if (write) open = d;
           always_ff @(posedge clk) begin

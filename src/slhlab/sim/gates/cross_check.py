@@ -97,7 +97,8 @@ class CrossCheck:
             if not wires and theirs - stored - constant:
                 raise ToolError(
                     f"Yosys's netlist of {self._netlist.top} lacks the register {register.name}, which "
-                    "Verilator simulates. If it is no hardware, list it under out_of_scope"
+                    "Verilator simulates. If it is no hardware, or an array that nothing reads, list it "
+                    "under out_of_scope"
                 )
             if ours - theirs - constant or (wires and named.isdisjoint(unsure) and theirs - ours - constant):
                 differences.append((len(found), register.name))

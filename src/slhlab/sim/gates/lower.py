@@ -32,7 +32,14 @@ _KEEP_DRIVERS = (
     f"chtype -map $tribuf {DRIVER}",
     f"insbuf -buf {BUFFER} A Y",
     f"chtype -set $_BUF_ w:* %x1:+{BUFFER}[A] t:{BUFFER} %i",
+    "techmap -map buffer.v",
 )
+# Of the buffers that are put into all connections, only those of a constant z stay.
+_BUFFER = f"""module {BUFFER} (input A, output Y);
+  parameter _TECHMAP_CONSTMSK_A_ = 1'b0, _TECHMAP_CONSTVAL_A_ = 1'b0;
+  wire _TECHMAP_FAIL_ = _TECHMAP_CONSTMSK_A_ && _TECHMAP_CONSTVAL_A_ === 1'bz;
+  assign Y = A;
+endmodule"""
 UNDEFINED = "slhlab undefined"
 """The input that stands for all undefined values, where they are asked for."""
 _UNDEFINED_BITS = 256
@@ -102,12 +109,14 @@ def _feed_undefined(module: dict[str, Any]) -> None:
 class _Lowering:
     """`raw` numbers are Yosys's. Gates are taken over as something that is kept needs them."""
 
-    def __init__(self, module: dict[str, Any], made: Product, hdl: Hdl, registers: Shapes | None) -> None:
-        self._module, self._made, self._hdl = module, made, hdl
+    def __init__(
+        self, module: dict[str, Any], made: Product, hdl: Hdl, registers: Shapes | None, scope: Scope
+    ) -> None:
+        self._module, self._made, self._hdl, self._scope = module, made, hdl, scope
         self._registers = (
             None if registers is None else {comparable(name): registers[name] for name in registers}
         )
-        self._raw = RawCircuit(module, made.lines, hdl.top)
+        self._raw = RawCircuit(module, made.lines, hdl.top, scope)
         self._wires = {
             name: wire
             for name, wire in module["netnames"].items()
@@ -167,7 +176,7 @@ class _Lowering:
             if bit == "1"
         }
 
-    def netlist(self, scope: Scope) -> Netlist:
+    def netlist(self) -> Netlist:
         raw, names, initial = self._raw, self._names(), self._initial()
         ports = {
             name: (bits(p["bits"]), p["direction"] == "input") for name, p in self._module["ports"].items()
@@ -221,7 +230,7 @@ class _Lowering:
             watched=renumbered([*raw.keepers.values()]),
             variables={name: [new.get(net, -1) for net in nets] for name, nets in variables.items()},
         )
-        return replace(netlist, hidden=self._hidden(netlist, scope, new)) if scope != Scope() else netlist
+        return replace(netlist, hidden=self._hidden(netlist, new)) if self._scope != Scope() else netlist
 
     def _used(self, roots: Sequence[int]) -> set[int]:
         gates, storage = self._raw.gates, self._raw.storage
@@ -293,8 +302,9 @@ class _Lowering:
         rows = np.array([known[cell_of.get(net, "")] for net in raws], np.int32)
         return list(lines), rows[:, 0], list(types), rows[:, 1:]
 
-    def _hidden(self, netlist: Netlist, scope: Scope, new: dict[int, int]) -> list[int]:
+    def _hidden(self, netlist: Netlist, new: dict[int, int]) -> list[int]:
         """A register is hidden only under its own name, and not under that of a wire which shows it."""
+        scope = self._scope
 
         def nets(name: str) -> set[int]:
             return {new.get(net, 0) for net in bits(self._wires[name]["bits"])}
@@ -329,14 +339,17 @@ def netlist_of(
     Undefined values are constants, or with `undefined` the bits of the input `UNDEFINED`.
     """
     texts = [*(path.read_text("latin-1") for path in (*hdl.files, *hdl.found)), *hdl.generated.values()]
-    flow, rules = _flow(any(map(_FLOATS.search, texts)), undefined), {"selection.v": _SELECTION}
-    made = through_yosys(hdl, folders, flow, f"Making the netlist of {hdl.top}", rules if undefined else None)
+    flow, rules = (
+        _flow(any(map(_FLOATS.search, texts)), undefined),
+        {"selection.v": _SELECTION, "buffer.v": _BUFFER},
+    )
+    made = through_yosys(hdl, folders, flow, f"Making the netlist of {hdl.top}", rules)
 
     def build(out: Path) -> None:
         module = json.loads(gzip.decompress(made.netlist.read_bytes()))["modules"][hdl.top]
         if undefined:
             _feed_undefined(module)
-        _Lowering(module, made, hdl, registers).netlist(scope or Scope()).save(out)
+        _Lowering(module, made, hdl, registers, scope or Scope()).netlist().save(out)
 
     here = Path(__file__).parent
     files = [here / "lower.py", here / "netlist.py", here / "yosys_cells.py", here.parent / "scope.py"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from slhlab.errors import InputError
 from slhlab.sim.gates.netlist import AND, MUX, NOT, OR, XNOR, XOR
+from slhlab.sim.scope import Scope
 from slhlab.sim.synth.sources import Lines
 
 LOGIC = {"not": NOT, "and": AND, "or": OR, "xor": XOR, "xnor": XNOR, "mux": MUX}
@@ -42,7 +43,7 @@ def _number(cell: Cell, parameter: str) -> int:
 
 
 class RawCircuit:
-    """A flat module, in Yosys's numbers for its nets.
+    """A flat module, in Yosys's numbers for its nets. A black box that is out of `scope` gives zeros.
 
     Attributes:
         storage: The clock, d, load and value of each bit, as `Netlist` has them.
@@ -50,7 +51,7 @@ class RawCircuit:
         cell_of: The name of the cell that drives each net.
     """
 
-    def __init__(self, module: dict[str, Any], lines: Lines, top: str) -> None:
+    def __init__(self, module: dict[str, Any], lines: Lines, top: str, scope: Scope) -> None:
         self._module, self._lines, self._top = module, lines, top
         self._spare = count(1 << 30)
         self.gates: dict[int, Gate] = {}
@@ -74,7 +75,7 @@ class RawCircuit:
                 understood[cell["type"]](
                     name, cell, {pin: bits(nets) for pin, nets in cell["connections"].items()}
                 )
-            elif cell["type"] not in _NO_HARDWARE:
+            elif cell["type"] not in _NO_HARDWARE and not scope.hides(name):
                 raise InputError(
                     f"{top} has a cell {cell['type']}{self.at(name)}, which is no gate or flip-flop"
                 )

@@ -182,6 +182,12 @@ class Design:
         for clock in (engine.ports[name] for name in self.spec.clock):
             if (bits := clock.bits * clock.entries) > 1:
                 raise InputError(f"{clock.name} has {bits} bits, and a clock has one")
+        for path, module in self.circuit.instances.items():
+            if path and module.is_black_box and not self.scope.hides(path):
+                raise InputError(
+                    f"{path} is a {module.name}, which is an empty module, and so cannot be tested: "
+                    "give a model of it in `sources`, or list it under `out_of_scope`"
+                )
         self.registers, self.public = self._split(engine)
         if not self.registers:
             raise InputError(f"{self.spec.top} has no registers in scope, and a trace counts their toggles")
