@@ -88,7 +88,8 @@ def _read(hdl: Hdl, work: Path) -> tuple[Hdl, Sequence[str], Tree, list[str]]:
             return hdl, flags, tree, names
         cause = max(errors, key=lambda error: _how_far(error, hdl.files))
         if not (found := _NO_MODULE.search(cause)) or found[2] in missing or len(missing) >= _MOST_MISSING:
-            raise InputError(f"Verilator cannot read {hdl.top}: {cause}")
+            also = f". It also lacks the module {', '.join(missing)}" if missing else ""
+            raise InputError(f"Verilator cannot read {hdl.top}: {cause}{also}")
         missing[found[2]] = cause
         others = [path for path in [Path(found[1])] if path.is_file() and path not in hdl.files]
         stubs = hdl.generated.get(_STUBS, "") + empty_module(

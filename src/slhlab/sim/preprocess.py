@@ -19,9 +19,17 @@ _AFTER_A_PROCESS = re.compile(r"\b(?:always\w*|initial|assign|function|task|endm
 
 def one_text(hdl: Hdl, work: Path, *flags: str) -> str:
     """What Verilator's preprocessor makes of the design, and of the files that were found for it."""
-    texts = (path.read_text("latin-1") for path in (*hdl.files, *hdl.found))
-    included = {Path(name).name for text in texts for name in re.findall(r'`include\s*"(.*?)"', text)}
-    files = [*hdl.write_generated(work), *hdl.files, *(p for p in hdl.found if p.name not in included)]
+    texts = {path: path.read_text("latin-1") for path in (*hdl.files, *hdl.found) if path.suffix != ".vlt"}
+    included = {
+        Path(name).name for text in texts.values() for name in re.findall(r'`include\s*"(.*?)"', text)
+    }
+    files = hdl.write_generated(work)
+    files += [
+        path
+        for path, text in texts.items()
+        if path in hdl.files
+        or (path.name not in included and re.search(r"\bend(module|interface|package)\b", text))
+    ]
     settings = [*(f"-D{name}" for name in hdl.defines), *(f"-I{path}" for path in hdl.includes)]
     return VERILATOR.run("-E", "--relative-includes", "-Wno-fatal", *flags, *settings, *files)
 

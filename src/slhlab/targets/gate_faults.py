@@ -43,11 +43,11 @@ class GateInjector(Injector):
     def __init__(self, spec: FaultSpec, engine: GateEngine, window: range) -> None:
         self._spec, self.engine, self.window, netlist = spec, engine, window, engine.netlist
         stored, outer = range(2, 2 + len(netlist.storage)), outer_nets(netlist)
-        hidden = set(netlist.hidden)
+        spared = {*netlist.hidden, *netlist.watched}
         self._nets = {
             netlist.name(net): net
             for net in (*stored, *range(netlist.n_sources, netlist.n_nets))
-            if (net in stored or outer[net]) and net not in hidden
+            if (net in stored or outer[net]) and net not in spared
         }
         chosen: dict[int, None] = {}
         for pattern in spec.sites:
@@ -56,7 +56,7 @@ class GateInjector(Injector):
                 for name, net in self._nets.items()
                 if fnmatchcase(name, pattern.replace("[", "[[]")) or netlist.wire(net) == pattern
             ]
-            found = [net for net in stored if net not in hidden] if pattern.lower() == "flip-flops" else found
+            found = [net for net in stored if net not in spared] if pattern.lower() == "flip-flops" else found
             chosen |= dict.fromkeys(found or [self._nets[choose_near("net", pattern, self._nets)]])
         self._sites, self._models = list(chosen), list(dict.fromkeys(spec.models))
         self.population = len(self._sites) * len(window) * len(self._models)

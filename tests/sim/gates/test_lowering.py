@@ -153,8 +153,9 @@ def test_an_asynchronous_reset_acts_at_power_up_and_no_clock_does(gadget, tmp_pa
     )
     text = f"""`define FLOP(q, v) always @(posedge (gated) or \\
                  negedge (rst_n)) if (!(rst_n)) q <= v; else q <= d;
+        `define PART "part.vh"
         module odd (input clk, rst_n, rst, bit, input [7:0] d, output [{8 * len(RESETS) - 1}:0] y);
-          reg synced, chained;
+          `include `PART
           wire gated = clk & bit, inverted = !rst_n;
           wire [1:0] both = {{rst_n, rst}};
           always @(posedge clk or negedge rst_n) if (!rst_n) synced <= 0; else synced <= 1;
@@ -162,6 +163,8 @@ def test_an_asynchronous_reset_acts_at_power_up_and_no_clock_does(gadget, tmp_pa
           {chr(10).join(processes)}
         endmodule"""
     hdl(tmp_path, text)
+    (tmp_path / "part.vh").write_text("reg synced, chained; initial synced = 0;")
+    (tmp_path / "waivers.vlt").write_text("`verilator_config\nlint_off -rule WIDTH\n")
     wanted = sum(
         value * active << 8 * i for i, (value, active) in enumerate(zip(values, RESETS.values(), strict=True))
     )
@@ -171,7 +174,7 @@ def test_an_asynchronous_reset_acts_at_power_up_and_no_clock_does(gadget, tmp_pa
             dut.set(rst_n=step & 1)
             dut.tick()
     """
-    checked(gadget(body, top="odd", sources="odd.v"))
+    checked(gadget(body, top="odd", sources=["waivers.vlt", "odd.v"]))
 
 
 ODDITIES = """
