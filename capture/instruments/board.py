@@ -21,6 +21,8 @@ from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.design import TARGETS, Design, build_firmware
 from slhlab.targets.soc.regmap import MAP
 
+__all__ = ["Board"]
+
 _NAME = "the CW305"
 _CORE_PLL = 1
 _TRANSFER_BYTES = 1 << 14

@@ -6,6 +6,8 @@ from typing import Any
 
 from slhlab.errors import InputError
 
+__all__ = ["Bench"]
+
 SCOPES = ("husky", "husky-plus", "lite", "pro", "picoscope")
 
 _RANGES = {

@@ -4,7 +4,9 @@
 #include "target.h"
 
 /* The first word of the last hash in self_test_hardware. tests/faults/test_seal.py derives it. */
-#define KNOWN_ANSWER 0xce961ab9u
+#define KNOWN_ANSWER 0x1a61c8cbu
+
+#define ROUNDS 16
 
 extern const volatile uint32_t _start[], __bss_start[];
 
@@ -31,8 +33,9 @@ uint32_t self_test_code(void) {
     return sum_code() ^ first_sum;
 }
 
-/* Comparing the top root with PK.root tests the hash functions thousands of times, but always at the same few
- * addresses. So this sets and clears every bit of an address, and adds a plain stream and the multiplier. */
+/* Comparing the top root with PK.root tests the hash functions thousands of times, but at the same few
+ * addresses, and only n bytes of their output. The message hashes use more. So this sets and clears every bit
+ * of a long output and of an address. Its first input comes from the multiplier. */
 uint32_t self_test_hardware(void) {
     static const slh_adrs addresses[] = {{0xff, ~0u, ~0u, SLH_FORS_ROOTS, 0xffffff, 0xff, ~0u},
                                          {0, 0, 0, SLH_FORS_TREE, 0, 0, 0}};
@@ -40,16 +43,22 @@ uint32_t self_test_hardware(void) {
 
     slh_ctx ctx;
     ctx.params = (slh_params){.family = SLH_SHAKE, .n = 16, .words = 4};
-    volatile uint32_t power = 0x9e3779b9;
-    for (uint32_t i = 0; i < 4; i++)
-        ctx.pk_seed[i] = power *= power;
     target_select(&ctx);
+    uint32_t value[16];
+    volatile uint32_t power = 0x9e3779b9;
+    for (uint32_t i = 0; i < 16; i++)
+        value[i] = power *= power;
 
-    uint32_t value[4];
-    slh_stream stream;
-    slh_stream_open(&stream, &ctx, SLH_SHAKE256);
-    slh_stream_absorb(&stream, ctx.pk_seed, sizeof value);
-    slh_stream_finish(&stream, value, 4);
+    for (uint32_t round = 0; round < ROUNDS; round++)
+        for (slh_hash hash = SLH_SHAKE256; hash <= SLH_SHA512; hash++) {
+            slh_stream stream;
+            slh_stream_open(&stream, &ctx, hash);
+            slh_stream_absorb(&stream, value, sizeof value);
+            slh_stream_finish(&stream, value, hash == SLH_SHA256 ? 8 : 16);
+        }
+
+    for (uint32_t i = 0; i < 4; i++) /* so that every word of the last output counts */
+        ctx.pk_seed[i] = value[4 + i] ^ value[8 + i] ^ value[12 + i];
     ctx.backend->begin(&ctx);
     for (uint32_t i = 0; i < 2; i++)
         ctx.backend->hash(&ctx, value, &addresses[i], value, 1);

@@ -47,7 +47,7 @@ ALIKE_UNMASKED = {
     "b9c34aec40c703fc2791fbe49e8805477dea3ebd8d4f6c7f0e65e6c369d6b4d0": _UNMASKED,
     "b64a4fd3de24d805091aa3ada68bdb6b84484e861ca580b3959e89cdc534a624": _UNMASKED_DUAL,
     "dcea714db130ca67a6873ab0e4b6a1de23f75fb552d80028f1bc5acfc26c4090": _CW305,
-    "3b09744396b095c72f7e0df9a9da955ae9cc7d2cc91ce8cc8daed4441ee348c8": _FIRMWARE,
+    "cfcda0b6eaab5b2a1e94cff02a34d79fe0a3326e0a517172bde7e7e2f4b678b5": _FIRMWARE,
 }
 """The hash of some sources, and the one that they have for builds with no masks and no guard."""
 

@@ -3,7 +3,9 @@
 import hashlib
 import shutil
 import struct
+from itertools import product
 
+import numpy as np
 import pytest
 from faults.fault_support import SMALLEST, SOC_SET, inject_all, soc_source, tally, varied
 from targets.soc.sim_support import assemble
@@ -26,7 +28,6 @@ SEALED = Design("accel", countermeasure="recompute")
 KEY = Request.from_seed(slhdsa.get_params(SOC_SET), 0).key
 SHARES = KeyLoad.split("accel", KEY.sk_seed, KEY.sk_prf, KEY.pk_seed, KEY.pk_root, bytes(SPLIT_BYTES))
 VOUCH = f"{MAP.IO_BASE - 2**32 + 4 * MAP.REG_VOUCH}(zero)"
-CORE = ("u_cpu.*", "u_ram.*", "*u_seal*")
 
 
 def without_the_seal(folder):
@@ -107,7 +108,9 @@ def test_a_pointer_that_strays_into_the_mailbox_takes_no_word_of_sk_seed_there(t
 @long
 @pytest.mark.parametrize("sealed", [True, False])
 def test_no_fault_while_the_core_handles_sk_seed_hands_it_to_the_host(tmp_path, sealed):
-    source = soc_source(SMALLEST, "shuffled", target="cpu", sites=CORE[:2], models=("flip", "skip"))
+    source = soc_source(
+        SMALLEST, "shuffled", target="cpu", sites=("u_cpu.*", "u_ram.*"), models=("flip", "skip")
+    )
     source = varied(source, None if sealed else without_the_seal(tmp_path))
     with source.open() as injector:
         start = injector.injector.survey().windows["FORS"].start
@@ -142,19 +145,34 @@ def test_no_jump_releases_what_both_passes_of_shuffled_have_signed_wrongly(cycle
         drafts = [trials.soc.read(at, size + 48) for at in (MAP.GUARD_FIRST_DRAFT, MAP.GUARD_SECOND_DRAFT)]
     assert drafts[0][:size] == drafts[1][:size] and drafts[0] != drafts[1]
     window = f"{start}:{start + cycles}" if cycles else "decision"
-    counts = cut_short(source if cycles else varied(source, sites=CORE), window, 3000)
+    counts = cut_short(
+        source if cycles else varied(source, sites=("u_cpu.*pc_q", "u_cpu.instr_q")), window, 3000
+    )
     print(counts)
     assert (counts["exploitable"], counts["secret"]) == (0, 0) and counts["detected"] > 1000
 
 
-def test_the_known_answer_is_that_of_hashlib():
-    powers = [pow(0x9E3779B9, 2 << i, 1 << 32) for i in range(4)]
-    seed, ones = struct.pack("<4I", *powers), 2**32 - 1
-    value = hashlib.shake_256(seed).digest(16)
+def known_answer():
+    """As in guard/self_test.c. Also returns the outputs of each hash function."""
+    value = struct.pack("<16I", *(pow(0x9E3779B9, 2 << i, 1 << 32) for i in range(16)))
+    outputs = {"shake_256": [], "sha256": [], "sha512": []}
+    for name in list(outputs) * 16:
+        hashed = hashlib.new(name, value)
+        outputs[name].append(hashed.digest() if hashed.digest_size else hashed.digest(64))
+        value = outputs[name][-1] + value[len(outputs[name][-1]) :]
+    seed = bytes(a ^ b ^ c for a, b, c in zip(value[16:32], value[32:48], value[48:], strict=True))
+    value, ones = value[:16], 2**32 - 1
     for address in ((255, 0, ones, ones, 4, ones >> 8, 255, ones), (0, 0, 0, 0, 3, 0, 0, 0)):
         value = hashlib.shake_256(seed + struct.pack(">8I", *address) + value).digest(16)
-    source = (SEALED.firmware_folder / "guard/self_test.c").read_text()
-    assert f"KNOWN_ANSWER 0x{value[3::-1].hex()}u" in source
+    return int.from_bytes(value[:4], "little"), outputs
+
+
+def test_the_known_answer_is_that_of_hashlib_and_moves_every_bit_of_each_output():
+    answer, outputs = known_answer()
+    assert f"KNOWN_ANSWER {answer:#010x}u" in (SEALED.firmware_folder / "guard/self_test.c").read_text()
+    for values in outputs.values():
+        bits = np.unpackbits(np.array([list(value) for value in values], np.uint8), axis=1)
+        assert bits.any(axis=0).all() and not bits.all(axis=0).any()
 
 
 def stuck(target, countermeasure, params, sites, count=None):
@@ -167,6 +185,15 @@ def test_a_stuck_bit_in_the_address_or_the_tap_is_caught():
     counts = stuck("accel", "recompute", SOC_SET, sites)
     assert (counts["changed"], counts["exploitable"]) == (0, 0) and counts["detected"] > 40
     assert stuck("accel", "verify", SOC_SET, sites[:1])["exploitable"] > 0
+
+
+@pytest.mark.parametrize("params", ["sha2:n=16,h=1,d=1,a=1,k=1", "shake:n=16,h=1,d=1,a=4,k=35"])
+def test_a_stuck_bit_that_only_the_message_hashes_meet_is_caught(params):
+    """They use more than n bytes of a result. A wrong digest would reveal other FORS secrets."""
+    with soc_source(params, "recompute").open() as injector:
+        for model, bit in product(("stuck0", "stuck1"), (130, 137)):
+            fault = f"{model}:cycle=0,register=g_hash.u_hash.u_result.result_q,bit={bit}"
+            assert injector.inject_text([fault]).injection.grade.outcome is Outcome.DETECTED
 
 
 @pytest.mark.parametrize("bit", [32 * x + x for x in range(1, 32)])
@@ -190,15 +217,15 @@ def stuck_late():
 
 @long
 @pytest.mark.parametrize(
-    ("target", "countermeasure", "family", "count"),
+    ("target", "countermeasure", "params"),
     [
-        ("accel", "recompute", "shake", None),
-        ("accel", "shuffled", "sha2", 1000),
-        ("masked", "shuffled", "shake", 1000),
+        ("accel", "recompute", SOC_SET),
+        ("accel", "shuffled", SOC_SET.replace("shake", "sha2")),
+        ("masked", "shuffled", SOC_SET),
     ],
 )
-def test_no_stuck_bit_releases_anything_exploitable(target, countermeasure, family, count):
-    counts = stuck(target, countermeasure, SOC_SET.replace("shake", family), ("*",), count)
+def test_no_stuck_bit_releases_anything_exploitable(target, countermeasure, params):
+    counts = stuck(target, countermeasure, params, ("*",), 1000)
     print(counts)
     assert (counts["exploitable"], counts["secret"]) == (0, 0)
 

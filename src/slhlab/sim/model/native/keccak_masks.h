@@ -48,7 +48,7 @@ struct Trivium {
 
 #ifdef MASKS_LEAD_IN
 constexpr bool kRandomGuards = true;
-#else // in copies of the RTL up to 0.2.0, the guards start from zero
+#else // in copies of the RTL from earlier releases, the guards start from zero
 constexpr bool kRandomGuards = false;
 #define MASKS_LEAD_IN 19
 #endif
