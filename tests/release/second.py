@@ -30,7 +30,7 @@ SWEEPS = {
 FINISHED = {
     "probe": (
         "probe --target gates/glitchy_and.toml --model glitches+transitions --traces 2048 --workers 1",
-        ("verdict", "n_probes", "n_leaking", "decided_by"),
+        ("verdict", "n_traces", "n_cycles"),
     ),
     "timing": (f"timing {ACCEL} --window first-prf --traces 4", ("verdict", "n_traces", "other_branches")),
     "rtl-timing": ("timing --target gates/multiplier.toml --traces 50 --workers 1", ("verdict", "n_traces")),

@@ -10,6 +10,13 @@ module gadgets (
     input wire deep_r, deep_go,
     input wire [63:0] tangle,
     input wire [7:0] word,
+    input wire [35:0] lane_a, lane_b, turn_a,
+    input wire [23:0] lane_r,
+    input wire [63:0] seed,
+    input wire seeding, own_masks, halved, turning, collapsing,
+    input wire [1:0] rare_a,
+    input wire [12:0] rare_r,
+    output reg lanes_y, turned_y, rare_y,
     output reg [2:0] ti_q,
     output wire [2:0] two_y,
     output reg chain_q, bus_q, result_q, wide_q, deep_q, tangle_q,
@@ -60,6 +67,43 @@ module gadgets (
   reg [31:0] knots_q;
   always @(posedge clk) knots_q <= tangle[31:0] & tangle[63:32] ^ {tangle[30:0], tangle[31]} & {tangle[32], tangle[63:33]};
   always @(posedge clk) tangle_q <= ^knots_q;
+
+  // A mask generator. If it is `halved`, it gives each bit twice.
+  reg [63:0] state_q;
+  reg [23:0] stream_q;
+  wire [63:0] sum = state_q + {state_q[40:0], state_q[63:41]};
+  always @(posedge clk) begin
+    state_q  <= seeding ? seed : sum ^ {state_q[12:0], state_q[63:13]};
+    stream_q <= {halved ? state_q[43:32] : state_q[55:44], state_q[43:32]};
+  end
+
+  // Twelve threshold ANDs, whose outputs only the masks make uniform. Two stages later a gate reads two shares.
+  reg [35:0] and_q, late_q, later_q;
+  wire [23:0] r = own_masks ? stream_q : lane_r;
+  reg [23:0] r_q;
+  always @(posedge clk) begin
+    r_q <= r;
+    and_q <= {lane_a[23:0], lane_a[35:24]} & lane_b ^ lane_a & {lane_b[23:0], lane_b[35:24]} ^ lane_a & lane_b
+        ^ {r_q, r_q[23:12] ^ r_q[11:0]};
+    {late_q, later_q} <= {and_q, late_q};
+    lanes_y <= ^later_q[23:0];
+  end
+
+  // In each cycle one share is put through chi of three bits, a permutation in which no bit stands alone.
+  reg [11:0] a_q, b_q, c_q;
+  wire [11:0] next = {b_q[3:0], b_q[11:4]}, far = {b_q[7:0], b_q[11:8]};
+  wire [11:0] turned = b_q ^ (collapsing ? next : ~next) & far;
+  always @(posedge clk) begin
+    {a_q, b_q, c_q} <= turning ? {a_q ^ b_q ^ turned, turned, c_q} : turn_a;
+    turned_y <= ^{a_q, c_q};
+  end
+
+  // A mask that is 0 once in 8,192 times too often.
+  reg [1:0] rare_q;
+  always @(posedge clk) begin
+    rare_q <= {rare_a[1], rare_a[0] ^ rare_r[12] & ~&rare_r[11:0]};
+    rare_y <= ^rare_q;
+  end
 
   // A register with a copy, which a fault in either gives away.
   reg [7:0] first_q, copy_q, out_q;

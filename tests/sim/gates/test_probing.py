@@ -96,7 +96,9 @@ def test_a_window_without_the_secret_or_with_few_traces_is_no_pass(gadget, run):
         return [doubt["code"] for doubt in run("probe", gadget(body), *options)["doubts"]]
 
     assert codes("dut.set(bus=x.mask(1))\ndut.tick()", *FEW) == ["no-secret"]
-    assert codes(GADGETS["threshold"], "--traces", 1) == ["few-traces"]
+    unproved = 'dut.set(bus=x["a"] ^ x.mask(1) ^ x.mask(1) & x.mask(1))\ndut.tick()'
+    assert codes(unproved, "--traces", 1) == ["few-traces"] and not codes(unproved, *FEW)
+    assert not codes(GADGETS["threshold"], "--traces", 1)  # a proof needs none
 
 
 def test_the_result_does_not_depend_on_the_workers_and_a_run_resumes(gadget, cli, tmp_path):

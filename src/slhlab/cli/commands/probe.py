@@ -10,7 +10,7 @@ _SETTINGS = settings(
     *("params", "seed", "fixed_key", "rtl", "firmware", "workers", "scheduler"),
     target="masked, accel, cpu, or an [rtl] target file.",
     traces="Rounded up to 1024s. Default: 65536, or 16384 for a large design.",
-    window="As for tvla. Default: all of your RTL; on masked, from the key load to the third PRF call.",
+    window="As for tvla. Default: all of your RTL; on masked, two key loads and a short signature.",
 )
 
 

@@ -34,7 +34,6 @@ _MORE_THAN_A_LEVEL = "take --level quick with more --traces"
 _REMEDIES = dict.fromkeys(BLIND, "add --traces") | {
     "unknown-sources": "evaluate the target itself, with --target",
     "hidden-secret": "evaluate a set from `slhlab capture --schedule held`",
-    "undecided": "test that part on its own, with `slhlab probe --model glitches`",
 }
 
 

@@ -3,52 +3,65 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._progress import note
 from slhlab.doubts import Doubt
 from slhlab.evaluate.coverage import phases_of
 from slhlab.evaluate.leakage.leak_text import place_in_words
 from slhlab.report.coverage import Coverage
 from slhlab.report.page import Section, Table, Text
 from slhlab.report.result import Finding
-from slhlab.runner.folder import State
+from slhlab.runner.folder import OutputFolder, State
 from slhlab.sim.gates import prober
 from slhlab.sim.gates.prober import ProbedCycles, Site, Test
-from slhlab.targets.gate_bench import GateBench
+from slhlab.sim.gates.proofs import Proofs
+from slhlab.targets.gate_bench import Exposure, GateBench
 
 _MOST_FINDINGS = 20_000
 _MOST_LISTED = 100
 _MOST_BITS = 64
 _SHOWN = 4
 _PLACES_LOOKED_AT = 100
-_METHODS = {
+_PROVED = {
+    "idle": ("It sees only constants, or nothing new since it was last proved.", ""),
+    "linear": ("Algebra shows that what it sees has the same distribution for all secrets.", ""),
+}
+_TESTED = {
     "repeated": (
-        "It sees constants, or nothing that another probe did not.",
-        "A bit that moves in none of 1,024 traces.",
+        "It sees nothing that another tested probe did not.",
+        "A bit that moves in none of the first 2,560 traces.",
     ),
     "structure": (
         "Its bits stay the same when only the secret changes.",
         "A dependence that none of 512 pairs of traces shows.",
     ),
     "table": ("The joint distribution of all its bits was compared.", "A bias below the stated one."),
-    "linear": (
-        "No linear relation ties its bits to the secret, and each product has a mask of its own.",
-        "A leak that comes of the registers' sharing being not uniform, two or more cycles earlier.",
-    ),
     "cut": (
-        "As for linear, but a few products had no such mask, and were compared in a table.",
-        "What table and linear may miss.",
+        "Algebra shows that all but a few sums of its bits are harmless, and those were compared.",
+        "A bias below the stated one.",
     ),
 }
+_METHODS = _PROVED | _TESTED
+_WITHOUT_A_TEST = {
+    "exact": "by algebra, though the traces do not show it",
+    "public": "a secret is made public",
+}
+_ASSUMPTIONS = (
+    "the lab's masks are uniform and independent",
+    "public inputs have the values of this run, and so has all that is declared public",
+)
 _LIMITS = (
     "This is a model of what a probe on one wire may learn; no chip was measured. It leaves out coupling "
-    "between wires. It holds for this netlist, which synthesis may change, "
-    "for this fixed secret, and for one choice of the public inputs. A leak in it need not be measurable."
+    "between wires. It holds for this netlist, which synthesis may change, and for one choice of the public "
+    "inputs. A proved probe is safe for all secrets, and a tested one was tried with one fixed secret "
+    "against random ones. A leak in this model need not be measurable."
 )
+_STATE = "probing.2"  # The first format counted probes that were cleared by taking a sharing for uniform.
 
 
 class Tally:
@@ -56,15 +69,25 @@ class Tally:
         self.counts: Counter[str] = Counter()
         self.findings: list[prober.Suspect] = []
 
+    @staticmethod
+    def drop_outdated(folder: OutputFolder) -> None:
+        """Have a run start again if an earlier method began it."""
+        saved: State = {}
+        if folder.done:
+            folder.load(saved.update)
+        if "probing" in saved:
+            note(f"{folder.path} was probed by an earlier method, so the test starts again")
+            folder.done = 0
+
     def add(self, indices: range, part: ProbedCycles) -> None:
         self.counts.update(part.counts)
         self.findings += part.findings[: _MOST_FINDINGS - len(self.findings)]
 
     def state(self) -> State:
-        return {"probing": np.array(json.dumps([self.counts, self.findings]))}
+        return {_STATE: np.array(json.dumps([self.counts, self.findings]))}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        counts, findings = json.loads(str(state["probing"]))
+        counts, findings = json.loads(str(state[_STATE]))
         self.counts = Counter(counts)
         self.findings = [
             prober.Suspect(method, z, *([Site(*site) for site in each] for each in sites))
@@ -80,13 +103,34 @@ def _kind(name: str) -> str:
 class Probing(Finding):
     """`control` says whether the design leaks with its masks off."""
 
-    def __init__(self, test: Test, bench: GateBench, tally: Tally, control: bool | None) -> None:
+    def __init__(
+        self,
+        test: Test,
+        bench: GateBench,
+        proofs: Proofs,
+        tally: Tally,
+        exposures: Sequence[Exposure],
+        control: bool | None,
+    ) -> None:
         self._test, self._bench, self._netlist, self._control = test, bench, bench.netlist, control
-        self._counts = Counter(tally.counts)
-        quiet = len(bench.window) + 1 - len(test.active)
-        self._counts["repeated"] += quiet * len(test.nets(bench.netlist))
-        self.leaks = self._described([each for each in tally.findings if each.witness])
-        self.undecided = self._described([each for each in tally.findings if not each.witness])
+        self._proofs, self._counts = proofs, tally.counts + proofs.counts
+        reached = sum(proofs.counts[name] for name in _PROVED) + tally.counts["singles"]
+        self._counts["repeated"] += test.n_probes(bench.netlist) - reached
+        self._counts["leaking"] += len(exposures)
+        self.leaks = self._exposed(exposures)
+        self.leaks += self._described([each for each in tally.findings if each.method != "undecided"])
+        self.undecided = self._described([each for each in tally.findings if each.method == "undecided"])
+
+    def _exposed(self, exposures: Sequence[Exposure]) -> list[dict[str, Any]]:
+        """One for each register and kind of value."""
+        kinds = dict[tuple[str, str], list[prober.Suspect]]()
+        for name, cycle, what in exposures:
+            sites = [Site(self._netlist.registers[name][0], cycle)]
+            kinds.setdefault((name, what), []).append(prober.Suspect("public", 0.0, sites, sites))
+        return [
+            self._described(alike)[0] | {"net": name, "feeds": None, "takes": what}
+            for (name, what), alike in kinds.items()
+        ]
 
     def _described(self, findings: list[prober.Suspect]) -> list[dict[str, Any]]:
         """One for each kind: those are alike in which the same registers combine, in any bits."""
@@ -128,25 +172,45 @@ class Probing(Finding):
 
     @property
     def _probes(self) -> int:
-        return sum(self._counts[name] for name in (*prober.METHODS, "leaking"))
+        return self._count([*_METHODS, "undecided", "leaking"])
+
+    def _count(self, names: Iterable[str]) -> int:
+        return sum(self._counts[name] for name in names)
+
+    def _assumptions(self) -> list[str]:
+        """Those of the proved probes."""
+        ideal = [f"each new value of {name} is uniform and independent" for name in self._bench.ideal]
+        return [*_ASSUMPTIONS, *ideal] if self._count(_PROVED) else []
+
+    def _why_undecided(self) -> str:
+        proofs, start = self._proofs, self._bench.window.start
+        if proofs.halt:
+            return f". The algebra ended in cycle {start + proofs.end:,}, since {proofs.halt}"
+        bits, cycle, net = proofs.given_up
+        example = f", such as {self._netlist.name(net)}," if net < self._netlist.n_sources else ""
+        lost = f". By cycle {start + max(0, cycle):,} the algebra had given up {bits:,} stored bits{example}"
+        return f"{lost} as it could not show their sharing to be uniform" if bits else ""
 
     def doubts(self) -> list[Doubt]:
         found, counts = [], self._counts
         if counts["undecided"]:
             first = self.undecided[0]
             example = f"{first['net']} in cycle {first['cycle']:,}"
-            seen = f"no method decided {counts['undecided']:,} probes, such as {example}"
+            seen = (
+                f"no method decided {counts['undecided']:,} probes, such as {example}{self._why_undecided()}"
+            )
             remedy = (
-                "test that part on its own, with --model glitches, or with `slhlab tvla --leakage glitches`"
+                "name a mask generator's output registers in `ideal_generator`, refresh a sharing that is "
+                "not uniform, or test that part on its own"
             )
             found.append(Doubt("undecided", seen, remedy))
-        if not any(counts[name] for name in ("table", "linear", "cut", "undecided", "leaking")):
+        if not (self._control or self._count(["seeing_secrets", "table", "cut", "undecided", "leaking"])):
             seen = "nothing in the window changes when the secret does"
             found.append(Doubt("no-secret", seen, "choose a --window that holds work on it"))
         elif self._control is False:
             seen = "with its masks off the design showed no leak either, so they are untested"
             found.append(Doubt("masks-off", seen, "take every mask from the lab, and declare less as public"))
-        if self._test.detectable_bias(self._netlist) > 0.25:
+        if self._count(["table", "cut"]) and self._test.detectable_bias(self._netlist) > 0.25:
             seen = f"with {self._test.traces:,} traces a table would miss even a gross bias"
             found.append(Doubt("few-traces", seen, "add --traces"))
         return found
@@ -156,7 +220,12 @@ class Probing(Finding):
         scope = f"in {len(self._bench.window) + 1:,} cycles and {self._test.traces:,} traces"
         if leaking := self._counts["leaking"]:
             return f"{leaking:,} of {what} follow the secret, {scope}."
-        power = f"Its tables had 95% power to find a bias of {self._test.detectable_bias(self._netlist):.3f}."
+        if not (doubted or self._count(_TESTED)):
+            return f"All {what} in {self._test.n_cycles:,} cycles are proved safe, for every secret."
+        proved, tested = self._count(_PROVED), self._count(_TESTED)
+        power = f"{proved:,} are proved safe for every secret, and {tested:,} were tested"
+        bias = f", with 95% power to find a bias of {self._test.detectable_bias(self._netlist):.3f}"
+        power += f"{bias}." if self._count(["table", "cut"]) else "."
         return f"None of {what} was shown to follow the secret, {scope}. " + (
             "That is no verdict, for the reasons below." if doubted else power
         )
@@ -167,11 +236,12 @@ class Probing(Finding):
         left_out = dict.fromkeys(self._bench.public, "they are declared public") | {**self._bench.left_out}
         if undecided := self._counts["undecided"]:
             left_out[f"{undecided:,} probes"] = "no method decided them"
+        nets = "every net in scope" if self._netlist.hidden else "every net"
         return Coverage(
             secrets,
             phases_of(place["phase"] for place in places if place.get("phase")),
-            f"every net in the window {window}, {len(cycles):,} cycles",
-            1.0 if window == "all" and not undecided else None,
+            f"{nets} in the window {window}, {len(cycles):,} cycles",
+            1.0 if window == "all" and not (undecided or self._bench.left_out) else None,
             left_out,
         )
 
@@ -179,6 +249,8 @@ class Probing(Finding):
         return {
             "Gates": len(self._netlist.gates),
             "Probes": self._probes,
+            "Proved": self._count(_PROVED),
+            "Tested": self._count(_TESTED),
             "Leaking": self._counts["leaking"],
             "Undecided": self._counts["undecided"],
             "Traces": self._test.traces,
@@ -191,14 +263,19 @@ class Probing(Finding):
             "n_gates": len(self._netlist.gates),
             "n_cycles": len(self._bench.window) + 1,
             "n_probes": self._probes,
+            "n_proved": self._count(_PROVED),
+            "n_tested": self._count(_TESTED),
             "n_leaking": self._counts["leaking"],
             "n_undecided": self._counts["undecided"],
             "decided_by": {name: self._counts[name] for name in _METHODS},
-            "table_bits": self._test.table_bits(self._netlist),
+            "table_bits": self._test.table_bits,
             "detectable_bias": self._test.detectable_bias(self._netlist),
             "leaks": self.leaks,
             "undecided": self.undecided,
             "public": list(self._bench.public),
+            "ideal_generator": list(self._bench.ideal),
+            "assumptions": self._assumptions(),
+            "n_uniform_edges": self._counts["permuted"],
             "n_seeing_public": self._counts["published"],
             "controls": {} if self._control is None else {"masks_off": control},
         }
@@ -217,7 +294,8 @@ class Probing(Finding):
         )
         return {
             "Net": short(leak["net"]) + (f", into {short(leak['feeds'])}" if leak["feeds"] else "") + others,
-            "Combines": ", ".join(bits[:6]) + (f" and {len(bits) - 6} more" if len(bits) > 6 else ""),
+            "Combines": leak.get("takes")
+            or ", ".join(bits[:6]) + (f" and {len(bits) - 6} more" if len(bits) > 6 else ""),
             "RTL": ", ".join(leak["lines"][:4]),
             "During": place_in_words(leak),
         }
@@ -225,10 +303,13 @@ class Probing(Finding):
     def as_lines(self) -> list[str]:
         lines = []
         for leak in self.leaks[:_SHOWN]:
-            lines.append(f"  cycle {leak['cycle']:,}: z = {leak['z']:.1f}, by {leak['method']}")
+            how = _WITHOUT_A_TEST.get(leak["method"], f"z = {leak['z']:.1f}, by {leak['method']}")
+            lines.append(f"  cycle {leak['cycle']:,}: {how}")
             lines += [f"    {name.lower()}: {text}" for name, text in self._cells(leak).items() if text]
-        decided = ", ".join(f"{name} {self._counts[name]:,}" for name in _METHODS)
-        return [*lines, f"Cleared by: {decided}"]
+        for title, methods in (("Proved", _PROVED), ("Tested", _TESTED)):
+            lines.append(f"{title}: {', '.join(f'{name} {self._counts[name]:,}' for name in methods)}")
+        ideal = f"Assumed to be ideal: the generator's outputs {', '.join(self._bench.ideal)}"
+        return [*lines, ideal] if self._bench.ideal else lines
 
     def as_sections(self) -> list[Section]:
         def listed(title: str, leaks: list[dict[str, Any]]) -> list[Section]:
@@ -239,7 +320,11 @@ class Probing(Finding):
             header = ["First cycle", "Net", "Combines", "RTL", "During", "Method", "Cycles"]
             return [Section(title, [Table(header, rows, "One of each kind.")])] if leaks else []
 
-        methods = [[name, self._counts[name], *texts] for name, texts in _METHODS.items()]
+        methods = [
+            [name, "proved" if name in _PROVED else "tested", self._counts[name], *texts]
+            for name, texts in _METHODS.items()
+        ]
+        assumed = [Text(f"The proved probes rest on this: {'; '.join(self._assumptions())}.")]
         control = {True: "leaks, as it must", False: "does not leak"}.get(bool(self._control), "")
         public = (
             f"These are declared public: {', '.join(self._bench.public)}. They are held at the fixed "
@@ -251,7 +336,10 @@ class Probing(Finding):
             *listed("Undecided", self.undecided),
             Section(
                 "What cleared the other probes",
-                [Table(["Method", "Probes", "Because", "May miss"], methods, "")],
+                [
+                    Table(["Method", "Kind", "Probes", "Because", "May miss"], methods, ""),
+                    *(assumed if self._assumptions() else ()),
+                ],
             ),
             *(
                 []

@@ -186,6 +186,14 @@ class GateEngine(Engine):
         """From now on, that storage follows the first 512 copies in all others."""
         self._do("public", lists(storage, ports))
 
+    def taken(self, n_public: int) -> NDArray[np.int64]:
+        """A row for each edge of the last run at which public storage took a value that follows the secret.
+
+        It has the sample, and then each bit in the first 512 copies, plus 4 if it differs among the next 512.
+        """
+        self.call("taken", self.handle, rows := np.zeros(self.call("taken", self.handle, None), np.int64))
+        return rows.reshape(-1, 1 + n_public)
+
     @contextmanager
     def recording(self, recording: Recording) -> Iterator[None]:
         window = recording.window

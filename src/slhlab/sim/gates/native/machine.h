@@ -51,6 +51,9 @@ class Machine {
     // block's traces is passed on. What block 1 had there, or on a public port, is collected.
     Nets forced, public_ports;
     std::vector<std::pair<u32, Vec>> published;
+    // Whenever that has followed the secret: the sample, and for each forced bit its value, or 2 if it varies
+    // in the first block. 4 is added where it follows the secret.
+    std::vector<int64_t> taken;
 
     explicit Machine(Circuit built)
         : circuit(std::move(built)), logic(circuit), phases(circuit.n_sources), was_high_(circuit.n_nets),
@@ -78,8 +81,8 @@ class Machine {
     void start(int64_t n_copies) {
         blocks_.assign((n_copies + kLanes - 1) / kLanes, powered_);
         n_copies_ = n_copies, current_ = -1;
-        varied_words.clear(), published.clear(), last_published_.clear(), logic.overrides.clear(),
-            stuck_.clear();
+        varied_words.clear(), published.clear(), taken.clear(), last_published_.clear(),
+            logic.overrides.clear(), stuck_.clear();
         logic.stale.assign(logic.stale.size(), 1);
     }
 
@@ -328,9 +331,10 @@ class Machine {
         }
         for (u32 clock : circuit.clocks)
             was_high_[clock].bits = logic[clock];
+        const bool has_glitched = logic.pass_glitches();
         for (const auto &[net, value] : updates_)
             logic.set(net, value.bits);
-        return touched_ || !updates_.empty();
+        return has_glitched || touched_ || !updates_.empty();
     }
 
     void settle() {
@@ -392,7 +396,9 @@ class Machine {
             published.push_back({net, {last = value}});
     }
 
-    void force(size_t block, int64_t tick) {
+    void force(size_t block, int64_t tick, int64_t sample) {
+        std::vector<int64_t> record = {sample};
+        bool follows = false;
         for (size_t i = 0; i < forced.size(); i++) {
             const Bits value = logic[forced[i]];
             const size_t at = tick * forced.size() + i;
@@ -401,8 +407,12 @@ class Machine {
             else if (at < history_.size() && history_[at] < 2)
                 logic.set(forced[i], all(history_[at]));
             if (block == 1 && at < history_.size() && history_[at] < 2)
-                publish(circuit.storage[forced[i] - 2].d, value);
+                publish(circuit.storage[forced[i] - 2].d, value), follows |= varies(value);
+            if (block == 1 && at < history_.size())
+                record.push_back(history_[at] + 4 * (history_[at] < 2 && varies(value)));
         }
+        if (follows)
+            taken.insert(taken.end(), record.begin(), record.end());
         settle();
     }
 
@@ -503,7 +513,7 @@ class Machine {
             if (!faults.empty())
                 strike(block, run.sample + tick, false), settle();
             if (!forced.empty())
-                force(block, tick);
+                force(block, tick, run.sample + tick);
             observe(block, run.sample);
             logic.power = nullptr;
             if (run.varied)

@@ -135,3 +135,9 @@ EXPORT void gates_public(Machine *machine, const u32 *nets) {
     Lists lists = {nets};
     machine->forced = lists.list(), machine->public_ports = lists.list();
 }
+
+// Returns the size of the list, and copies it if there is a place.
+EXPORT int gates_taken(Machine *machine, int64_t *place) {
+    std::copy_n(machine->taken.begin(), place ? machine->taken.size() : 0, place);
+    return machine->taken.size();
+}

@@ -107,6 +107,15 @@ class Frame {
         return *sum->lifted;
     }
 
+    // Either may be missing, and so may the answer.
+    const Signal *sum(const Signal *x, const Signal *y) {
+        if (!x || !y || x->hash == y->hash)
+            return !x ? y : !y ? x : nullptr;
+        Signal &signal = make(x, {y, false}, {y, true}, 0);
+        signal.is_sum = true, signal.age = std::max(x->age, y->age);
+        return signal.form.linear = &signal;
+    }
+
   private:
     static constexpr size_t kMostInputs = 96;
 
@@ -138,14 +147,6 @@ class Frame {
                        (a.signal ? a.signal->guides[i] : Bits{}) ^ all(a.flipped));
         finish(signal, net);
         return signal;
-    }
-
-    const Signal *sum(const Signal *x, const Signal *y) {
-        if (!x || !y || x->hash == y->hash)
-            return !x ? y : !y ? x : nullptr;
-        Signal &signal = make(x, {y, false}, {y, true}, 0);
-        signal.is_sum = true, signal.age = std::max(x->age, y->age);
-        return signal.form.linear = &signal;
     }
 
     static void need(Form &form, const Signals &more) {

@@ -34,6 +34,14 @@ class Tables {
         return best_;
     }
 
+    // Among all sums of up to `size` of these signals, the one that differs most.
+    Signals worst_subset(const Signals &signals, int size) {
+        Signals chosen, worst;
+        best_ = {}, sums_.assign(size_t(size + 1) * 2 * half_, Vec{});
+        extend(signals, 0, size, chosen, worst);
+        return worst.empty() ? Signals{signals[0]} : worst;
+    }
+
   private:
     typedef int32_t Words __attribute__((vector_size(64), aligned(4), may_alias));
 
@@ -45,20 +53,35 @@ class Tables {
             best_ = {apart / spread, bits};
     }
 
+    // Adds `more` to the sum of some bits, and considers that.
+    void count(const Vec *sum, const Vec *more, Vec *into, u32 bits) {
+        double excess[2];
+        for (int label = 0; label < 2; label++) {
+            Bits ones = {};
+            for (int block = label * half_; block < (label + 1) * half_; block++)
+                ones += ones_by_word(into[block].bits = sum[block].bits ^ more[block].bits);
+            excess[label] = double(half_) * kLanes - 2.0 * total(ones);
+        }
+        consider(bits, excess[0], excess[1]);
+    }
+
+    void extend(const Signals &signals, size_t first, size_t size, Signals &chosen, Signals &worst) {
+        Vec *sum = &sums_[chosen.size() * 2 * half_];
+        for (size_t i = first; chosen.size() < size && i < signals.size(); i++) {
+            const double before = best_.z_squared;
+            chosen.push_back(signals[i]);
+            count(sum, signals[i]->all_traces(kGuides + 2 * half_) + kGuides, sum + 2 * half_, 0);
+            if (best_.z_squared > before)
+                worst = chosen;
+            extend(signals, i + 1, size, chosen, worst), chosen.pop_back();
+        }
+    }
+
     void by_counting(int k) {
         Vec *sum = &sums_[size_t(k) * 2 * half_];
         std::fill(sum, sum + 2 * half_, Vec{});
-        for (u32 step = 1; step < 1u << k; step++) {
-            const Vec *more = columns_[__builtin_ctz(step)];
-            double excess[2];
-            for (int label = 0; label < 2; label++) {
-                Bits ones = {};
-                for (int block = label * half_; block < (label + 1) * half_; block++)
-                    ones += ones_by_word(sum[block].bits ^= more[block].bits);
-                excess[label] = double(half_) * kLanes - 2.0 * total(ones);
-            }
-            consider(step ^ step >> 1, excess[0], excess[1]);
-        }
+        for (u32 step = 1; step < 1u << k; step++)
+            count(sum, columns_[__builtin_ctz(step)], sum, step ^ step >> 1);
     }
 
     void by_transform(int k) {
