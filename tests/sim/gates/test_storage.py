@@ -80,6 +80,14 @@ def test_the_bits_of_an_address_meet_in_the_decoder(probed, port, base):
     assert probed(body, "--model", "values")["verdict"] == PASS
 
 
+@pytest.mark.parametrize("is_open", [0, 1])
+def test_an_open_latch_passes_the_glitches_of_the_power_model(probed, is_open):
+    body = f'dut.set(open={is_open})\ndut.tick()\ndut.set(pulse=x["a"])\ndut.tick()'
+    (leak,) = probed(body, "--leakage", "glitches", command="tvla")["leaks"]
+    passed = {net["name"]: net["difference"] for net in leak["nets"]}.get("pulsed", 0)
+    assert passed == pytest.approx(-is_open, abs=0.2)
+
+
 def test_a_floating_net_with_one_driver_keeps_its_charge(probed):
     body = """
         for share in x.shares("a", 2):
