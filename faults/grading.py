@@ -108,6 +108,10 @@ class Grade:
     def verifies(self) -> bool:
         return self.outcome.verifies or self.still_verifies
 
+    @property
+    def gets_through(self) -> bool:
+        return self.outcome.exploitable or self.outcome is Outcome.WRONG or bool(self.secret)
+
 
 def first_key(key: PublicKey, message: bytes, randomizer: bytes) -> int:
     """The number of the key in layer 0 that R and M' select."""

@@ -11,7 +11,7 @@ from slhlab.faults.hash_level import HashSource
 from slhlab.faults.source import FaultSource, TargetSource
 from slhlab.slhdsa import get_params
 from slhlab.targets.capabilities import HashCalls
-from slhlab.targets.faulting import Faults, FaultSpec
+from slhlab.targets.faulting import INSTRUCTION, Faults, FaultSpec
 from slhlab.targets.lookup import find_target
 from slhlab.targets.target import Target
 
@@ -55,7 +55,9 @@ def target_sources(
 ) -> list[TargetSource]:
     level = choose(f"level of faults for {target.name}:", level or faults.levels[0], faults.levels)
     params = settings.pop("params", None)
-    if target.offers(HashCalls):
+    if level == INSTRUCTION:
+        settings = {"models": ("skip",), "operation": faults.operations(level)[0]} | settings
+    if target.offers(HashCalls) or target.params:
         params = get_params(params or target.params or "shake-128f")
         if target.params not in (None, params):
             raise InputError(f"{target.name} is built for {target.params}, not for {params}")

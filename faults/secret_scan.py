@@ -38,6 +38,10 @@ class SecretScan:
             value = reference.fors_sk_gen(hashes, key.sk_seed, Address(0, tree, keypair=leaf), index)
             self._values[value[:_PREFIX]] = "FORS secret"
 
+    def values(self) -> list[bytes]:
+        """What it looks for: single words, and the starts of longer values."""
+        return [*self._words, *self._values]
+
     def find(self, output: bytes, reused: bool) -> str:
         """The gravest kind of secret at any word of `output`, which starts with the signature; or nothing.
 

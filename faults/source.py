@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,10 +20,14 @@ from slhlab.targets.faulting import (
     FaultSpec,
     FirmwareLine,
     Injector,
+    Judge,
     Request,
     Survey,
+    SweepingInjector,
 )
 from slhlab.targets.target import Target
+
+_SIGNING = ("sign", "load")
 
 
 @dataclass(frozen=True)
@@ -138,20 +142,28 @@ class TargetSource:
         return self.faults.seconds_each(self.spec)
 
     @contextmanager
-    def open(self) -> Iterator["_Grading"]:
+    def open(self) -> Iterator["Grading"]:
         spec = self.spec
         request = self.request or Request.from_seed(spec.params or get_params("shake-128f"), spec.seed)
         with closing(self.faults.injector(spec, request)) as injector:
-            yield _Grading(injector, request)
+            yield Grading(injector, request, spec.operation)
 
 
-class _Grading:
+class Grading:
     """Grades what a target's injector saw."""
 
-    def __init__(self, injector: Injector, request: Request) -> None:
-        self.injector, self._request, self._survey = injector, request, injector.survey()
+    def __init__(self, injector: Injector, request: Request, operation: str) -> None:
+        self.injector, self._request, self._operation, self._own = injector, request, operation, None
+        if isinstance(injector, SweepingInjector):
+            self._request, self._own = injector.signed()
+        else:
+            self._operation = self.survey().operation
         # Faults in a comparison lead to the same few outputs again and again.
         self._grade = lru_cache(512)(self._grade_afresh)
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return self.injector.survey()
 
     def survey(self) -> Survey:
         return self._survey
@@ -164,10 +176,14 @@ class _Grading:
 
     def graded(self, run: Disturbed) -> Replay:
         injection = Injection(*run[:3], self._grade(run.ending, run.output, run.exposed), run.firmware)
-        request, survey = self._request, self._survey
-        if survey.offered:
-            return Replay(injection, request.key.public_key, *survey.offered)
-        if survey.operation != "sign":
+        request, injector = self._request, self.injector
+        if (
+            offered := injector.offered(run)
+            if isinstance(injector, SweepingInjector)
+            else self._survey.offered
+        ):
+            return Replay(injection, request.key.public_key, *offered)
+        if self._operation not in _SIGNING:
             return Replay(injection)
         output = None if injection.grade.outcome is Outcome.DETECTED else run.output
         return Replay(
@@ -176,9 +192,15 @@ class _Grading:
 
     @cached_property
     def _grader(self) -> ReleaseGrader:
-        return ReleaseGrader(self._request)
+        return ReleaseGrader(self._request, self._own)
 
     def _grade_afresh(self, ending: Ending, output: bytes | None, exposed: bytes) -> Grade:
-        if self._survey.operation != "sign":
+        if self._operation == "keygen":
+            return self._grader.grade_key(output or b"", ending, exposed)
+        if self._operation not in _SIGNING:
             return Grade(Outcome(ending))
         return self._grader.grade(output, ending, exposed)
+
+    def judge(self) -> Judge:
+        """For a sweep that counts grades, and so has no use for the details of each reused key."""
+        return Judge(lambda *seen: replace(self._grade_afresh(*seen), reuse=None), self._grader.notable())

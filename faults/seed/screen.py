@@ -9,7 +9,15 @@ import numpy as np
 
 from slhlab.faults import _inject
 from slhlab.faults.grading import Clue, Grade, Outcome
-from slhlab.faults.seed.attack import PrfOutput, Recovery, SeedAttack, secret_slots, sha256_rounds, swap_words
+from slhlab.faults.seed.attack import (
+    PrfOutput,
+    Recovery,
+    SeedAttack,
+    revealed_outputs,
+    secret_slots,
+    sha256_rounds,
+    swap_words,
+)
 from slhlab.slhdsa import Params, SecretKey, get_params, sign_internal
 from slhlab.slhdsa.hashes import Address
 from slhlab.slhdsa.host import code_path
@@ -84,6 +92,11 @@ class SeedScreen:
             return grade
         clues = tuple(Clue(found.rounds, *each) for each, found in weak if found.secret == TWO_ROUND_OUTPUT)
         return replace(grade, secret=grade.secret or weak[0][1].secret, clues=clues)
+
+    def weak_values(self) -> list[bytes]:
+        """What the reduced hashes would give in the calls whose outputs the signature reveals."""
+        revealed = revealed_outputs(self._request.key.public_key, self._request.message, self._fault_free)
+        return [value for each in revealed for value in self._weak(each.address)]
 
     def _changed(self, output: bytes) -> Iterator[PrfOutput]:
         """The values that may be PRF outputs, and are not those of the fault-free signature."""

@@ -46,6 +46,8 @@ def replay_row(folder: Path | str, row: int) -> tuple[Replay, bool]:
     """Inject one row of a finished sweep again. Also returns whether the row came out the same."""
     folder = Path(folder)
     settings, total = _read_result(folder / RESULT_NAME)
+    if settings.get("chosen"):
+        raise InputError(f"the sweep in {folder} has no rows: replay a finding by its command")
     if not 0 <= row < total:
         raise InputError(f"there is no row {row}: those of {folder} run from 0 to {total - 1:,}")
     if "glitch" in settings:

@@ -143,7 +143,7 @@ def run_sweep(
     sources: Sequence[FaultSource], out: Path, injections: int, execution: Execution
 ) -> SweepResult:
     """`injections` counts for each source, unless they are exhaustive."""
-    job, settings = _Job(tuple(sources)), _common_settings(sources)
+    job, settings = _Job(tuple(sources)), common_settings(sources)
     exhaustive, simulated = sources[0].exhaustive, sources[0].simulated
     if not simulated:
         execution = replace(execution, workers=1, scheduler=None)
@@ -204,7 +204,7 @@ def _confirm(job: _Job, injectors: _Injectors, first: range, out: Path) -> None:
             )
 
 
-def _common_settings(sources: Sequence[FaultSource]) -> dict[str, Any]:
+def common_settings(sources: Sequence[FaultSource]) -> dict[str, Any]:
     names = [source.countermeasure for source in sources]
     if not names or len(set(names)) < len(names):
         raise InputError("a sweep needs at least one countermeasure, and each only once")

@@ -6,7 +6,13 @@ from typing import Any
 
 from slhlab.faults.sweep.counts import Counts
 
-_SUBJECTS = {"verify": "the verifier", "boot": "the boot loader", "answer": "the design"}
+_SUBJECTS = {
+    "load": "the key load",
+    "keygen": "key generation",
+    "verify": "the verifier",
+    "boot": "the boot loader",
+    "answer": "the design",
+}
 _NOUNS = ("flip", "skip", "cut")  # the models whose names can be counted
 _NUMBERS = {2: "two", 3: "three", 4: "four"}
 

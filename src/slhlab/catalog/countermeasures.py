@@ -56,7 +56,7 @@ _NEWEST_KEYS = Cache(
     lambda p: 4096,
     lambda p, size: sum(min(size, 1 << p.h - p.hp * layer) for layer in range(p.d)),
 )
-_IN_FIRMWARE = ("hash", "rtl", "gate")
+_IN_FIRMWARE = ("hash", "rtl", "gate", "instruction")
 
 COUNTERMEASURES = (
     Countermeasure("none", (*_IN_FIRMWARE, "boot"), 0),

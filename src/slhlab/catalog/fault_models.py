@@ -24,11 +24,12 @@ class FaultModel:
 FAULT_MODELS = (
     FaultModel("flip", None, lambda bit: bit ^ 1),
     FaultModel("random", ("hash",)),
-    FaultModel("zero", ("hash",)),
+    FaultModel("zero", ("hash", "instruction")),
     FaultModel("stuck0", ("rtl", "boot", "gate"), lambda bit: 0, lasts=True),
     FaultModel("stuck1", ("rtl", "boot", "gate"), lambda bit: 1, lasts=True),
-    FaultModel("skip", ("hash", "rtl", "boot")),
+    FaultModel("skip", ("hash", "rtl", "boot", "instruction")),
     FaultModel("cut", ("hash",)),
+    *(FaultModel(name, ("instruction",)) for name in ("skip2", "skip3", "skip4", "opcode")),
 )
 
 

@@ -2,10 +2,10 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from slhlab._settings import check_seed, choose
 from slhlab.catalog.fault_models import models_at
@@ -20,6 +20,9 @@ wrong, and a verifier or a boot loader may have accepted what it must refuse."""
 
 DOUBLES = ("same-time", "same-site")
 """How a fault is repeated in the second pass or instance: blindly, or by an attacker who can aim at will."""
+INSTRUCTION = "instruction"
+"""The level whose sweeps choose their own faults."""
+OPERATIONS = ("sign", "verify", "load", "keygen")
 _MOST_FAULTS = 64
 
 
@@ -70,7 +73,8 @@ def check_faults(level: str, models: Sequence[str], faults: int, double: str | N
     if not models:
         raise InputError("a sweep needs a fault model")
     for model in models:
-        choose(f"{level}-level fault model", model, models_at(level))
+        if not (level == INSTRUCTION and model.endswith(".py")):
+            choose(f"{level}-level fault model", model, models_at(level))
     if not 1 <= faults <= _MOST_FAULTS:
         raise InputError(f"an injection takes from 1 to {_MOST_FAULTS} faults, not {faults}")
     if double is not None:
@@ -88,6 +92,7 @@ class FaultSpec:
         faults: The independent faults in each injection. `double` repeats them in the second pass.
         window: "all", "A:B" in cycles, or a name that the target knows.
         after: A fault that every injection has as well.
+        operation: What is disturbed. Only the instruction level has a choice.
     """
 
     level: str
@@ -101,11 +106,14 @@ class FaultSpec:
     double: str | None = None
     window: str = "all"
     after: str | None = None
+    operation: str = "sign"
 
     def __post_init__(self) -> None:
         check_faults(self.level, self.models, self.faults, self.double)
         if not self.sites:
             raise InputError("a sweep needs a site")
+        if choose("operation", self.operation, OPERATIONS) != "sign" and self.level != INSTRUCTION:
+            raise InputError(f"the operation {self.operation} needs the instruction level")
 
 
 @dataclass(frozen=True)
@@ -162,6 +170,14 @@ class FirmwareLine(NamedTuple):
         return f"{self.function} at {self.file}:{self.line}" if self.file else self.function
 
 
+class Seen(NamedTuple):
+    """What the host has of a run: the `ending`, `output` and `exposed` of `Disturbed`."""
+
+    ending: Ending
+    output: bytes | None = None
+    exposed: bytes = b""
+
+
 class Disturbed(NamedTuple):
     """One run with faults, as its host saw it.
 
@@ -199,6 +215,69 @@ class Injector(ABC):
         """Free the instruments, if it has any."""
 
 
+class Graded(Protocol):
+    """What an injector needs to know of a grade. It is hashable."""
+
+    @property
+    def outcome(self) -> str: ...
+    @property
+    def secret(self) -> str: ...
+    @property
+    def gets_through(self) -> bool: ...
+
+
+class Judge(NamedTuple):
+    """Grades what the host has seen. A wrong value that is `notable` must be graded, and never inferred."""
+
+    grade: Callable[[Ending, bytes | None, bytes], Graded]
+    notable: Sequence[bytes]
+
+
+class Account(NamedTuple):
+    """A sweep's items in their `shards`, the `faults` that exist, and whether it has `every_single` one."""
+
+    shards: Sequence[range]
+    faults: int
+    every_single: bool
+    notes: Sequence[str]
+
+
+class Counted(NamedTuple):
+    """The faults at one instruction that had one grade. `sample` is a random one of the inferred."""
+
+    example: str
+    sample: str
+    place: str
+    firmware: FirmwareLine
+    grade: Graded
+    executed: int
+    inferred: int
+
+
+class SweepingInjector(Injector):
+    """It can also choose its own faults, and account for far more than it runs to the end."""
+
+    @abstractmethod
+    def signed(self) -> tuple[Request, bytes | None]:
+        """The request with the program's own PK.root, and its signature unless that is the reference's."""
+
+    @abstractmethod
+    def offered(self, run: Disturbed) -> tuple[bytes, bytes] | None:
+        """The message and the signature that a verifier had in this run."""
+
+    @abstractmethod
+    def prepare(self, judge: Judge) -> Account:
+        """Call it before anything else. Every injector of one source gives the same account."""
+
+    @abstractmethod
+    def sweep(self, numbers: range, advance: Callable[[int], None]) -> list[Counted]:
+        """Do one of the account's shards."""
+
+    @abstractmethod
+    def repeat(self, fault: str) -> Disturbed:
+        """Run one of the sweep's injections to the end, with nothing inferred."""
+
+
 class Faults(Capability):
     """Faults can be injected into it, at each of `levels`. The first is the usual one."""
 
@@ -218,10 +297,17 @@ class Faults(Capability):
         """The builds that the lab can make of it. A design that brings its own protection has none."""
         return ()
 
+    def operations(self, level: str) -> Sequence[str]:
+        """What it can be asked to do under faults. The first is the usual one."""
+        return ("sign",)
+
     def settings(self, spec: FaultSpec) -> dict[str, Any]:
         """What a sweep records, beside its target's name and identity."""
-        named = {name: value for name, value in asdict(spec).items() if name != "countermeasure"}
-        return named | {"params": spec.params and spec.params.name}
+        unsaid = ("countermeasure",) if spec.level == INSTRUCTION else ("countermeasure", "operation")
+        named = {name: value for name, value in asdict(spec).items() if name not in unsaid}
+        files = b"".join(Path(name).read_bytes() for name in spec.models if name.endswith(".py"))
+        own = {"model_sha256": hashlib.sha256(files).hexdigest()} if files else {}
+        return named | own | {"params": spec.params and spec.params.name}
 
 
 def signature_places(params: Params) -> list[str]:

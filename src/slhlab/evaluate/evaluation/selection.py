@@ -31,8 +31,8 @@ from slhlab.faults.sweep.result import FEWEST_INJECTIONS
 from slhlab.report.result import Result
 from slhlab.slhdsa import Params
 from slhlab.slhdsa.sizes import signing_hash_calls
-from slhlab.targets.capabilities import HashCalls, Registers
-from slhlab.targets.faulting import Faults
+from slhlab.targets.capabilities import HashCalls, Registers, Traces, Verifies
+from slhlab.targets.faulting import INSTRUCTION, Faults
 from slhlab.targets.window import FIRST_CHAINS
 from slhlab.traces import TraceSet, load_labels
 
@@ -72,6 +72,9 @@ def _needed(plan: Plan, n_samples: int, n_tests: int) -> int:
 def tests_of_target(plan: Plan, base: Experiment) -> Iterator[Test]:
     """`base` has the plan's settings, but for its number of traces and its window."""
     first_order, clean = None if plan.claims.order else False, replace(base, noise=0.0, leakage=None)
+    if not (base.subject.offers(Traces) or base.on_the_bench):  # a verifier, which has no secrets
+        yield from _sweeps(plan, base)
+        return
     yield Test("timing", "timing", plan.claims.timing, TimingCheck(clean))
     yield from _t_tests(plan, base)
     unmasked = Impossible("the lab knows of no masks in this design")
@@ -146,7 +149,7 @@ def _sweeps(plan: Plan, base: Experiment) -> Iterator[Test]:
     builds = target.get(Faults).countermeasures(target.get(Faults).levels[0]) if target.offers(Faults) else ()
     if claimed is None:
         redundant = [each.name for each in COUNTERMEASURES if each.redundant and each.name in builds]
-        claimed = (redundant if builds else [_OWN]) if base.signs else []
+        claimed = (redundant if builds else [_OWN]) if base.signs or target.offers(Verifies) else []
     for name in claimed:
         choose("claimed countermeasure", name, builds or [_OWN])
     for name in builds or [_OWN]:
@@ -156,6 +159,10 @@ def _sweeps(plan: Plan, base: Experiment) -> Iterator[Test]:
             waiver = "; or claim nothing of faults, with faults = [] under a plan's [claims]"
             check = Impossible(f"{reason}{waiver if name in claimed else ''}")
         yield Test(f"faults-{name}", "faults", name in claimed, check)
+    if target.offers(Faults) and (faults := target.get(Faults)).levels[0] == INSTRUCTION:
+        for operation in faults.operations(INSTRUCTION)[1:]:
+            sources = target_sources(target, faults, None, ["none"], seed=plan.seed, operation=operation)
+            yield Test(f"faults-{operation}", "faults", _OWN in claimed, SweepCheck(sources))
 
 
 def _sweep(plan: Plan, base: Experiment, countermeasure: str, n_sweeps: int) -> SweepCheck:
@@ -163,6 +170,11 @@ def _sweep(plan: Plan, base: Experiment, countermeasure: str, n_sweeps: int) -> 
         raise Unavailable("glitches need settings for your board: run `slhlab faults sweep`")
     target, count, params = base.subject, _INJECTIONS[plan.level], base.parameter_set if base.signs else None
     faults = target.get(Faults)
+    if faults.levels[0] == INSTRUCTION:  # which chooses its own faults, at the program's full size
+        every = plan.level == "4"
+        return SweepCheck(
+            target_sources(target, faults, None, [countermeasure], seed=plan.seed, exhaustive=every)
+        )
     if params and plan.level == "quick" and signing_hash_calls(params) > _MOST_QUICK_CALLS:
         if target.params:
             raise Unavailable("a whole signature is too long for the quick level: take --level 3")

@@ -38,7 +38,7 @@ class Port(ctypes.Structure):
 class Registers(ctypes.Structure):
     """`r` is numbered as in native/op.h. `address` is what a crash is about."""
 
-    _fields_ = (("r", c_uint32 * 64), *((name, c_uint32) for name in ("pc", "it", "address")))
+    _fields_ = (("r", c_uint32 * 64), *((name, c_uint32) for name in ("pc", "it", "address", "phase")))
 
 
 @cache

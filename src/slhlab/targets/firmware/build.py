@@ -14,7 +14,7 @@ from slhlab.errors import ToolError
 from slhlab.sim.cache import cached, hash_files
 from slhlab.sim.cores.models import RISCV, Architecture, Core
 from slhlab.sim.tools import Tool
-from slhlab.targets.firmware.program import LAB_FOLDER
+from slhlab.targets.program import LAB_FOLDER
 from slhlab.targets.soc import regmap
 
 RUNTIME = Path(__file__).with_name("runtime")

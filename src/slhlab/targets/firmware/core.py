@@ -1,6 +1,7 @@
 """A user's firmware on an instruction-set core. Its functions decide what it offers."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,6 +14,7 @@ from slhlab.slhdsa.sizes import xmss_calls
 from slhlab.targets.capabilities import HashCalls, MakesKeys, Registers, Signs, Timing, Traces, Verifies
 from slhlab.targets.firmware import own_derivation, signer
 from slhlab.targets.firmware.build import prototype
+from slhlab.targets.firmware.core_faults import CoreFaults
 from slhlab.targets.firmware.core_machine import CoreMachine
 from slhlab.targets.firmware.core_simulator import CoreSimulator
 from slhlab.targets.firmware.core_twins import CoreComparator
@@ -46,6 +48,9 @@ class CoreFirmware(FirmwareTarget, Verifies, MakesKeys):
 
     engines = ("core",)
 
+    def parts(self) -> Sequence[Capability]:
+        return [CoreFaults(self)]
+
     def _lacks(self, need: type[Capability]) -> bool:
         return need in _NEEDS and self.system.entry(_NEEDS[need]) is None
 
@@ -72,7 +77,8 @@ class CoreFirmware(FirmwareTarget, Verifies, MakesKeys):
         unseen = {
             "Peripherals": f"At {models}. What happens inside them gives no samples and takes no faults."
         }
-        return {"Core": about, "Leakage": _LEAKAGE, "Compiler": self.built_with, **(unseen if models else {})}
+        leakage = {"Leakage": _LEAKAGE} if self.offers(Traces) else {}
+        return {"Core": about, **leakage, "Compiler": self.built_with, **(unseen if models else {})}
 
     @property
     def masked(self) -> bool:

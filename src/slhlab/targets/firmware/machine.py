@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from slhlab.slhdsa import Params
-from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.inputs import KeyLoad
+from slhlab.targets.program import Compiled
 
 DONE, SIGHTED, REACHED = 1, 2, 4
 """Why a run stopped. Several may hold."""

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from slhlab.doubts import Doubt
 from slhlab.sim.registers import Register
-from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.firmware.survey import Survey
 from slhlab.targets.firmware.tracer import Run, Tracer
 from slhlab.targets.inputs import TraceInput
+from slhlab.targets.program import Compiled
 from slhlab.targets.simulator import Advance, Inspector
 from slhlab.targets.timeline import HashCall, Timeline
 

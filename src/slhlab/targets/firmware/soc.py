@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from slhlab._files import replacing
 from slhlab._privacy import OWNER_ONLY
-from slhlab.errors import InputError, ToolError
+from slhlab.errors import InputError, ToolError, Unavailable
 from slhlab.sim.registers import Register
 from slhlab.sim.tools import CXX, VERILATOR
 from slhlab.slhdsa.sizes import signing_hash_calls
-from slhlab.targets.faulting import Draws, Faults, FaultSpec, Injector, Request
+from slhlab.targets.faulting import INSTRUCTION, Draws, Faults, FaultSpec, Injector, Request
 from slhlab.targets.firmware.simulator import FirmwareSimulator, Player
 from slhlab.targets.firmware.soc_faults import own_signing
 from slhlab.targets.firmware.soc_machine import SocMachine, boot, soc_program
@@ -22,10 +22,12 @@ from slhlab.targets.firmware.survey import Survey
 from slhlab.targets.firmware.target import FirmwareTarget
 from slhlab.targets.firmware.tracer import Run, Tracer
 from slhlab.targets.inputs import SPLIT_BYTES, TraceInput
+from slhlab.targets.instructions import injector as instructions
 from slhlab.targets.simulator import Setup
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.booted import BootedSoc
 from slhlab.targets.soc.design import CORE, Design
+from slhlab.targets.soc.faults.instruction_level import SocOperation
 from slhlab.targets.soc.faults.rtl_level import RtlInjector, check_soc_spec
 from slhlab.targets.soc.machine import Probes
 from slhlab.targets.soc.timeline import WRITTEN_BY_THE_CORE
@@ -39,7 +41,7 @@ _SECONDS_A_FAULTED_CALL = 2e-3
 @dataclass(frozen=True)
 class SocFirmware(FirmwareTarget, Faults):
     engines = ("verilator", "model")
-    levels = ("rtl",)
+    levels = (INSTRUCTION, "rtl")
 
     def identity(self) -> dict[str, str]:
         named = {"prf": self.prf} if self.prf else {}
@@ -71,16 +73,24 @@ class SocFirmware(FirmwareTarget, Faults):
         return SocComparator(timed, setup.window, *self.timed_window(setup))
 
     def seconds_each(self, spec: FaultSpec) -> float:
+        if spec.level == INSTRUCTION:
+            if spec.operation != "sign":
+                raise Unavailable(f'{self.name} only signs on the core soc: for more, write core = "rv32"')
+            return instructions.seconds_each(spec)
         check_soc_spec(spec)
         if spec.after == "auto":
             raise InputError("after=auto knows only the built-in signers: name a fault of an earlier sweep")
         return signing_hash_calls(self.params) * _SECONDS_A_FAULTED_CALL
 
     def injector(self, spec: FaultSpec, request: Request) -> Injector:
+        if spec.level == INSTRUCTION:
+            return instructions.InstructionInjector(
+                SocOperation(self.name, self.program, spec, request), spec
+            )
         randomness = Draws(spec.seed, "soc").take(SPLIT_BYTES)
         given = self.input_for(request.key, request.message, request.opt_rand, randomness)
         command = own_signing(self.name, self.program, request, given, self.signature_cycles())
-        return RtlInjector(spec, command, self.params, self.identity())
+        return RtlInjector(spec, command, self.params, self.identity(), source_folder=self.program.folder)
 
 
 class _Simulator(FirmwareSimulator):

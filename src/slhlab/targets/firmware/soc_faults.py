@@ -10,10 +10,10 @@ from slhlab._progress import duration, note
 from slhlab.slhdsa import Params
 from slhlab.targets.faulting import Request
 from slhlab.targets.firmware import signer
-from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.firmware.soc_machine import SocMachine, boot
 from slhlab.targets.firmware.tracer import Call
 from slhlab.targets.inputs import TraceInput
+from slhlab.targets.program import Compiled
 from slhlab.targets.soc._native import EVENT
 from slhlab.targets.soc.faults.commands import Signing
 from slhlab.targets.soc.regmap import MAP

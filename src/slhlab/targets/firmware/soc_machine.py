@@ -12,8 +12,8 @@ from slhlab.errors import InputError, ToolError
 from slhlab.sim.model.build import build_solo
 from slhlab.slhdsa import Params
 from slhlab.targets.firmware.machine import Machine, Tape
-from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.inputs import KeyLoad
+from slhlab.targets.program import Compiled
 from slhlab.targets.soc import mailbox, regmap
 from slhlab.targets.soc.booted import BOOT_CYCLES, BootedSoc
 from slhlab.targets.soc.program import Program

@@ -11,7 +11,8 @@ from slhlab.sim.cores.elf import Segment
 from slhlab.sim.cores.image import PAGE, Device, Image
 from slhlab.sim.cores.models import Core
 from slhlab.slhdsa import Params
-from slhlab.targets.firmware.program import Compiled
+from slhlab.targets.firmware.build import FUNCTIONS
+from slhlab.targets.program import Compiled
 
 MOST_BYTES = 16 << 20
 """Of a message, of the stack, and of the heap."""
@@ -70,7 +71,7 @@ class System:
     def sha256(self) -> str:
         code = [self.program, *(each.model for each in self.peripherals)]
         settings = self.core.name, self.base, self.stack, self.spare, self.key_shares
-        names = [self.entry(name) for name in ("slhlab_load_key", "slhlab_sign", "slhlab_random")]
+        names = [self.entry(name) for name in (*FUNCTIONS, "slhlab_random")]
         parts = [each.sha256 for each in code], settings, names, [each[:2] for each in self.peripherals]
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 

@@ -16,10 +16,10 @@ from slhlab.slhdsa.params import FIPS_205, SPHINCS_3_1
 from slhlab.targets.firmware import system
 from slhlab.targets.firmware.build import BUILT, CODE, FUNCTIONS, Recipe, build, prototype
 from slhlab.targets.firmware.core import CoreFirmware
-from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.firmware.soc import SocFirmware
 from slhlab.targets.firmware.soc_machine import check_size
 from slhlab.targets.firmware.system import Peripheral, System
+from slhlab.targets.program import Compiled
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.target import Target
 

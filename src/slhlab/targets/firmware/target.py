@@ -14,11 +14,11 @@ from slhlab.slhdsa.sizes import signing_hash_calls
 from slhlab.targets.capabilities import HashCalls, Registers, Signs, Timing, Traces
 from slhlab.targets.firmware import signer
 from slhlab.targets.firmware.machine import Machine
-from slhlab.targets.firmware.program import Compiled
 from slhlab.targets.firmware.simulator import FirmwareSimulator
 from slhlab.targets.firmware.survey import Survey, survey
 from slhlab.targets.firmware.tracer import MOST_CYCLES, Tracer, too_long
 from slhlab.targets.inputs import MASK_SEED_BYTES, MESSAGE_BYTES, SPLIT_BYTES, KeyLoad, TraceInput
+from slhlab.targets.program import Compiled
 from slhlab.targets.simulator import Setup
 from slhlab.targets.target import Target
 from slhlab.targets.window import Window

@@ -10,8 +10,8 @@ from slhlab.slhdsa.reference import W
 from slhlab.slhdsa.sizes import fors_calls, xmss_calls
 from slhlab.targets.firmware.expected import Expected
 from slhlab.targets.firmware.machine import DONE, PATIENCE, REACHED, SIGHTED, Machine, Tape
-from slhlab.targets.firmware.program import INLINED
 from slhlab.targets.inputs import TraceInput
+from slhlab.targets.program import INLINED
 from slhlab.targets.window import FIRST_CHAINS, Window
 
 MOST_CYCLES = 1 << 24

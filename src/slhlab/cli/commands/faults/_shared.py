@@ -23,16 +23,24 @@ def _by_level(catalogue: Iterable[Countermeasure | FaultModel]) -> str:
 
 
 COUNTERMEASURES = f"By default the first. With the levels that have them: {_by_level(PROTECTIONS)}."
-MODELS = f"By default the first. With the levels that have them: {_by_level(FAULT_MODELS)}."
+MODELS = (
+    "By default flip, or skip at instruction level. With the levels that have them: "
+    f"{_by_level(FAULT_MODELS)}. "
+    "The instruction level also takes a Python file of yours."
+)
 
 Level = Annotated[
     str | None,
     option(
         "--level",
         "L",
-        "hash: the C signer's hash calls. rtl: the SoC. boot: its boot loader. gate: a netlist. Default: the "
-        "target's usual one, or hash.",
+        "hash: the C signer's hash calls. instruction: firmware. rtl: the SoC. boot: its boot loader. "
+        "gate: a "
+        "netlist. Default: the target's usual one, or hash.",
     ),
+]
+Operation = Annotated[
+    str | None, option("--operation", "O", "At instruction level: sign (default), verify, load or keygen.")
 ]
 TEXTS = {
     "target": "accel (default), masked, cpu, or a target file. The hash level takes none.",
@@ -48,7 +56,9 @@ CacheSize = Annotated[
 
 
 def names(text: str | None) -> tuple[str, ...] | None:
-    return None if text is None else tuple(name.strip().lower() for name in text.split(","))
+    """A file keeps its capitals."""
+    parts = () if text is None else (name.strip() for name in text.split(","))
+    return tuple(name if name.endswith(".py") else name.lower() for name in parts) or None
 
 
 def sources_of(
@@ -56,8 +66,6 @@ def sources_of(
 ) -> "Sequence[FaultSource]":
     """Simulated faults, or a glitcher's if the options name a board."""
     from slhlab.faults.levels import make_sources, target_sources
-    from slhlab.targets.capabilities import Traces
-    from slhlab.targets.faulting import Faults
     from slhlab.targets.lookup import find_target
 
     chosen, options = names(countermeasure) or ["none"], given(**options)
@@ -66,7 +74,7 @@ def sources_of(
     if "target" in options or backend == "cw305":
         sources = (options.pop(name, None) for name in ("rtl", "firmware"))
         options["target"] = target = find_target(options.get("target", "accel"), *sources)
-        if backend == "cw305" or not (target.offers(Faults) or target.offers(Traces)):
+        if backend == "cw305" or target.is_hardware:
             from slhlab.capture.backends.glitching import Glitching
 
             own = {name: options.pop(name, None) for name in ("target", "params", "seed", "exhaustive")}

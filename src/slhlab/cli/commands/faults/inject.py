@@ -36,6 +36,7 @@ def inject(
     options: Annotated[Values, _SETTINGS],
     countermeasure: Annotated[str | None, option("--countermeasure", "C", _shared.COUNTERMEASURES)] = None,
     level: _shared.Level = None,
+    operation: _shared.Operation = None,
     cache_size: _shared.CacheSize = None,
     save: Annotated[
         Path | None, option("--save", "DIR", "Write the public key, the message and both signatures there.")
@@ -54,7 +55,7 @@ def inject(
     from slhlab.faults import make_sources
     from slhlab.faults.sweep.rows import replay_row
 
-    options |= given(cache_size=cache_size)
+    options |= given(cache_size=cache_size, operation=operation and operation.strip().lower())
     result: dict[str, Any] = {}
     if folder is not None and row is not None:
         reason = "a row is replayed with the settings of its sweep"

@@ -24,8 +24,14 @@ def sweep(
     ] = None,
     level: _shared.Level = None,
     injections: Annotated[
-        str, option("--injections", "N|all", "For each countermeasure, at random. Default: 1000.")
-    ] = "1000",
+        str | None,
+        option(
+            "--injections",
+            "N|all",
+            "For each countermeasure, at random. Default: 1000, but the instruction level chooses its own.",
+        ),
+    ] = None,
+    operation: _shared.Operation = None,
     site: Annotated[
         list[str] | None,
         option(
@@ -50,11 +56,12 @@ def sweep(
         option(
             "--window",
             "W",
-            "In the SoC: all (default), decision (the comparison and release), or A:B in cycles.",
+            "all (default), or A:B in cycles or instructions. In the SoC also decision (the comparison and "
+            "release), and at instruction level function:NAME.",
         ),
     ] = None,
     after: Annotated[
-        str | None, option("--after", "FAULT", "In the SoC: a fault that every injection has as well.")
+        str | None, option("--after", "auto|FAULT", "A first fault, which a comparison must catch.")
     ] = None,
     cache_size: _shared.CacheSize = None,
     board: Board,
@@ -67,20 +74,22 @@ def sweep(
     \b
     Examples:
       slhlab faults sweep --countermeasure all --injections 2000 --out out/faults
+      slhlab faults sweep --target signer/cortex-m4.toml --after auto --out out/firmware
       slhlab faults sweep --level rtl --params shake:n=16,h=2,d=2,a=2,k=2 \\
           --countermeasure none,recompute --injections 200 --out out/rtl
     """
     from slhlab.evaluate.faults import SweepCheck
     from slhlab.runner.workers import Execution
 
-    exhaustive = injections.strip().lower() == "all"
+    exhaustive = (injections or "").strip().lower() == "all"
     try:
-        count = None if exhaustive else int(injections)
+        count = None if exhaustive or injections is None else int(injections)
     except ValueError:
         raise InputError(f"--injections takes a number or all, not {injections!r}") from None
     execution, kept = Execution(**workers), out / "signatures"
     options |= dict(exhaustive=exhaustive, sites=tuple(site) if site else None, models=_shared.names(model))
     options |= dict(into=_shared.names(into), faults=faults, double=double, window=window, after=after)
+    options |= dict(operation=operation and operation.strip().lower())
     sources = _shared.sources_of(level, countermeasure, kept, cache_size=cache_size, **options, **board)
     result = SweepCheck(sources, count).run(out, execution)
     faulty = [f"Faulty signatures, for `slhlab faults analyse`: {kept}"] if kept.is_dir() else []

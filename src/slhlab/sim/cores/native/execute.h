@@ -24,6 +24,7 @@ struct Unwatched {
     template <class Word> INLINE void result(const Word &) {}
     template <class Word> INLINE void transferred(const Word &) {}
     template <class Word> INLINE void loaded(u32 /* offset */, u32 /* bytes */, const Word &) {}
+    template <class Word> INLINE void compared(const Word & /* the difference */) {}
     INLINE void storing(u32 /* offset */, u32 /* bytes */) {}
     INLINE u32 stored(u32 /* offset */, u32 /* bytes */) { return 0; }
     INLINE u32 jumped(u32 /* from */, u32 /* to */, u32 /* offset */) { return 0; }
@@ -54,15 +55,16 @@ template <class S, class Watcher> class Executor {
     INLINE Ran run(u64 limit) {
         u64 left = limit;
         while (left && !stop_ && !watcher_.is_full()) {
-            at_ = next_;
-            if (RARELY(at_->kind == Kind::Undecoded)) {
-                image_.op_at(offset(), pc());
-            } else if (RARELY(s_.it)) {
-                s_.pc = pc(), stop_ = step(image_, s_, watcher_, *at_), go(s_.pc);
+            if (s_.it) {
+                at_ = next_, s_.pc = pc();
+                stop_ = step(image_, s_, watcher_, image_.op_at(offset(), pc())), go(s_.pc);
                 left -= !(stop_ & kReturned);
-            } else {
-                next_ += at_->size, left -= execute(*at_);
+                continue;
             }
+            do {
+                at_ = next_, next_ += at_->size, left -= execute(*at_);
+            } while (__builtin_expect(left && !stop_ && !watcher_.is_full(), 1));
+            stop_ &= ~kInItBlock;
         }
         return {limit - left, finish()};
     }
@@ -91,10 +93,12 @@ template <class S, class Watcher> class Executor {
             watcher.retired(self.pc());
         for (u32 i = 0; blends && i < std::size(written); i++)
             state.r[written[i]] = chosen(passes, state.r[written[i]], before[i]);
-        return self.finish();
+        return self.finish() & ~kInItBlock;
     }
 
   private:
+    static constexpr u32 kInItBlock = 1u << 31; // a Stop of the fast loop alone
+
     INLINE u32 offset() const { return 2 * u32(at_ - ops_); }
     INLINE u32 pc() const { return origin_ + offset(); }
     INLINE u32 agreed(const Word &value, Decision kind) { return s_.agreed(value, kind, pc()); }
@@ -347,10 +351,10 @@ template <class S, class Watcher> class Executor {
         u32 address, sum;
         // clang-format off
         switch (op.kind) {
-        case Kind::Undecoded:
-        case Kind::Undefined: crash(kUndefined, here); break;
-        case Kind::NoCode: crash(kNoCode, here); break;
-        case Kind::Trap: crash(kTrapped, here); break;
+        case Kind::Undecoded: image_.op_at(offset(), pc()); return 0;
+        case Kind::Undefined: crash(kUndefined, pc()); break;
+        case Kind::NoCode: crash(kNoCode, pc()); break;
+        case Kind::Trap: crash(kTrapped, pc()); break;
         case Kind::Return: stop_ |= kReturned; return 0;
         case Kind::Random: random(); break;
         case Kind::Nop: break;
@@ -365,7 +369,11 @@ template <class S, class Watcher> class Executor {
         case Kind::Rsb: add(op, ~first(op.rn), operand(op), 1u); break;
         case Kind::Adc: add(op, first(op.rn), operand(op), get(kC)); break;
         case Kind::Sbc: add(op, first(op.rn), ~operand(op), get(kC)); break;
-        case Kind::Less: set(op.rd, less(first(op.rn), plain_operand(op), op.flags & kSigned)); break;
+        case Kind::Less: {
+            const Word a = first(op.rn), b = plain_operand(op);
+            watcher_.compared(a - b), set(op.rd, less(a, b, op.flags & kSigned));
+            break;
+        }
         case Kind::Shift: shift(op); break;
         case Kind::Mul: {
             const Word product = first(op.rn) * second(op.rm);
@@ -429,13 +437,14 @@ template <class S, class Watcher> class Executor {
             set(op.rd, old);
             break;
         }
-        case Kind::It: s_.it = op.sub; break;
+        case Kind::It: s_.it = op.sub, stop_ |= kInItBlock; break;
         case Kind::Branch:
             if (agreed(holds(op.sub), Decision::Branch))
                 jump(op.imm);
             break;
         case Kind::Compare: {
             const Word a = first(op.rn), b = second(op.rm);
+            watcher_.compared(a - b);
             if (agreed(op.sub < 2 ? nonzero(a ^ b) ^ 1u : less(a, b, op.sub < 6), Decision::Branch) != (op.sub & 1u))
                 jump(op.imm);
             break;

@@ -8,6 +8,7 @@ template <class Word> struct Registers {
     u32 pc = 0;
     u32 it = 0;      // Arm's state of an IT block
     u32 address = 0; // that a crash is about
+    u32 phase = 0;   // 1 within the second of two calls
 };
 
 // Why every lane of lanes.h must have the same value.
@@ -20,10 +21,9 @@ class State : public Registers<u32> {
     using Word = u32;
     static constexpr u32 kBlock = 64;
 
-    explicit State(const Image &image) : memory(image.bytes), is_changed_(image.bytes / kBlock) {
-        for (u32 at = 0; at < image.bytes; at += kPage)
-            if (std::any_of(image.initial + at, image.initial + at + kPage, [](u8 byte) { return byte; }))
-                std::memcpy(&memory[at], image.initial + at, kPage);
+    explicit State(const Image &image) : State(image.bytes, image.initial) {}
+    State(const Image &image, const State &other) : State(image.bytes, other.memory.get()) {
+        static_cast<Registers &>(*this) = other;
     }
 
     INLINE u32 load(u32 offset, u32 bytes) const {
@@ -50,16 +50,27 @@ class State : public Registers<u32> {
 
     // Both must have been equal when they last settled.
     void become(const State &other) {
-        const auto copy = [&](u32 block) {
-            std::memcpy(&memory[block * kBlock], &other.memory[block * kBlock], kBlock);
-        };
         for (const u32 block : changed)
             if (!other.is_changed_[block])
-                copy(block), is_changed_[block] = 0;
+                copy(block, other), is_changed_[block] = 0;
         for (const u32 block : other.changed)
-            copy(block), is_changed_[block] = 1;
+            copy(block, other), is_changed_[block] = 1;
         changed = other.changed;
         static_cast<Registers &>(*this) = other;
+    }
+
+    // Goes back to `other`, which it was when it last settled, but still counts the blocks as changed.
+    void copy_changed(const State &other) {
+        for (const u32 block : changed)
+            copy(block, other);
+        static_cast<Registers &>(*this) = other;
+    }
+
+    // Becomes `other` and settles. That one has never settled since both were equal.
+    void adopt(const State &other) {
+        copy_changed(other), settle();
+        for (const u32 block : other.changed)
+            copy(block, other);
     }
 
     void settle() {
@@ -74,6 +85,16 @@ class State : public Registers<u32> {
     std::vector<u32> changed; // blocks
 
   private:
+    State(u32 bytes, const u8 *initial) : memory(bytes), is_changed_(bytes / kBlock) {
+        for (u32 at = 0; at < bytes; at += kPage)
+            if (std::any_of(initial + at, initial + at + kPage, [](u8 byte) { return byte; }))
+                std::memcpy(&memory[at], initial + at, kPage);
+    }
+
+    void copy(u32 block, const State &other) {
+        std::memcpy(&memory[block * kBlock], &other.memory[block * kBlock], kBlock);
+    }
+
     NOINLINE void touch(u32 offset, u32 bytes) {
         for (u32 block = offset / kBlock; block * kBlock < offset + bytes; block++)
             if (!is_changed_[block])

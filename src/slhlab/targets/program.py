@@ -88,6 +88,10 @@ class Compiled:
         theirs = file and (RUST_LIBRARY.search(file) or any(part in file for part in _LIBRARIES))
         return bool(file) and not theirs
 
+    def is_library(self, pc: int, function: str) -> bool:
+        """Code without source lines counts as the user's, unless it has a name like a C library's."""
+        return not self.is_users(pc) if self.place(pc)["file"] else function.startswith(("mem", "str", "_"))
+
     def describe(self, pc: int) -> str:
         place = self.place(pc)
         return str(place["function"]) + (f" at {place['file']}:{place['line']}" if place["file"] else "")

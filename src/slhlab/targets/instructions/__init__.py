@@ -1,0 +1,1 @@
+"""Faults in single instructions, for any target that runs on an instruction-set core."""
