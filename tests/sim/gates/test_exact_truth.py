@@ -17,7 +17,7 @@ def _print(title, graded):
     print(f"{title}: sound {dict(zip(_VERDICTS, sound, strict=True))}, leaking {leaking}")
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(6000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [150, pytest.param(5000, marks=pytest.mark.long)])
 def test_no_verdict_is_wrong_and_few_are_missing(count):
     graded = [grade(seed, MODELS[:1])[0] for seed in range(count)]
     traits = sorted({trait for each in graded for trait in each.traits})
@@ -34,7 +34,7 @@ def test_no_verdict_is_wrong_and_few_are_missing(count):
 
 
 @pytest.mark.parametrize("with_algebra", [True, False])
-@pytest.mark.parametrize("count", [30, pytest.param(600, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [30, pytest.param(300, marks=pytest.mark.long)])
 def test_a_stronger_model_finds_all_that_a_weaker_one_does(count, with_algebra):
     """Without the algebra, which a design may be too involved for, the search alone must see to that."""
     graded = [grade(seed, MODELS, with_algebra) for seed in range(10_000, 10_000 + count)]

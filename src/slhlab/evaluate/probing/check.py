@@ -37,7 +37,8 @@ _MOST_TRACES = 1 << 24
 _MOST_CYCLES = 200_000
 _USUAL_SECONDS = 200
 _MOST_PAIRS = 1 << 31
-_SHARDS_EACH = 2  # for a worker. Each simulates from the start again
+_SHARDS_EACH = {True: 3, False: 1}  # for a worker, by whether it is cheap that each simulates from the start
+_CHEAP_TO_SIMULATE = 10**8  # gates times cycles
 _SECONDS_A_PROBE = 1e-5, 1e-9  # and for each of its traces. Roughly, as they vary tenfold with the cone
 
 
@@ -138,7 +139,8 @@ class ProbingCheck(StatisticalCheck[Result]):
                     exposures = tools.exposures()
                     test, proofs = tools.prove(test, target.masked)
                 execution = self._state_the_cost(test, proofs, tools, execution, folder.done, out)
-                shards = even_shards(-(-len(test.active) // (_SHARDS_EACH * execution.threads)))
+                each = _SHARDS_EACH[len(tools.bench.netlist.gates) * test.n_cycles < _CHEAP_TO_SIMULATE]
+                shards = even_shards(-(-len(test.active) // (each * execution.threads)))
                 job = _Job(experiment, window, test, proofs)
                 run_campaign(
                     job, tally, shards, len(test.active), folder, execution, "cycles", resources=resources

@@ -81,7 +81,9 @@ class Rebaser {
   public:
     size_t work = 0;
 
-    size_t size(const Pool &pool, const Exprs &rows) { return Reach(pool, rows, place_).words; }
+    bool is_larger(const Pool &pool, const Exprs &rows, size_t words) {
+        return Reach(pool, rows, place_, words).words > words;
+    }
 
     Exprs operator()(const Pool &from, const Exprs &rows, Pool &to, First first) {
         const Reach reach(from, rows, place_);

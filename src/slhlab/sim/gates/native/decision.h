@@ -44,6 +44,8 @@ class Decider {
     // The rows come in the order in which the logic meets them.
     Answer operator()(const Pool &pool, const Exprs &given, size_t most_work = kUsualWork) {
         rebase_.work = 0, most_work_ = most_work;
+        if (depth_of(pool, given) > 1 && rebase_.is_larger(pool, given, most_work))
+            return rebase_.work = most_work, kOpen;
         const Exprs rows = without_own_masks_(pool, given);
         const Answer answer = decide(pool, rows);
         if (answer != kOpen || (kinds_of(pool, rows) & kLost) || rebase_.work > most_work)
@@ -65,8 +67,8 @@ class Decider {
     bool residue(const Pool &from, const Exprs &given, std::vector<std::vector<Nets>> &groups,
                  size_t most_work) {
         rebase_.work = 0, most_work_ = most_work;
-        if ((kinds_of(from, given) & kLost) || rebase_.size(from, given) > most_work_)
-            return false;
+        if ((kinds_of(from, given) & kLost) || rebase_.is_larger(from, given, most_work_))
+            return rebase_.work = kinds_of(from, given) & kLost ? 0 : most_work, false;
         std::vector<Nets> sums;
         for (u32 row = 0; row < given.size(); row++)
             sums.push_back({row});
@@ -104,8 +106,8 @@ class Decider {
     Answer decide(const Pool &from, const Exprs &given, bool thorough = false) {
         if (const u8 kinds = kinds_of(from, given); (kinds & kLost) || !(kinds & kSecret))
             return kinds & kLost ? kOpen : kProved;
-        if (rebase_.work + rebase_.size(from, given) > most_work_)
-            return rebase_.work += most_work_, kOpen;
+        if (rebase_.work > most_work_ || rebase_.is_larger(from, given, most_work_ - rebase_.work))
+            return rebase_.work = most_work_ + 1, kOpen;
         Pool pool;
         std::vector<Nets> no_sums;
         const Exprs rows = sampled(from, given, pool, no_sums);

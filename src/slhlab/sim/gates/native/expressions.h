@@ -233,7 +233,8 @@ struct Reach {
     std::vector<Entry> entries;
     size_t words = 0;
 
-    Reach(const Pool &pool, const Exprs &rows, Marks &place) {
+    // It stops once it has more than `most_words`.
+    Reach(const Pool &pool, const Exprs &rows, Marks &place, size_t most_words = ~size_t(0)) {
         place.clear(pool.n_sums());
         auto meet = [&](Expr e, u32 name, u32 depth) {
             u32 &at = place[e / 2];
@@ -244,7 +245,7 @@ struct Reach {
         for (u32 row = 0; row < rows.size(); row++)
             if (rows[row] > 1)
                 meet(rows[row], row, Marks::kNone);
-        for (size_t next = 0; next < entries.size(); next++)
+        for (size_t next = 0; next < entries.size() && words <= most_words; next++)
             if (const Sum sum = pool[entries[next].sum]; sum.depth)
                 for (u32 number : sum)
                     if (const Term term = pool.term(number); term.depth)

@@ -113,7 +113,7 @@ class Prover {
         return (kinds & kLost) || !(kinds & kSecret) ? 0 : key;
     }
 
-    // In a cycle that has had many failures, only easy proofs are tried.
+    // In a cycle that has had many failures only easy proofs are tried, and in the end none.
     size_t affordable(size_t work) const { return wasted_ < kMostWasted ? work : kLittleWork; }
 
     Known &known(const Exprs &rows, size_t most_work = Decider::kUsualWork) {
@@ -124,6 +124,8 @@ class Prover {
         const auto found = known_.find(key);
         if (found != known_.end())
             return found->second;
+        if (wasted_ > 2 * kMostWasted)
+            return plain_ = {kOpen, true};
         const Answer answer = decide_(shadow.pool, rows, affordable(most_work));
         wasted_ += answer == kOpen && most_work <= Decider::kUsualWork ? decide_.work() : 0;
         return known_[key] = {answer};
@@ -265,7 +267,8 @@ class Prover {
         if (size_t(std::count_if(rows.begin(), rows.end(), [](Expr e) { return e > 1; })) <= whole_bits_)
             return;
         Known &found = known(rows);
-        if (!std::exchange(found.has_residue, true) && found.answer != kProved) {
+        if (!std::exchange(found.has_residue, true) && found.answer != kProved &&
+            wasted_ <= 2 * kMostWasted) {
             found.is_whole =
                 decide_.residue(shadow.pool, rows, found.groups, affordable(Decider::kUsualWork));
             wasted_ += decide_.work();

@@ -52,8 +52,8 @@ class Renewal {
 
     void give_up_the_deepest(Pool &pool, Exprs &rows) {
         given_up.clear();
-        for (int depth;
-             (depth = depth_of(pool, rows)) && (depth > kMostDepth || rebase_.size(pool, rows) > kMostWords);)
+        for (int depth; (depth = depth_of(pool, rows)) &&
+                        (depth > kMostDepth || rebase_.is_larger(pool, rows, kMostWords));)
             for (u32 row = 0; row < rows.size(); row++)
                 if (pool[rows[row]].depth > depth / 2)
                     rows[row] = pool.lost(pool[rows[row]].kinds), given_up.push_back(row);
