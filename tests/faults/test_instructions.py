@@ -89,6 +89,11 @@ def test_a_sweep_of_a_signer_agrees_with_running_each_fault(signer, tmp_path):
     assert swept == run and len({outcome for _, outcome, _ in run}) >= 3
 
 
+def test_a_wrong_digest_of_a_toy_set_is_not_taken_for_any_other(signer, tmp_path):
+    swept, run, _ = swept_and_run(signer.target(**MICRO, core="cortex-m4"), range(25_000, 25_060), tmp_path)
+    assert swept == run and len({outcome for _, outcome, _ in run}) >= 2
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4", "rv32"])
 @pytest.mark.parametrize("start", [0, 37_000, 2_000_000, 25_000_000])

@@ -67,6 +67,15 @@ FINDINGS = {
     ],
     "10-your-rtl": ["No leak detected", r"Leak .*? b0\[\d\].*? b1\[\d\]", "No leak detected"],
     "11-faulty-signatures": ["No one-time key", "Exploitable", "The forgery verifies: True"],
+    "12-one-skip": [
+        "SK.seed recovered",
+        r"round &lt; 24",
+        "The signature verifies: True",
+        "SK.seed",
+        "does not withstand two skips .*? memcmp",
+        "void release",
+        "No exploitable fault found",
+    ],
 }
 every_notebook = pytest.mark.parametrize("name", FINDINGS)
 

@@ -11,9 +11,12 @@ from slhlab.benchmarks.own import PeerRow, timed
 from slhlab.capture import Experiment, Schedule
 from slhlab.errors import ToolError
 from slhlab.evaluate.timing import TimingCheck
+from slhlab.faults import make_sources
+from slhlab.faults.source import Grading
 from slhlab.runner.workers import Execution
 from slhlab.sim.cores.image import PAGE
 from slhlab.sim.tools import CXX
+from slhlab.targets.faulting import SweepingInjector
 from slhlab.targets.firmware import signer
 from slhlab.targets.firmware.core import CoreFirmware
 from slhlab.targets.firmware.core_machine import CoreMachine
@@ -88,9 +91,20 @@ def _row(work: str, ours: float, peer: str, theirs: float | None) -> PeerRow:
     return PeerRow(work, ours, peer, theirs, ours / theirs) if theirs else PeerRow(work, ours)
 
 
+def _skips(file: Path) -> PeerRow:
+    """Every skip of some hash calls in a row, with their grading, after the sweep's set-up."""
+    (source,) = make_sources(None, ["none"], target=file, exhaustive=True, window="100000000:101000000")
+    with source.open() as grading:
+        assert isinstance(grading, Grading) and isinstance(grading.injector, SweepingInjector)
+        injector = grading.injector
+        account = injector.prepare(grading.judge())
+        cost, _ = timed(lambda: injector.sweep(range(account.shards[-1].stop), lambda _: None), 1)
+    return PeerRow("skips, accounted for", account.faults / cost)
+
+
 def bench_cores(file: Path | None = None) -> list[PeerRow]:
     """`file` is a target file for a Cortex-M4. Builds are not timed."""
-    experiment = Experiment(file or source_folder("examples") / "firmware/cortex-m4.toml")
+    experiment = Experiment(file := file or source_folder("examples") / "firmware/cortex-m4.toml")
     target, given, tape = experiment.subject, Schedule(experiment)[0], Tape(_TAPE)
     assert isinstance(target, CoreFirmware)
     machine = target.machine()
@@ -130,4 +144,5 @@ def bench_cores(file: Path | None = None) -> list[PeerRow]:
         _row("a signature, instructions", instructions / cost, "Unicorn", bare and instructions / bare[0]),
         _row("with samples", instructions / with_samples, "with a C hook", hooked and hooked[1] / hooked[0]),
         PeerRow(f"the default timing check, in {timing:,.0f} U: instructions", instructions / timing),
+        _skips(file),
     ]

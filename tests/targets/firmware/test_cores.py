@@ -1,8 +1,10 @@
 """Each way in on the instruction-set cores, and each check on them."""
 
+import pickle
 import shutil
 import subprocess
 
+import distributed
 import pytest
 from targets.firmware.conftest import TINY
 
@@ -280,3 +282,37 @@ def test_a_mistake_in_the_table_is_named(signer, tvla, keys, status, cause):
 def test_a_missing_compiler_is_one_line(signer, tvla, monkeypatch):
     monkeypatch.setenv("PATH", "")
     tvla(signer.target(**M4)).assert_error(3, "run `apt-get install gcc-arm-none-eabi`")
+
+
+def test_a_cluster_and_a_resumed_run_give_the_same_results(signer, tvla, cli, tmp_path):
+    target = signer.target(tiny=True, **M4)
+    assert pickle.loads(pickle.dumps(found := find_target(target))).identity() == found.identity()
+    skips = ("faults", "sweep", "--target", target, "--window", "2000000:2000030", "--json", "--out")
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
+    with distributed.LocalCluster(n_workers=1, **options) as cluster:
+        there = ("--scheduler", cluster.scheduler_address)
+        remote = (
+            tvla(target, *there, "--out", tmp_path / "remote").json,
+            cli(*skips, tmp_path / "a", *there).json,
+        )
+    tvla(target, "--traces", 30)
+    assert tvla(target).json["max_abs_t"] == remote[0]["max_abs_t"]
+    assert cli(*skips, tmp_path / "b").json["findings"] == remote[1]["findings"] != []
+
+
+@pytest.mark.long
+def test_an_evaluation_runs_every_check_of_a_signer_and_the_faults_of_a_verifier(signer, cli, tmp_path):
+    def verdicts(target, out):
+        result = cli("evaluate", "--target", target, "--traces", 1000, "--out", tmp_path / out, "--json").json
+        return {each["name"]: each["verdict"] for each in result["tests"]}
+
+    found = verdicts(signer.target(tiny=True, **M4), "signer")
+    assert [found[name] for name in ("timing", "signing-order-1", "faults-own")] == [
+        "no-leak-detected",
+        "leak",
+        "exploitable",
+    ]
+    signer.edit("guarded/plain.c", "size_t slhlab_sign(", "size_t unused(")
+    signer.edit("guarded/plain.c", "void slhlab_load_key(", "void also_unused(")
+    verifier = signer.target(tiny=True, sources=["guarded/plain.c", "guarded/root.c", "keccak.c"], **M4)
+    assert verdicts(verifier, "verifier") == {"faults-own": "exploitable"}

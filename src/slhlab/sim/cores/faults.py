@@ -110,7 +110,7 @@ def _library() -> ctypes.CDLL:
             "worker": (any_, any_, POINTER(_Plan)),
             "effects": (u32, any_, u32),
             "pc": (u32, any_, u64),
-            "sweep": (None, any_, u32, u64, u64, any_, u32, u32, u32),
+            "sweep": (None, any_, u32, u64, u64, any_, u32, u32, u32, u32),
             "replay": (u32, any_, any_, any_),
             "survey": (None, any_, any_, any_),
             "pairs": (None, any_, any_, u64, u64, u32),
@@ -287,15 +287,18 @@ class Worker:
         return int(self._call("pc", time))
 
     def sweep(
-        self, segment: int, span: range, code: Sequence[tuple[int, int]], place: int, role: int
+        self, segment: int, span: range, code: Sequence[tuple[int, int]], place: int, role: int, fewest: int
     ) -> None:
         """Strike the instructions that run within `span`, at the addresses from each start up to each stop
         of `code`.
 
         Until `rows` is called, outcomes may be inferred among segments of one `role`, unless it is 0.
+        A wrong hash value is merged with others only if it has at least `fewest` wrong words.
         """
         edges = np.array(code, np.uint64)
-        self._call("sweep", segment, span.start, span.stop, edges.ctypes.data, len(edges), place, role)
+        self._call(
+            "sweep", segment, span.start, span.stop, edges.ctypes.data, len(edges), place, role, fewest
+        )
 
     def replay(self, fault: Fault) -> tuple[int, int]:
         """Run one fault exactly. Return its grade, and the instruction that it is put down to."""

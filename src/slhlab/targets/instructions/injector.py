@@ -36,6 +36,7 @@ from slhlab.targets.simulator import Advance
 _SECONDS_A_CALL = 4e-7  # of one fault in a run of so many hash calls, which is mostly replayed from records
 _PAIRS_AT_ONCE = 256  # instructions
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 16, 4096  # items of a shard, within which outcomes may be inferred
+_FEW_ITEMS = 256
 _TRIED_FIRST_FAULTS = 7
 _WHOLE = ("all", "decision")
 _METHOD = (
@@ -227,11 +228,7 @@ class InstructionInjector(SweepingInjector):
             faults = sum(self._populations)
             for offer in self._offers:
                 items = self._study(offer).items
-                size = (
-                    min(max(len(items) // 8, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
-                    if self._spec.exhaustive
-                    else _FEWEST_AT_ONCE
-                )
+                size = _MOST_AT_ONCE if self._spec.exhaustive and len(items) > _FEW_ITEMS else _FEWEST_AT_ONCE
                 edges += [len(self._items) + min(at + size, len(items)) for at in range(0, len(items), size)]
                 self._items += [(offer, item) for item in items]
         for offer, first in self._first_faults() if after else ():

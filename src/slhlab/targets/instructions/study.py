@@ -22,6 +22,7 @@ from slhlab.targets.instructions.operation import Operation, digits, offer, sign
 _MOST_A_CALL = 1_000_000  # instructions, after which a fault-free run counts as hung
 _SLICE = 1 << 15  # instructions of a long segment that make one item of an exhaustive sweep
 _LAYERS_APART = 6  # two-round outputs give SK.seed only if they come from several trees
+_MANY_BITS, _NEVER = 24, 1 << 30
 _ALL_CODE = ((0, 1 << 32),)
 _NOTHING, _STEERING, _REVEALED, _PUBLISHED = range(4)
 
@@ -38,6 +39,7 @@ class Item(NamedTuple):
     code: Sequence[tuple[int, int]]
     place: int
     role: int
+    fewest: int
 
 
 def places_of(spec: FaultSpec) -> list[str]:
@@ -183,6 +185,22 @@ class Study:
         )
 
     @cached_property
+    def _makes_the_digest(self) -> NDArray[np.bool_]:
+        """A signer's first hash call gives R, or at most a part of it."""
+        found = (self.places == 0) & (len(places_of(self._spec)) > 1)
+        found[0] &= bool(self.offered)
+        return np.asarray(found)
+
+    def _fewest(self, segment: int) -> int:
+        """A wrong digest may select the right tree or leaf by chance, unless many of its bits are used and
+        wrong.
+        """
+        if not self._makes_the_digest[segment]:
+            return 0
+        params = self._signing.params
+        return 3 if min(params.h, params.k * params.a) >= _MANY_BITS else _NEVER
+
+    @cached_property
     def items(self) -> list[Item]:
         starts, window = self.segments["start"].astype(np.int64), self.window
         following = window[np.minimum(np.searchsorted(window[:, 1], starts[:-1], "right"), len(window) - 1)]
@@ -190,15 +208,18 @@ class Study:
         if not self._spec.exhaustive:
             chosen = sorted(self._cover(struck).items())
             return [
-                Item(i, range(starts[i], starts[i + 1]), code, int(self.places[i]), 0) for i, code in chosen
+                Item(i, range(starts[i], starts[i + 1]), code, int(self.places[i]), 0, self._fewest(i))
+                for i, code in chosen
             ]
         edges, places, roles = (
             starts.tolist(),
             self.places.tolist(),
-            np.where(self._reveals, 0, self._roles).tolist(),
+            np.where(self._reveals | self._makes_the_digest, 0, self._roles).tolist(),
         )
         return [
-            Item(i, range(at, min(at + _SLICE, edges[i + 1])), _ALL_CODE, places[i], roles[i])
+            Item(
+                i, range(at, min(at + _SLICE, edges[i + 1])), _ALL_CODE, places[i], roles[i], self._fewest(i)
+            )
             for i in struck.tolist()
             for at in range(edges[i], edges[i + 1], _SLICE)
         ]

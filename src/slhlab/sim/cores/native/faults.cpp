@@ -96,8 +96,8 @@ EXPORT u32 faults_pc(Worker *worker, u64 time) {
     return worker->singles.pc_at(time);
 }
 EXPORT void faults_sweep(Worker *worker, u32 segment, u64 start, u64 stop, const Span *code, u32 n_code,
-                         u32 place, u32 role) {
-    worker->singles.sweep(segment, {start, stop}, {code, code + n_code}, place, role);
+                         u32 place, u32 role, u32 fewest) {
+    worker->singles.sweep(segment, {start, stop}, {code, code + n_code}, place, role, fewest);
 }
 EXPORT u32 faults_replay(Worker *worker, const Fault *fault, u32 *blamed) {
     return worker->singles.replay(*fault, *blamed);

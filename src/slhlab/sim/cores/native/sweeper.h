@@ -211,12 +211,14 @@ class Sweeper : public Accountant {
 
     // Sweeps the instructions of a segment that run within `span`, and lie at the addresses of `code`. The
     // outcomes of faults in segments with the same `role` may be inferred from each other, unless it is 0.
-    void sweep(u32 number, Span span, const std::vector<Span> &code, u32 place, u32 role) {
+    // Faults that damage fewer than `fewest` words join no group.
+    void sweep(u32 number, Span span, const std::vector<Span> &code, u32 place, u32 role, u32 fewest) {
         const Segment &segment = golden.segments[number];
         if (segment.start != end_time_)
             flush();
         const std::vector<Group> carried = std::exchange(groups_, {});
-        number_ = number, place_ = place, kind_ = role && plan_.exhaustive ? mixed(segment.kind, role) : 0;
+        number_ = number, fewest_ = fewest, place_ = place,
+        kind_ = role && plan_.exhaustive ? mixed(segment.kind, role) : 0;
         prepare(segment.start, golden.segments[number + 1].start),
             is_last_ = number + 2 == golden.segments.size();
         group_of_.clear(), same_state_.clear();
@@ -458,7 +460,7 @@ class Sweeper : public Accountant {
         if (damage_.empty())
             return settle(subject, kUnchanged, false);
         u64 cells = 0, values = 0;
-        bool only_hashes = !is_last_, notable = false;
+        bool only_hashes = !is_last_ && damage_.size() >= fewest_, notable = false;
         for (size_t i = 0; i < damage_.size(); i++) {
             const Cell &cell = damage_[i];
             cells = mixed(cells, cell.number), values = mixed(values, cell.value);
@@ -527,7 +529,7 @@ class Sweeper : public Accountant {
     // One more segment merges most groups, or shows that they have no effect.
     void flush() {
         if (groups_.size() > 2)
-            sweep(number_ + 1, {}, {}, place_, 0);
+            sweep(number_ + 1, {}, {}, place_, 0, 0);
         for (const Group &group : std::exchange(groups_, {}))
             restore(group, end_), settle({nullptr, &group, 0}, finish(faulty_, spare_, end_time_), false);
     }
@@ -541,7 +543,7 @@ class Sweeper : public Accountant {
     std::vector<bool> filter_;
 
     u64 anchor_time_ = 0, start_time_ = 0, end_time_ = 0, cursor_time_ = 0, behind_time_ = 0, kind_ = 0;
-    u32 number_ = 0, place_ = 0;
+    u32 number_ = 0, fewest_ = 0, place_ = 0;
     bool is_last_ = false;
     std::vector<Step> steps_;
     std::unordered_map<u64, u32> passes_, group_of_, same_state_;
