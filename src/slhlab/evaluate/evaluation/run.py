@@ -24,6 +24,7 @@ from slhlab.report.result import INCONCLUSIVE, NOT_RUN, Result
 from slhlab.runner.folder import OutputFolder
 from slhlab.runner.workers import Execution
 from slhlab.slhdsa.params import FIPS_205, SPHINCS_3_1
+from slhlab.targets.capabilities import Traces
 from slhlab.targets.provenance import Provenance
 from slhlab.traces import open_traces
 
@@ -115,10 +116,12 @@ def evaluate(
 
 def _about(experiment: Experiment) -> dict[str, str]:
     about, params = experiment.subject.description(), experiment.parameter_set
-    if experiment.signs:
+    if experiment.signs or experiment.subject.params:
         about |= {"Parameter set": params.label, "Standard": _STANDARDS[params.scheme]}
     if experiment.on_the_bench:
         return about | {"Noise": "that of the bench"}
+    if not experiment.subject.offers(Traces):
+        return about
     noise = f"{experiment.noise:g} toggles" if experiment.noise else "none"
     return about | {"Leakage model": str(experiment.leakage_model), "Noise": noise}
 
