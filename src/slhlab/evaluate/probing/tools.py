@@ -81,7 +81,7 @@ class ProbingTools:
         written = driven_bits(self.engine, lambda engine: bench.play(engine, random), self._variables(random))
         ideal = [net for name in bench.ideal for net in netlist.registers[name]]
         prover = Prover(self.engine, test.nets(netlist), ideal, test.settings(netlist), written)
-        with progress("Proving, cycles", None) as advance:
+        with progress("Proving, cycles of the window", test.n_cycles) as advance:
             proofs = prover.prove(bench.window, lambda engine: bench.play(engine, fixed), kept, advance)
         self._prover = prover if kept else None
         return proofs

@@ -151,4 +151,4 @@ class Prover(GateEngine):
                 proofs.given_up = GivenUp(bits, proofs.end - 1, net)
             if moves and "until" in fields:
                 self._wait(fields["until"], fields["left"])
-            self._advance(1)
+            self._advance(int(place[1]))
