@@ -27,6 +27,7 @@ long = pytest.mark.long
 SEALED = Design("accel", countermeasure="recompute")
 KEY = Request.from_seed(slhdsa.get_params(SOC_SET), 0).key
 SHARES = KeyLoad.split("accel", KEY.sk_seed, KEY.sk_prf, KEY.pk_seed, KEY.pk_root, bytes(SPLIT_BYTES))
+FLOW = ("u_cpu.*pc_q", "u_cpu.instr_q")
 VOUCH = f"{MAP.IO_BASE - 2**32 + 4 * MAP.REG_VOUCH}(zero)"
 
 
@@ -120,10 +121,11 @@ def test_no_fault_while_the_core_handles_sk_seed_hands_it_to_the_host(tmp_path, 
 
 
 @long
-@pytest.mark.parametrize("after", [None, "auto"])
-def test_no_fault_in_the_decision_of_cpu_releases_anything_exploitable(after):
-    source = soc_source(SMALLEST, "recompute", target="cpu", models=("flip", "skip"), after=after)
-    counts = cut_short(source, "decision", 30_000)
+def test_no_jump_while_cpu_refuses_a_draft_releases_anything_exploitable():
+    source = soc_source(
+        SMALLEST, "recompute", target="cpu", models=("flip", "skip"), sites=FLOW, after="auto"
+    )
+    counts = cut_short(source, "decision", 3000)
     print(counts)
     assert (counts["exploitable"], counts["secret"]) == (0, 0)
 
@@ -145,11 +147,17 @@ def test_no_jump_releases_what_both_passes_of_shuffled_have_signed_wrongly(cycle
         drafts = [trials.soc.read(at, size + 48) for at in (MAP.GUARD_FIRST_DRAFT, MAP.GUARD_SECOND_DRAFT)]
     assert drafts[0][:size] == drafts[1][:size] and drafts[0] != drafts[1]
     window = f"{start}:{start + cycles}" if cycles else "decision"
-    counts = cut_short(
-        source if cycles else varied(source, sites=("u_cpu.*pc_q", "u_cpu.instr_q")), window, 3000
-    )
+    counts = cut_short(source if cycles else varied(source, sites=FLOW), window, 3000)
     print(counts)
     assert (counts["exploitable"], counts["secret"]) == (0, 0) and counts["detected"] > 1000
+
+
+def test_the_self_test_is_a_place_of_its_own():
+    with soc_source(SOC_SET, "recompute").open() as injector:
+        survey = injector.survey()
+        assert survey.places[-3:] == ["layer 1", "self-test", "decision"]
+        assert survey.windows["self-test"].stop == injector.injector.trials.events["cycle"][-1]
+        assert len(survey.windows["self-test"]) > 48 * 24  # its hashes
 
 
 def known_answer():

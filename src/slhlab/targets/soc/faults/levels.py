@@ -8,11 +8,14 @@ from typing import Any
 from slhlab.catalog.countermeasures import countermeasures_at
 from slhlab.errors import InputError
 from slhlab.slhdsa.sizes import signing_hash_calls
-from slhlab.targets.faulting import Faults, FaultSpec, Injector, Overhead, Request
+from slhlab.targets.faulting import INSTRUCTION, Faults, FaultSpec, Injector, Overhead, Request
 from slhlab.targets.gate_faults import check_gate_spec
-from slhlab.targets.soc.design import Design
+from slhlab.targets.instructions import injector as instructions
+from slhlab.targets.program import Compiled
+from slhlab.targets.soc.design import Design, build_firmware
 from slhlab.targets.soc.faults.commands import BadBoot, Command, Signing, measure
 from slhlab.targets.soc.faults.gate_level import SocGateInjector
+from slhlab.targets.soc.faults.instruction_level import SocOperation
 from slhlab.targets.soc.faults.rtl_level import RtlInjector, check_soc_spec
 
 _SECONDS_A_CALL = {0: 5e-4, 1: 1e-5, 3: 2e-5}  # of a faulted signature, by the shares of the Keccak unit
@@ -22,7 +25,10 @@ _SECONDS_A_CALL = {0: 5e-4, 1: 1e-5, 3: 2e-5}  # of a faulted signature, by the 
 class SocFaults(Faults):
     design: Design
 
-    levels = ("rtl", "boot", "gate")
+    @property
+    def levels(self) -> Sequence[str]:  # type: ignore[override]
+        """The instruction-set core has no hash units."""
+        return ("rtl", "boot", "gate", *(() if self.design.keccak_shares else (INSTRUCTION,)))
 
     def countermeasures(self, level: str) -> Sequence[str]:
         return tuple(countermeasures_at(level))
@@ -30,6 +36,10 @@ class SocFaults(Faults):
     def seconds_each(self, spec: FaultSpec) -> float:
         assert spec.params
         self._built(spec).check_supports(spec.params, signing=spec.level != "boot")
+        if spec.level == INSTRUCTION:
+            if spec.operation == "load":
+                raise InputError("the built-in firmware takes no faults in its key load")
+            return instructions.seconds_each(spec)
         check_soc_spec(spec)
         if spec.level == "gate":
             check_gate_spec(spec)
@@ -45,6 +55,11 @@ class SocFaults(Faults):
         return super().settings(spec) | {"rtl": design.rtl, "firmware": design.firmware, **hashes}
 
     def injector(self, spec: FaultSpec, request: Request) -> Injector:
+        if spec.level == INSTRUCTION:
+            built = self._built(spec)
+            program = Compiled(build_firmware(built).path.read_bytes(), built.firmware_folder)
+            operation = SocOperation(built.target, program, spec, request, built.protection.shuffles)
+            return instructions.InstructionInjector(operation, spec)
         params, command = request.key.params, self._command(spec, request)
         plain = FaultSpec(spec.level, params=params, seed=spec.seed)
         sources = repr((self.design, self.design.hashes()))
