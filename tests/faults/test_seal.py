@@ -156,8 +156,17 @@ def test_the_self_test_is_a_place_of_its_own():
     with soc_source(SOC_SET, "recompute").open() as injector:
         survey = injector.survey()
         assert survey.places[-3:] == ["layer 1", "self-test", "decision"]
-        assert survey.windows["self-test"].stop == injector.injector.trials.events["cycle"][-1]
+        assert 0 < survey.windows["self-test"].stop - int(injector.injector.trials.events["cycle"][-1]) < 100
         assert len(survey.windows["self-test"]) > 48 * 24  # its hashes
+
+
+def test_the_decision_is_found_however_long_a_faulty_draft_takes_to_verify():
+    windows = []
+    for bit in range(24, 31):
+        after = f"flip:cycle=1808,register=g_hash.u_hash.u_address.index_q,bit={bit}"
+        with soc_source(SMALLEST, "recompute", after=after, window="decision").open() as injector:
+            windows.append(injector.injector.window)
+    assert len({each.start for each in windows}) > 1 and len({len(each) for each in windows}) == 1
 
 
 def known_answer():

@@ -112,10 +112,11 @@ class Signing:
             return trials.command_cycles - 1
         if not soc.design.guarded:
             return None
-        last_call = int(trials.events["cycle"][-1])
-        return (
-            last_call if soc.design.sealed else trials.reaches(soc.firmware.symbol("slh_release"), last_call)
-        )
+        calls = trials.events["cycle"]
+        if soc.design.sealed:
+            # A standing fault changes how long the verification takes, so the search starts in the passes.
+            return trials.reaches(soc.firmware.symbol("slh_draft_words"), int(calls[len(calls) // 2]))
+        return trials.reaches(soc.firmware.symbol("slh_release"), int(calls[-1]))
 
     def observe(self, answer: Answer) -> Seen:
         output, status = answer.words[: self._size], int.from_bytes(answer.words[self._size :], "little")
