@@ -121,10 +121,9 @@ def test_no_fault_while_the_core_handles_sk_seed_hands_it_to_the_host(tmp_path, 
 
 
 @long
-def test_no_jump_while_cpu_refuses_a_draft_releases_anything_exploitable():
-    source = soc_source(
-        SMALLEST, "recompute", target="cpu", models=("flip", "skip"), sites=FLOW, after="auto"
-    )
+@pytest.mark.parametrize("after", ["auto", None])
+def test_no_fault_in_the_decision_of_cpu_releases_anything_exploitable(after):
+    source = soc_source(SMALLEST, "recompute", target="cpu", models=("flip", "skip"), after=after)
     counts = cut_short(source, "decision", 3000)
     print(counts)
     assert (counts["exploitable"], counts["secret"]) == (0, 0)
