@@ -100,7 +100,7 @@ class InstructionInjector(SweepingInjector):
             found, spec = self._study(offer), self._spec
             assert len(found.segments)
             seed = Draws(spec.seed, "instructions").below(1 << 64)
-            notable = _words([*found.landmarks, *(self._judge.notable if self._judge else ())])
+            notable = _words(found.repairs() if offer else self._judge.notable if self._judge else ())
             self._workers[offer] = Worker(
                 found.golden, self._models.effects, self._grade, notable, seed, spec.exhaustive
             )

@@ -100,6 +100,19 @@ class Study:
             classes |= {value: kind for value in values if value not in classes}
         return list(classes), list(classes.values())
 
+    def repairs(self) -> list[bytes]:
+        """The wrong values that could lead a verifier from its offer back to the genuine signature's way."""
+        genuine, offered = (each.published() for each in (signing_of(self._operation.request), self._signing))
+        n, signature = self._signing.params.n, self._signing.signature
+        shown = {signature[at : at + n] for at in range(0, len(signature), n)}
+        computed = {*offered.steering, *offered.others} - shown
+        right = signing_of(self._operation.request).signature
+        return [
+            value
+            for value in (*genuine.steering, *genuine.others)
+            if value not in computed and value not in right
+        ]
+
     def _marks(self) -> NDArray[np.uint8]:
         image, program, window = self._image, self._operation.program, self._spec.window
         marks = np.zeros(len(image.initial) // 2, np.uint8)

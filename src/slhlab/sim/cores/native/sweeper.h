@@ -459,11 +459,12 @@ class Sweeper : public Accountant {
     template <class Prepare> void arrive(const Subject &subject, Prepare prepare_state) {
         if (damage_.empty())
             return settle(subject, kUnchanged, false);
-        u64 cells = 0, values = 0;
+        u64 cells = 0, values = 0, shape = damage_.size(); // which is the same wherever in an array it lies
         bool only_hashes = !is_last_ && damage_.size() >= fewest_, notable = false;
         for (size_t i = 0; i < damage_.size(); i++) {
             const Cell &cell = damage_[i];
             cells = mixed(cells, cell.number), values = mixed(values, cell.value);
+            shape = cell.number < kRegisters ? mixed(shape, cell.number) : shape;
             only_hashes = only_hashes && holds_a_hash(cell.number);
             if (RARELY(filter_[cell.value % kFilterBits]))
                 notable |=
@@ -481,7 +482,7 @@ class Sweeper : public Accountant {
         }
         if (const auto same = same_state_.find(mixed(cells, values)); same != same_state_.end())
             return settle(subject, same->second, true);
-        resolve(subject, cells, notable || is_last_, end_time_, prepare_state, mixed(cells, values));
+        resolve(subject, shape, notable || is_last_, end_time_, prepare_state, mixed(cells, values));
     }
 
     // Whether this segment has put a word there that looks random, or that lies beside such a word and would
