@@ -1,15 +1,15 @@
 """The `slhlab` command: arguments and printing only."""
 
 import errno
-import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from slhlab import InputError, ToolError, __version__
 from slhlab.cli._groups import expand
+from slhlab.cli._help import CommandsByTask, OptionsByTopic
 from slhlab.cli.commands.align import align
 from slhlab.cli.commands.bench import bench
 from slhlab.cli.commands.bitstream import bitstream
@@ -38,10 +38,14 @@ from slhlab.cli.commands.timing import timing
 from slhlab.cli.commands.tvla import tvla
 from slhlab.cli.commands.verify import verify
 
-_COMMANDS: tuple[Callable[..., Any], ...] = (
-    *(align, bench, bitstream, boot, calibrate, capture, convert, demo, doctor, evaluate),
-    *(info, init, keygen, plan, probe, recover, reproduce, run, sign, synth, timing, tvla, verify),
-)
+_TASKS: dict[str, list[Callable[..., Any]]] = {
+    "Get started": [demo, doctor, init],
+    "Test a design or its traces": [evaluate, tvla, timing, probe, recover, plan],
+    "Capture and prepare traces": [capture, info, convert, align, calibrate],
+    "Make keys and signatures": [keygen, sign, verify],
+    "Build and run the built-in targets": [synth, bitstream, run, boot],
+    "Measure the lab itself": [bench, reproduce],
+}
 _BAD_PATH = {
     errno.EACCES,
     errno.EEXIST,
@@ -67,22 +71,31 @@ def _root(
 ) -> None:
     """A side-channel and fault-injection evaluation lab for SLH-DSA (FIPS 205).
 
+    Start with `slhlab demo --out out/demo`. Each command's --help lists its options, with an example.
+
     Exit status: 0 done, 1 a negative answer, 2 bad input, 3 a tool or instrument failed.
     """
 
 
-def _group(commands: Iterable[Callable[..., Any]], text: str | None = None) -> typer.Typer:
-    app = typer.Typer(help=text, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    for command in commands:
-        # The whole first paragraph, which Click would cut off at the line's end.
-        app.command(short_help=(inspect.getdoc(command) or "").split("\n\n")[0])(expand(command))
+def _group(tasks: dict[str, list[Callable[..., Any]]]) -> typer.Typer:
+    app = typer.Typer(
+        cls=CommandsByTask, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    for task, commands in tasks.items():
+        for command in commands:
+            app.command(cls=OptionsByTopic, rich_help_panel=task)(expand(command))
     return app
 
 
 def _app() -> typer.Typer:
-    app, text = _group(_COMMANDS), "Inject faults, grade their outcomes and test countermeasures."
+    app = _group(_TASKS)
     app.callback()(_root)
-    app.add_typer(_group([sweep, inject, forge, analyse], text), name="faults")
+    app.add_typer(
+        _group({"Commands": [sweep, inject, forge, analyse]}),
+        name="faults",
+        help="Inject faults, grade their outcomes and test countermeasures.",
+        rich_help_panel="Test a design or its traces",
+    )
     return app
 
 
