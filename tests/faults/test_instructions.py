@@ -283,6 +283,7 @@ def test_one_wrong_inference_makes_the_verdict_inconclusive(signer, sweep, monke
         (("--window", "decision"), "needs after"),
         (("--site", "u_cpu.*"), "takes no sites"),
         (("--after", "flip:at=5,register=x9,bit=1"), "choose from r0"),
+        (("--after", "skip:cycle=5"), "cycles belong to --level rtl"),
         (("--model", "stuck0"), "choose from flip, zero, skip"),
     ],
 )

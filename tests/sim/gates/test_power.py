@@ -11,7 +11,7 @@ def test_glitches_show_what_settled_nets_hide_and_the_leak_names_its_net(gadget,
     settled = run("tvla", target, "--leakage", "nets", "--traces", 4000)
     assert (settled["verdict"], settled["controls"]["masks_off"]["passed"]) == ("no-leak-detected", True)
     (leak,) = run("tvla", target, "--leakage", "glitches", "--traces", 4000)["leaks"]
-    assert [(net["name"], net["line"]) for net in leak["nets"]] == [("race_y", "gadgets.v:28")]
+    assert [(net["name"], net["line"]) for net in leak["nets"]] == [("race_y", "gadgets.v:35")]
     assert leak["nets"][0]["difference"] == pytest.approx(-0.5, abs=0.1)
 
 

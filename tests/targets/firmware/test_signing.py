@@ -77,7 +77,18 @@ def test_skipping_the_branch_after_signing_twice_is_exploitable_and_no_hang(sign
         end = injector.injector.cycles.stop
     options = ("--model", "skip", "--after", first, "--window", f"{end - 100}:{end}", "--injections", "all")
     result = cli(
-        "faults", "sweep", "--target", target, *options, "--workers", 1, "--out", tmp_path / "out", "--json"
+        "faults",
+        "sweep",
+        "--level",
+        "rtl",
+        "--target",
+        target,
+        *options,
+        "--workers",
+        1,
+        "--out",
+        tmp_path / "out",
+        "--json",
     ).json
     assert (result["verdict"], result["hang"]) == ("exploitable", 0)
     with (tmp_path / "out/injections.csv").open() as file:

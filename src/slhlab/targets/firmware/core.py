@@ -49,7 +49,7 @@ class CoreFirmware(FirmwareTarget, Verifies, MakesKeys):
     engines = ("core",)
 
     def parts(self) -> Sequence[Capability]:
-        return [CoreFaults(self)]
+        return [CoreFaults(self, self.system, self.accepts)]
 
     def _lacks(self, need: type[Capability]) -> bool:
         return need in _NEEDS and self.system.entry(_NEEDS[need]) is None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from slhlab.errors import Unavailable
 from slhlab.sim.cores.cpu import RETURNED, Registers
@@ -10,12 +10,11 @@ from slhlab.sim.cores.faults import HANGS
 from slhlab.targets.faulting import Draws, Ending, Faults, FaultSpec, Injector, Request, Seen
 from slhlab.targets.firmware import own_derivation, signer, system
 from slhlab.targets.firmware.build import prototype
+from slhlab.targets.firmware.core_machine import CoreMachine
+from slhlab.targets.firmware.target import FirmwareTarget
 from slhlab.targets.inputs import SPLIT_BYTES, TraceInput
 from slhlab.targets.instructions import injector
 from slhlab.targets.instructions.operation import Begun, Operation
-
-if TYPE_CHECKING:
-    from slhlab.targets.firmware.core import CoreFirmware
 
 _FUNCTIONS = {
     "sign": "slhlab_sign",
@@ -27,14 +26,14 @@ _FUNCTIONS = {
 
 @dataclass(frozen=True)
 class CoreFaults(Faults):
-    target: "CoreFirmware"
+    target: FirmwareTarget
+    system: system.System
+    accepts: int
 
     levels = ("instruction",)
 
     def operations(self, level: str) -> list[str]:
-        return [
-            name for name, function in _FUNCTIONS.items() if self.target.system.entry(function) is not None
-        ]
+        return [name for name, function in _FUNCTIONS.items() if self.system.entry(function) is not None]
 
     def seconds_each(self, spec: FaultSpec) -> float:
         if spec.operation not in self.operations(spec.level):
@@ -42,31 +41,32 @@ class CoreFaults(Faults):
         return injector.seconds_each(spec)
 
     def settings(self, spec: FaultSpec) -> dict[str, Any]:
-        accepts = {"accepts": self.target.accepts} if spec.operation == "verify" else {}
+        accepts = {"accepts": self.accepts} if spec.operation == "verify" else {}
         return super().settings(spec) | accepts
 
     def injector(self, spec: FaultSpec, request: Request) -> Injector:
-        return injector.InstructionInjector(_Call(self.target, spec, request), spec)
+        return injector.InstructionInjector(_Call(self, spec, request), spec)
 
 
 @lru_cache(2)
-def _made(target: "CoreFirmware", given: TraceInput) -> tuple[bytes, bytes | None]:
+def _made(name: str, own: system.System, given: TraceInput) -> tuple[bytes, bytes | None]:
     """The PK.root and the signature of a program that derives its own secrets."""
-    given = given.with_root(own_derivation.root(machine := target.machine(), given))
-    if target.system.entry("slhlab_sign") is None:
+    given = given.with_root(own_derivation.root(machine := CoreMachine(name, own, 0), given))
+    if own.entry("slhlab_sign") is None:
         return given.pk_root, None
     own_derivation.check_verifies(machine, given, signature := own_derivation.made(machine, given))
     return given.pk_root, signature
 
 
 class _Call(Operation):
-    def __init__(self, target: "CoreFirmware", spec: FaultSpec, request: Request) -> None:
-        self._target, self._kind, key, own = target, spec.operation, request.key, target.system
+    def __init__(self, faults: CoreFaults, spec: FaultSpec, request: Request) -> None:
+        target, own, key = faults.target, faults.system, request.key
+        self._faults, self._kind = faults, spec.operation
         self._given = target.input_for(
             key, request.message, request.opt_rand, Draws(spec.seed, "masks").take(SPLIT_BYTES)
         )
         if not target.standard and spec.operation != "verify":
-            root, self.own_signature = _made(target, self._given)
+            root, self.own_signature = _made(target.name, own, self._given)
             self._given, request = (
                 self._given.with_root(root),
                 replace(request, key=replace(key, pk_root=root)),
@@ -85,11 +85,8 @@ class _Call(Operation):
         )
 
     def begin(self, offered: tuple[bytes, bytes] | None) -> Begun:
-        machine, given, params = (
-            self._target.machine(len(self.request.message)),
-            self._given,
-            self.request.key.params,
-        )
+        machine = CoreMachine(self.name, self._faults.system, len(self.request.message))
+        given, params = self._given, self.request.key.params
         machine.restart([])
         if offered:
             machine.verify(self.request.key.public_key, *offered)
@@ -109,7 +106,7 @@ class _Call(Operation):
         ending: Ending = "released" if stop == RETURNED else "hang" if stop == HANGS else "crash"
         if self._kind == "verify":
             return Seen(
-                ending if stop != RETURNED else "accepted" if returned == self._target.accepts else "harmless"
+                ending if stop != RETURNED else "accepted" if returned == self._faults.accepts else "harmless"
             )
         if stop == RETURNED and not returned and self._kind != "keygen":
             ending = "detected"

@@ -27,7 +27,7 @@ _EBREAK = 0x00100073
 
 class _Port(ctypes.Structure):
     _fields_ = (
-        *((name, c_void_p) for name in ("ram", "marks", "toggles", "pcs", "writes")),
+        *((name, c_void_p) for name in ("ram", "marks", "toggles", "pcs")),
         *((name, c_uint32) for name in ("code_end", "stack_end", "cycles", "pc", "ra", "sp")),
         *((name, c_uint32) for name in ("instruction", "address", "sighted")),
     )

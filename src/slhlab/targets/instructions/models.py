@@ -109,6 +109,8 @@ class Models:
     def parse(self, written: str, offers: Sequence[str]) -> tuple[Fault, str]:
         """The fault, and the signature that a verifier is offered."""
         text, fields = FaultText(written, ("skip", "flip", "zero", "opcode", "change")), dict[str, Any]()
+        if text.has("cycle"):
+            raise text.error("cycles belong to --level rtl. This level counts instructions, with at")
         offer, time = text.word("offer", offers) if offers[0] else "", text.number("at", range(1 << 62))
         if text.name in ("flip", "zero") or (text.name == "change" and text.has("register")):
             fields["register"] = text.string("register").lower()

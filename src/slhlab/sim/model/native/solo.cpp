@@ -1,7 +1,7 @@
 // One trace of a program on the SoC without hash units, whatever its control flow. Built with LANES=1.
 //
-// It also looks out for given values in RAM, and for given instructions. targets/firmware/machine.py loads
-// it.
+// It also looks out for given values in RAM, and for given instructions.
+// targets/firmware/soc_machine.py loads it.
 #include "cpu_core.h"
 #include "lookout.h"
 
@@ -13,18 +13,12 @@ namespace {
 
 enum Stop : u32 { kDone = 1, kSighted = 2, kReached = 4, kHalted = 8, kBadAddress = 16, kOverflow = 32 };
 
-// What one clock edge writes: a register, unless `reg` is 0, and RAM, unless `address` is 0.
-struct Writes {
-    u32 reg, value, address, stored;
-};
-
 // The caller's buffers, and what a run leaves for it. A null buffer records nothing.
 struct Port {
     uint8_t *ram;         // with 64 bytes to spare at each end
     const uint8_t *marks; // for each halfword, whether to stop before its instruction is executed
     uint16_t *toggles;
     u32 *pcs;
-    Writes *writes;
     u32 code_end, stack_end;
     u32 cycles, pc, ra, sp, instruction, address, sighted;
 };
@@ -35,13 +29,12 @@ class Solo {
     Solo(Port &port, Decoder &decoder, Lookout &lookout)
         : port_(&port), ram_(port.ram), decoder_(&decoder), lookout_(&lookout) {}
 
-    template <bool kRecorded, bool kDetailed> INLINE u32 run(u32 limit, bool start) {
+    template <bool kRecorded> INLINE u32 run(u32 limit, bool start) {
         const Port port = *port_;
         u32 cycle = 0;
         for (stop_ = 0; cycle < limit && !stop_; cycle++, start = false) {
             const u32 pc = core_.pc(), reg = core_.writing();
             Toggles t;
-            writes_.address = 0;
             core_.tick(*this, t);
             if (__builtin_expect(start || stop_ & kDone, 0)) {
                 t.set(cycles_q, busy_q ? cycles_q + 1 : 0);
@@ -55,8 +48,6 @@ class Solo {
             last_pc_ = pc;
             if (kRecorded)
                 port.toggles[cycle] = uint16_t(t.total()[0]), port.pcs[cycle] = pc;
-            if (kDetailed)
-                port.writes[cycle] = {reg, core_.x(reg), writes_.address, writes_.stored};
         }
         port_->cycles = cycle, port_->pc = core_.pc(), port_->instruction = core_.instruction();
         port_->ra = core_.x(1), port_->sp = core_.x(2);
@@ -115,7 +106,6 @@ class Solo {
             std::memcpy(place, &value, 4);
         else
             place[0] = uint8_t(value), place[bytes - 1] = uint8_t(value >> 8);
-        writes_.address = access.address, writes_.stored = value >> (32 - 8 * bytes);
         if (u32 offset; lookout_->sees(place, port_->sighted, offset) ||
                         (bytes < 4 && lookout_->sees(place + bytes - 4, port_->sighted, offset)))
             stop_ |= kSighted;
@@ -130,7 +120,6 @@ class Solo {
     uint8_t *ram_;
     Decoder *decoder_;
     Lookout *lookout_;
-    Writes writes_ = {};
     u32 fetched_ = 0, stop_ = 0, last_pc_ = 0;
 };
 
@@ -167,7 +156,6 @@ EXPORT void solo_restore(Machine *machine) {
 // Runs for `limit` cycles, or until it has a Stop to return. `start` begins a mailbox command.
 EXPORT u32 solo_run(Machine *machine, u32 limit, u32 start) {
     if (!machine->port.toggles) // the compiler then drops the counting
-        return machine->solo.run<false, false>(limit, start);
-    return machine->port.writes ? machine->solo.run<true, true>(limit, start)
-                                : machine->solo.run<true, false>(limit, start);
+        return machine->solo.run<false>(limit, start);
+    return machine->solo.run<true>(limit, start);
 }
