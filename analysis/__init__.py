@@ -1,4 +1,4 @@
-"""Statistics, plots and reports. Everything here takes arrays, wherever they came from."""
+"""The statistics of a leakage test, on plain arrays from any source."""
 
 from slhlab.analysis.statistics.planning import plan
 from slhlab.analysis.statistics.thresholds import critical_value

@@ -29,6 +29,15 @@ _Rows = tuple[NDArray[Any], NDArray[np.uint8] | None, dict[str, Any]]
 
 @dataclass(frozen=True)
 class CaptureResult:
+    """What `capture` stored.
+
+    Attributes:
+        path: The store.
+        n_traces, n_samples, dtype: The shape and the type of its samples.
+        incidents: An instrument's failed captures, counted by their cause.
+        warnings: Remarks on the capture.
+    """
+
     path: Path
     n_traces: int
     n_samples: int

@@ -19,7 +19,10 @@ from slhlab.targets.provenance import Provenance
 
 
 class Source:
-    """Picklable, so that it can be sent to workers. Each opens its own device with `backend.open()`."""
+    """An experiment together with the backend that makes its traces. Pass it in place of an `Experiment`.
+
+    It must be picklable, since each worker gets a copy, and opens its own device with `backend.open()`.
+    """
 
     def __init__(self, experiment: Experiment, backend: Backend | None = None) -> None:
         if backend is None:

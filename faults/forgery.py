@@ -34,6 +34,14 @@ _PATIENCE = 20  # times the expected number of tries: bad luck then has a chance
 
 @dataclass(frozen=True)
 class Forgery:
+    """What `forge` achieved.
+
+    Attributes:
+        signature: The forged signature, or None.
+        queries, released: How many faulted signatures were asked for, and how many the signer gave out.
+        reuse: The one-time key that signed two values, if there was one.
+    """
+
     signature: bytes | None
     """None if no key was reused often enough."""
     queries: int
@@ -69,9 +77,10 @@ def forge(
     max_queries: int = 200,
     seed: int = 0,
 ) -> Forgery:
-    """Sign `message`, an M' that `query` is never asked for.
+    """Forge a signature on the M' `message`, from the faulty signatures that `query` gives for others.
 
-    Only signatures that verify are used. They show each position directly, and they pass a `verify` check.
+    `key` is the public key, and `query` is a signer such as `FaultedSigner`. Only signatures that verify are
+    used. They show each chain's position directly, and the countermeasure "verify" lets them through.
     """
     if max_queries < 1:
         raise InputError(f"a forgery needs at least one query, not {max_queries}")

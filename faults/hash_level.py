@@ -53,9 +53,9 @@ _STAND_IN = (
 
 
 class HashTarget:
-    """One signature under one countermeasure, ready to be made again with faults. Threads may share it.
+    """One signature under one countermeasure, which can be made again and again with faults in hash calls.
 
-    `inject`, `request` and `grader` are public. The rest serves `HashInjector`.
+    `request` is a `Request`. Threads may share the object.
     """
 
     def __init__(self, request: Request, countermeasure: str = "none", size: int | None = None) -> None:

@@ -22,9 +22,10 @@ def _layer_to_strike(params: Params) -> int:
 
 
 class FaultedSigner:
-    """The host's C signer, in which every query flips one bit, in a random chain step of one layer.
+    """A signer with a simulated fault in every signature. Call it with an M' to get what it releases.
 
-    That layer is the highest one whose root is signed afresh, since its keys are the fewest.
+    Each fault flips one bit in a random chain step of one layer. That is the highest layer whose root is
+    signed afresh, since its keys are the fewest, and so are soonest used twice.
     """
 
     def __init__(

@@ -22,7 +22,13 @@ _MOST_IN_A_CLASS = 1 << 60
 
 @dataclass(frozen=True)
 class TracePlan:
-    """`traces` counts both classes, which are taken to be equal."""
+    """The size of a planned t-test.
+
+    Attributes:
+        traces: The traces of both classes together, which are taken to be equal.
+        effect: The difference of means that they find, in standard deviations.
+        critical_value: The |t| above which a sample will count as leaking.
+    """
 
     traces: int
     effect: float
@@ -58,9 +64,10 @@ def plan(
     alpha: float = ALPHA,
     power: float = POWER,
 ) -> TracePlan:
-    """The traces that find an `effect`, or that of an ISO/IEC 17825 `level`; or what `traces` find.
+    """Plan a t-test: the traces that find an `effect`, or the effect that some `traces` find.
 
     The effect is a difference of means at one of `n_samples` samples, in standard deviations (Cohen's d).
+    A `level` of 3 or 4 stands for the effect of that level of ISO/IEC 17825.
 
     >>> plan(level=3).traces
     91882

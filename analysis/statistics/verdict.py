@@ -78,10 +78,16 @@ class Scores(NamedTuple):
 
 @dataclass
 class Assessment:
-    """A t-test, judged. `leaks` lists the strongest of the `n_leaks` that were found, strongest first.
+    """The figures of a t-test, and the leaks that they show.
 
-    `n_explained` samples pass the usual critical value, but not the higher one that their shape calls for.
-    If no other sample leaks, `critical_value` is that of the sample with the largest |t|.
+    Attributes:
+        t: One t for each sample.
+        max_abs_t, argmax: The largest |t|, and its sample.
+        critical_value: The |t| above which a sample leaks.
+        detectable_effect: The smallest leak that the test would find, in standard deviations.
+        leaks: The strongest of the `n_leaks` stretches of leaking samples, the strongest first.
+        n_explained: How many samples pass the usual critical value, but not the higher one that their skewed
+            noise calls for. If no sample leaks, `critical_value` is raised to that of the strongest.
     """
 
     t: NDArray[np.float64]

@@ -1,4 +1,4 @@
-"""The Python front door: what the commands do."""
+"""The functions that do what the commands do. Each writes its result into a folder, and returns it."""
 
 from slhlab.capture.aligning import align
 from slhlab.capture.recording import capture

@@ -1,4 +1,4 @@
-"""The tables and plots of the notebooks. Each shows itself in Jupyter, and fits into a report."""
+"""The tables and plots of the notebooks. Each shows itself in Jupyter."""
 
 from slhlab.faults.grading import signed_digits
 from slhlab.paper.lessons.chance import false_alarms, noise_t, power, thresholds

@@ -1,4 +1,4 @@
-"""Sets each published figure beside ours. Every mark follows from the results, by the rule of its table."""
+"""Tables that set each figure of the SLotH paper beside ours, and say whether the two agree."""
 
 from slhlab.paper.reproduce.faults import compare_faults
 from slhlab.paper.reproduce.hardware import (

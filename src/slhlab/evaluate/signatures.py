@@ -47,13 +47,17 @@ _SEED_LIMITS = (
 
 @dataclass(frozen=True)
 class SignatureCheck(Check[Result]):
-    """The pairs NAME.msg and NAME.sig in `folder`.
+    """Grades the signatures that a glitched device released, as `slhlab faults analyse` does.
 
-    Attributes:
-        secret: Serves only to locate each fault. The attacks never see it.
+    Args:
+        folder: Holds each message as NAME.msg, and its signature as NAME.sig.
+        key: The public key.
+        form: The context and the pre-hash with which the messages were signed. By default there are none.
+        secret: The secret key, which serves only to locate each fault. The attacks never see it.
         forge: An M' to forge a signature for.
+        seed: Selects the forger's random choices.
         budget: The most signatures to search for SK.seed: by default 10,000, or 2,000 if a key was reused.
-        params: The signer's set, if it has another PRF than `key` suggests.
+        params: The signer's parameter set, if it has another PRF than `key` suggests.
     """
 
     folder: Path
@@ -98,7 +102,7 @@ class SignatureCheck(Check[Result]):
         return result
 
     def answer(self) -> Result:
-        """The result, without any file."""
+        """Return the result, and write no file."""
         return self._grade(self._read())
 
     def _settings(self) -> dict[str, Any]:

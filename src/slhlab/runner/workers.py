@@ -32,10 +32,13 @@ class Job(Protocol[Tools, Part_co]):
 
 @dataclass(frozen=True)
 class Execution:
-    """How a campaign runs, which never changes its results.
+    """Where a campaign runs, which never changes its results.
 
-    `workers` is the number of local threads: by default, one for each core. With `scheduler`, the address of
-    a dask.distributed scheduler, it limits the shards in flight instead.
+    Args:
+        workers: The number of local threads: by default, one for each core. With a scheduler, it limits
+            the batches of work that are under way at once.
+        scheduler: The address of a dask.distributed scheduler, whose workers then do the work.
+        checkpoint_seconds: The least time between two saves of the progress.
     """
 
     workers: int | None = None

@@ -1,8 +1,4 @@
-"""The build cache, Verilator, Yosys, the gate engine and the fast model.
-
-`Recorder` and `Signer`, which drive a built-in target, are offered to users under this name. No module of the
-lab takes them from here, and they are loaded at their first use, since the targets rest on this package.
-"""
+"""The simulators. For users, this package offers `Recorder` and `Signer`, which run a built-in target."""
 
 from typing import Any
 
@@ -10,6 +6,7 @@ __all__ = ["Recorder", "Signer"]
 
 
 def __getattr__(name: str) -> Any:
+    """Load these at their first use, as the targets rest on this package. Only users take them from here."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from slhlab.targets.soc.recorder import Recorder

@@ -1,4 +1,4 @@
-"""SLH-DSA (FIPS 205): parameter sets, keys, the host signer and a Python reference.
+"""SLH-DSA (FIPS 205) on your own CPU. `STANDARD_SETS` holds the standard's twelve parameter sets.
 
 >>> key = keygen("shake-128f")
 >>> verify(key.public_key, b"image", sign(key, b"image"))

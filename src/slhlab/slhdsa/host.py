@@ -19,7 +19,7 @@ _LONG_WORK = 1 << 21
 
 
 def code_paths() -> tuple[str, ...]:
-    """The code paths that this CPU can run, fastest first."""
+    """The names of the signer's code for those vector instructions that this CPU has, the fastest first."""
     return _PATHS
 
 
@@ -121,7 +121,10 @@ def verify(
     prehash: str | None = None,
     advance: Advance | None = None,
 ) -> bool:
-    """Algorithm 24, or 25 with `prehash`. A signature of the wrong length raises InputError."""
+    """Return whether a signature is valid (Algorithm 24, or 25 with `prehash`).
+
+    A signature of the wrong length raises InputError.
+    """
     check_length(key.params, "the signature", signature, key.params.sig_bytes)
     with open_message(message, context, prehash, advance, key.params) as encoded:
         return _host.verify(key, code_path(), encoded.read, bytes(signature))

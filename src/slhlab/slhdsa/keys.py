@@ -19,7 +19,7 @@ def _split(params: Params, what: str, raw: bytes, parts: int) -> list[bytes]:
 
 @dataclass(frozen=True)
 class PublicKey:
-    """A public key. Its `params` is the set as a verifier sees it (`Params.public`)."""
+    """A public key: `pk_seed`, `pk_root`, and as `params` the set as a verifier sees it."""
 
     params: Params
     pk_seed: bytes
@@ -37,12 +37,13 @@ class PublicKey:
         return cls(params, *_split(params, "the public key", raw, 2))
 
     def to_bytes(self) -> bytes:
+        """The 2n bytes of FIPS 205."""
         return self.pk_seed + self.pk_root
 
 
 @dataclass(frozen=True)
 class SecretKey:
-    """A secret key. Its `repr` leaves the secrets out."""
+    """A secret key: `params`, `sk_seed`, `sk_prf`, `pk_seed` and `pk_root`. Its `repr` hides the secrets."""
 
     params: Params
     sk_seed: bytes = field(repr=False)
@@ -63,8 +64,10 @@ class SecretKey:
         return cls(params, *_split(params, "the secret key", raw, 4))
 
     def to_bytes(self) -> bytes:
+        """The 4n bytes of FIPS 205."""
         return self.sk_seed + self.sk_prf + self.pk_seed + self.pk_root
 
     @property
     def public_key(self) -> PublicKey:
+        """Its `PublicKey`."""
         return PublicKey(self.params, self.pk_seed, self.pk_root)

@@ -160,9 +160,9 @@ def encode_message(
     limit: int | None = None,
     params: Params | None = None,
 ) -> bytes:
-    """M' as bytes, for the reference and the simulated targets. More than `limit` bytes are refused.
+    """Return M', the message with its header and context, as the reference and the simulated targets take it.
 
-    It is that of FIPS 205, unless `params` is a set of SPHINCS+ 3.1, which signs the message as it is.
+    More than `limit` bytes are refused. If `params` is a set of SPHINCS+ 3.1, M' is the message as it is.
 
     >>> encode_message(b"abc", context=b"x")
     b'\\x00\\x01xabc'

@@ -148,6 +148,7 @@ class Params:
 
     @property
     def sig_bytes(self) -> int:
+        """The length of a signature."""
         return (1 + self.k * (1 + self.a) + self.h + self.d * self.len) * self.n
 
     def __str__(self) -> str:

@@ -173,13 +173,13 @@ def split_digest(params: Params, digest: bytes) -> tuple[bytes, int, int]:
 
 
 def keygen(params: Params, sk_seed: bytes, sk_prf: bytes, pk_seed: bytes) -> SecretKey:
-    """Algorithm 18."""
+    """Derive a secret key from its three seeds (Algorithm 18)."""
     pk_root = xmss_node(Hashes(params, pk_seed), sk_seed, 0, params.hp, Address(layer=params.d - 1))
     return SecretKey(params, sk_seed, sk_prf, pk_seed, pk_root)
 
 
 def sign(key: SecretKey, message: bytes, opt_rand: bytes | None = None) -> bytes:
-    """Algorithm 19. Without `opt_rand`, the signature is the deterministic one."""
+    """Sign M' (Algorithm 19). Without `opt_rand`, the signature is the deterministic one."""
     opt_rand = key.pk_seed if opt_rand is None else opt_rand
     check_length(key.params, "opt_rand", opt_rand, key.params.n)
     fn = Hashes(key.params, key.pk_seed)
@@ -192,7 +192,7 @@ def sign(key: SecretKey, message: bytes, opt_rand: bytes | None = None) -> bytes
 
 
 def verify(key: PublicKey, message: bytes, signature: bytes) -> bool:
-    """Algorithm 20."""
+    """Return whether a signature of M' is valid (Algorithm 20)."""
     p = key.params
     if len(signature) != p.sig_bytes:
         return False

@@ -26,7 +26,7 @@ _PILE_UP_RATIO = 4
 
 @dataclass(frozen=True)
 class Quality:
-    """What a QualityCheck found. `warnings` has a line for each kind, which names the first trace."""
+    """What `check_quality` found. `warnings` has a line for each kind of defect, with its first trace."""
 
     n_traces: int
     minimum: float | None

@@ -18,13 +18,13 @@ _OF_A_SET = ("labels", "label_field", "label_order", "channel", "align", "exclud
 
 @dataclass(frozen=True)
 class Claims:
-    """A finding fails the design only where it contradicts one of these.
+    """What a design promises. A finding fails an evaluation only if it contradicts one of these.
 
     Args:
         order: No leak up to this order, 0 to 2. From 1 on, SK.seed must not be recovered either.
         timing: No timing follows a secret. By default that is claimed wherever it can be tested.
-        faults: The countermeasures that let no fault through. A design of your own has the one "own". By
-            default a signer claims that one, or else those of the lab's that compute everything twice.
+        faults: The countermeasures that let no fault through. That of your own design is called "own". By
+            default your signer claims it, and a built-in target those that compute everything twice.
     """
 
     order: int = 1
@@ -37,14 +37,17 @@ class Claims:
 
 @dataclass(frozen=True)
 class Plan(TargetSettings):
-    """One of `target` and `set` is evaluated. Settings that are not explained here are those of `tvla`.
+    """What `evaluate` tests, and how deeply. Give either `target` or `set`.
+
+    The settings that are not explained here are those of `Experiment`, or options of `slhlab evaluate`.
 
     Args:
-        set: A stored trace set.
+        set: The path of a stored trace set.
         level: "quick", or "3" or "4" for the traces that ISO/IEC 17825 asks for at that level.
         device, evaluator: Names for the report.
-        traces: For each t-test, in place of the quick level's number.
-        skip: Kinds of test to leave out. They are listed as not run.
+        claims: What the design promises, as `Claims`.
+        traces: The traces of each t-test, in place of the quick level's number.
+        skip: Kinds of test to leave out, among "timing", "leakage", "recovery" and "faults".
     """
 
     set: Path | None = None

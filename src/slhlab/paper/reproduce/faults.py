@@ -26,7 +26,10 @@ def _shares(result: SweepResult) -> Iterator[Comparison]:
 
 
 def compare_faults(results: Sequence[SweepResult]) -> Comparisons:
-    """From hash-level sweeps of standard sets, which include the countermeasure "none"."""
+    """Compare hash-level sweeps with published figures.
+
+    They must be of standard sets, and include the countermeasure "none".
+    """
     rule = (
         "One fault in a random hash call of an unprotected signer. The published shares are from the "
         "scripts of Genêt, On Protecting SPHINCS+ Against Fault Attacks (TCHES 2023), run with the "

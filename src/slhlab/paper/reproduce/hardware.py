@@ -33,7 +33,7 @@ def _stored(name: str) -> list[Measured]:
 
 
 def count_cycles(sets: Sequence[Params | str], targets: Sequence[str] = ("accel", "masked")) -> Cycles:
-    """Simulate these sets now, and take all others from the stored output of `slhlab bench`."""
+    """Count the cycles of these sets on these targets now, and take all others from a stored benchmark."""
     live = [Measured(asdict(row), None) for row in bench_hardware([get_params(s) for s in sets], targets)]
     return {(m.row["target"], m.row["params"], m.row["operation"]): m for m in [*_stored("hardware"), *live]}
 
@@ -59,6 +59,7 @@ def _calls(cycles: Cycles) -> Iterator[Comparison]:
 
 
 def compare_hash_calls(cycles: Cycles) -> Comparisons:
+    """Compare the hash calls in the result of `count_cycles` with the paper's Table 2."""
     rule = (
         f"Counted on the simulated accel target. Ours agrees if every count lies within {_COUNTS:.0%}, or "
         f"{_MEAN_COUNTS:.0%} for verification, which is a mean over {VERIFICATIONS} messages. Our signer "
@@ -73,7 +74,7 @@ def _their_cycles_a_call(cycles: int, params: str, operation: str) -> float:
 
 
 def compare_cycles(cycles: Cycles, target: str) -> Comparisons:
-    """Table 5 for "accel", and Table 6 for "masked"."""
+    """Compare the result of `count_cycles` with the paper's Table 5 for "accel", or Table 6 for "masked"."""
     rows: list[Comparison] = []
     signing: dict[str, dict[str, float]] = {"SLotH": {}, f"slhlab, {target}": {}}
     for (their_target, params), counts in published.CYCLES.items():
@@ -113,6 +114,7 @@ def _size(quantity: str, theirs: int, ours: int, cause: str, stored: Stored | No
 
 
 def compare_memory(cycles: Cycles) -> Comparisons:
+    """Compare the sizes of the firmware and its stack, in the result of `count_cycles`, with the paper's."""
     accel = [found for (target, _, _), found in cycles.items() if target == "accel"]
     latest = min(accel, key=lambda found: found.stored is not None)
     deepest = max(accel, key=lambda found: found.row["stack_bytes"])
@@ -136,7 +138,7 @@ def compare_memory(cycles: Cycles) -> Comparisons:
 
 
 def compare_area(run_yosys: bool = False) -> Comparisons:
-    """From the stored output of `slhlab synth`, unless `run_yosys`: that takes many minutes."""
+    """Compare our stored areas with SLotH's. `run_yosys` measures them anew, which takes many minutes."""
     measured = (
         [Measured(asdict(SocCircuit(name).synthesize()), None) for name in CONFIGURATIONS]
         if run_yosys

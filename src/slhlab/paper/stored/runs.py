@@ -97,7 +97,7 @@ def stored_names() -> list[str]:
 
 
 def load_stored(name: str | Path) -> StoredRun:
-    """One of `stored_names`, or a file that `condense` wrote."""
+    """Load the run "accel-sign" or "masked-all", or a file that `condense` wrote."""
     path = _FOLDER / f"{name}.json" if name in stored_names() else Path(name)
     if not path.is_file():
         raise InputError(f"there is no stored run {name}: choose from {', '.join(stored_names())}")

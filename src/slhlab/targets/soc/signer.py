@@ -28,6 +28,7 @@ class Signer:
     def keygen(
         self, params: Params | str, sk_seed: bytes, sk_prf: bytes, pk_seed: bytes
     ) -> tuple[SecretKey, int]:
+        """Return the secret key that follows from the three seeds."""
         params = get_params(params)
         self._load(SecretKey(params, sk_seed, sk_prf, pk_seed, bytes(params.n)))
         _, cycles = self._command("Generating a key", params, mailbox.keygen())
@@ -35,7 +36,7 @@ class Signer:
         return SecretKey(params, sk_seed, sk_prf, pk_seed, pk_root), cycles
 
     def sign(self, key: SecretKey, message: bytes, opt_rand: bytes | None = None) -> tuple[bytes, int]:
-        """Without `opt_rand` the signature is deterministic."""
+        """Return the signature of `message`. Without `opt_rand` it is the deterministic one."""
         shuffled = self._soc.design.protection.shuffles
         order_seed = secrets.token_bytes(mailbox.ORDER_SEED_BYTES) if shuffled else None
         request = mailbox.sign(key.params, message, key.pk_seed if opt_rand is None else opt_rand, order_seed)
@@ -46,6 +47,7 @@ class Signer:
         return signature, cycles
 
     def verify(self, key: PublicKey, message: bytes, signature: bytes) -> tuple[bool, int]:
+        """Return whether the signature is valid."""
         self._soc.design.check_supports(key.params, signing=False)
         check_length(key.params, "the signature", signature, key.params.sig_bytes)
         self._soc.restore(self._booted)
