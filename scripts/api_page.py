@@ -47,6 +47,7 @@ METHODS = {
     "Board": "start sign erase",
     "Device": "acquire",
     "FaultSource": "open",
+    "Grade": "verifies",
     "HashTarget": "inject",
     "Injector": "inject_text",
     "Params": "name sig_bytes",

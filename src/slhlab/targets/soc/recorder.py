@@ -29,7 +29,7 @@ _SURVEY_CYCLES = 1 << 20
 
 
 class Recorder:
-    """Records one window, trace after trace. Each thread needs its own.
+    """Records one window of a built-in target, such as "accel", trace after trace. Each thread needs its own.
 
     Every trace starts from a snapshot taken after boot, loads its key, and signs until the window ends.
     Sample 0 is the clock edge that starts the window's first command.
@@ -161,7 +161,10 @@ class Recorder:
         return pc
 
     def hash_calls(self, inputs: tuple[KeyLoad, bytes, bytes] | None = None) -> list[HashCall]:
-        """The calls in the window. Their cycles hold for every input; tree and key pair only for `inputs`."""
+        """Return a `HashCall` for each call in the window.
+
+        Their cycles hold for every input, but the tree and the key pair in their addresses only for `inputs`.
+        """
         events = [np.empty(0, EVENT)]
         probes = Probes(events=events)
         self._trace(self._soc, *(inputs or self._plain_input()), probes, before=probes)
