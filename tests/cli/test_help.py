@@ -30,6 +30,10 @@ def test_commands_are_listed_by_task_with_whole_summaries(cli):
     assert "..." not in top.partition("Options:")[2] + faults.partition("Options:")[2]
 
 
+def test_a_group_without_a_command_shows_its_help(cli):
+    assert cli("faults").out == cli("faults", "--help").out
+
+
 def test_every_command_shows_an_example_and_each_option_once_in_a_short_list(cli):
     every_flag = set()
     for words, command in every_command().items():

@@ -71,7 +71,7 @@ def _root(
 ) -> None:
     """A side-channel and fault-injection evaluation lab for SLH-DSA (FIPS 205).
 
-    Start with `slhlab demo --out out/demo`. Each command's --help lists its options, with an example.
+    Start with `slhlab demo`. Each command's --help lists its options, with an example.
 
     Exit status: 0 done, 1 a negative answer, 2 bad input, 3 a tool or instrument failed.
     """
@@ -107,8 +107,10 @@ def _fail(cause: object, status: int) -> int:
 def main(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments in ([], ["faults"]):
+        arguments = [*arguments, "--help"]
     try:
-        return _app()(arguments or ["--help"], prog_name="slhlab", standalone_mode=False) or 0
+        return _app()(arguments, prog_name="slhlab", standalone_mode=False) or 0
     except InputError as error:
         return _fail(error, 2)
     except ToolError as error:

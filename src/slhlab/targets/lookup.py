@@ -37,7 +37,11 @@ def find_target(target: Target | str | Path, rtl: Path | None = None, firmware: 
     """`target` is a name, or the path of a target file. `rtl` and `firmware` replace built-in sources."""
     if not (isinstance(target, Target) or is_file(target)):
         name, named = str(target).strip().lower(), {name: kind for kind in _kinds() for name in kind.names}
-        return named[choose("target", name, named)].named(name, rtl, firmware)
+        if name not in named:
+            raise InputError(
+                f"unknown target {name!r}: choose from {', '.join(named)}, or give a target file, NAME.toml"
+            )
+        return named[name].named(name, rtl, firmware)
     if rtl or firmware:
         raise InputError("rtl and firmware replace the built-in sources: name yours in the target file")
     return (
