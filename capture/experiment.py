@@ -63,6 +63,8 @@ class Experiment(ExperimentSettings):
             raise InputError(
                 f"params, one-key and held-prf apply to a signer, which {self.subject.name} is not"
             )
+        if self.schedule == "held-prf" and self.is_of_one_call:
+            raise InputError(f"held-prf tests SK.prf, which {self.subject.name} never gets")
         if self.key and self.schedule != "one-key":
             raise InputError(f"a key applies to the one-key schedule, not to {self.schedule}")
         if (own := self.subject.params) and own != self.parameter_set:
@@ -87,6 +89,11 @@ class Experiment(ExperimentSettings):
     @property
     def signs(self) -> bool:
         return self.subject.offers(HashCalls)
+
+    @property
+    def is_of_one_call(self) -> bool:
+        """Whether the target is a hash unit, whose traces are single PRF calls."""
+        return self.signs and self.subject.get(HashCalls).one_call
 
     @property
     def on_the_bench(self) -> bool:

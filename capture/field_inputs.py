@@ -20,6 +20,7 @@ _MEANING = {
     "message": "M' of FIPS 205, which for a pure signature without a context is two zero bytes and the "
     "message",
     "randomizer": "R, the first n bytes of the signature",
+    "address": "ADRS of the trace's one PRF call, in all its 32 bytes",
     "sk_seed": "SK.seed, the first n bytes of the secret key",
 }
 _NO_KEY = KeyLoad((), (), b"", b"", b"", False)
@@ -35,9 +36,21 @@ def params_of(traces: TraceSet, given: Params | str | None) -> Params:
     return params
 
 
-def read_fields(traces: TraceSet, names: tuple[str, ...], n: int) -> dict[str, NDArray[np.uint8]]:
+def _spellings(traces: TraceSet) -> dict[str, str]:
     """A field may have its name in any letter case, with a dot or a dash for the underscore."""
-    spelt = {name.lower().replace(".", "_").replace("-", "_"): name for name in traces.fields}
+    return {name.lower().replace(".", "_").replace("-", "_"): name for name in traces.fields}
+
+
+def observed_fields(traces: TraceSet) -> tuple[str, ...]:
+    """Those that an attack needs. A set with addresses is of a hash unit, and needs no messages."""
+    spelt = _spellings(traces)
+    if "address" in spelt and ("message" not in spelt or traces.field(spelt["address"], 0, 1).size == 32):
+        return ("pk_seed", "pk_root", "address")
+    return OBSERVED
+
+
+def read_fields(traces: TraceSet, names: tuple[str, ...], n: int) -> dict[str, NDArray[np.uint8]]:
+    spelt = _spellings(traces)
     if missing := [name for name in names if name not in spelt]:
         wanted = "; ".join(f"{name} is {_MEANING[name]}" for name in missing)
         raise InputError(
@@ -49,8 +62,8 @@ def read_fields(traces: TraceSet, names: tuple[str, ...], n: int) -> dict[str, N
         rows = traces.field(spelt[name])
         if rows.dtype.kind in "iuf" and rows.ndim == 2 and np.isin(rows, np.arange(256)).all():
             rows = rows.astype(np.uint8)
-        if rows.dtype != np.uint8 or rows.ndim != 2 or (name != "message" and rows.shape[1] != n):
-            size = "equally many" if name == "message" else n
+        size = {"message": "equally many", "address": 32}.get(name, n)
+        if rows.dtype != np.uint8 or rows.ndim != 2 or (name != "message" and rows.shape[1] != size):
             raise InputError(f"{traces.path}: the field {name} must hold {size} bytes for each trace")
         found[name] = rows
     return found
@@ -61,14 +74,25 @@ class FieldInputs:
 
     def __init__(self, traces: TraceSet, params: Params | str | None) -> None:
         self.params = params_of(traces, params)
-        self._fields = read_fields(traces, (*OBSERVED, "sk_seed"), self.params.n)
+        self._fields = read_fields(traces, (*observed_fields(traces), "sk_seed"), self.params.n)
 
     @cached_property
     def n_keys(self) -> int:
         return len(np.unique(self._fields["sk_seed"], axis=0))
 
     def __getitem__(self, index: int) -> TraceInput:
-        pk_seed, pk_root, message, randomizer, sk_seed = (
-            rows[index].tobytes() for rows in self._fields.values()
+        row = {name: rows[index].tobytes() for name, rows in self._fields.items()}
+        seed, root, message, randomizer = (row.get(name, b"") for name in OBSERVED)
+        return TraceInput(
+            index,
+            0,
+            row["sk_seed"],
+            b"",
+            seed,
+            root,
+            message,
+            randomizer,
+            _NO_KEY,
+            0,
+            row.get("address", b""),
         )
-        return TraceInput(index, 0, sk_seed, b"", pk_seed, pk_root, message, randomizer, _NO_KEY, 0)

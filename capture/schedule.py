@@ -8,6 +8,7 @@ from slhlab import slhdsa
 from slhlab.capture.experiment import FIXED_CLASS, HELD, Experiment
 from slhlab.slhdsa.hashes import Hashes
 from slhlab.targets.inputs import MESSAGE_BYTES, SPLIT_BYTES, TraceInput
+from slhlab.targets.signing import with_a_prf_call
 
 FIXED = 0  # the label of the fixed class
 
@@ -44,6 +45,7 @@ class Schedule:
         self._stream = _stream(experiment.seed)
         self.fixed_key: bytes | None = None
         self.key: slhdsa.SecretKey | None = None
+        self._one_call = experiment.is_of_one_call
         self._n = n = experiment.secret_bytes
         if experiment.schedule in FIXED_CLASS:
             drawn = int.from_bytes(self._draw(b"fixed key", n)) % 2 ** experiment.subject.secret_bits(
@@ -82,7 +84,10 @@ class Schedule:
         sk_seed, sk_prf, pk_seed, pk_root = keys
         load = experiment.subject.key_load(sk_seed, sk_prf, pk_seed, pk_root, masks, experiment.masks)
         message = drawn[9 : 9 + MESSAGE_BYTES]
-        return TraceInput(index, label, sk_seed, sk_prf, pk_seed, pk_root, message, opt_rand, load, noise_key)
+        given = TraceInput(
+            index, label, sk_seed, sk_prf, pk_seed, pk_root, message, opt_rand, load, noise_key
+        )
+        return with_a_prf_call(self.params, given) if self._one_call else given
 
     def samples(self) -> list[TraceInput]:
         """A few inputs with which to try a target. None has the fixed key, which a wrong one may have too."""
@@ -106,7 +111,7 @@ class Schedule:
             return self.experiment.subject.fields(inputs) | {
                 "trace_id": [each.message[-8:] for each in inputs]
             }
-        public = ["pk_seed", "pk_root", "message", "opt_rand"]
+        public = ["pk_seed", "pk_root", "message", "opt_rand", *(["address"] if self._one_call else [])]
         names = public if self.key else ["sk_seed", "sk_prf", *public]
         randomizers = [
             Hashes(self.params, each.pk_seed).prf_msg(each.sk_prf, each.opt_rand, each.message)

@@ -1,21 +1,16 @@
 """The first rounds of SHA-256(PK.seed || padding || ADRSc || SK.seed), the PRF of every SHA2 set."""
 
-import math
 from functools import reduce
 from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.recovery.circuit import Circuit, Op, PrfCircuit, Words, evaluate
+from slhlab.analysis.recovery.circuit import Circuit, Op, PrfCircuit, Words
+from slhlab.slhdsa._sha256 import CONSTANTS, seed_states, words_of
+from slhlab.slhdsa.hashes import COMPRESSED
 
-_KEY_AT = 22  # the length of the compressed address
-_COMPRESSED = [3, *range(8, 16), 19, *range(20, 32)]  # its bytes of ADRS, by FIPS 205, section 11.2
-
-# FIPS 180-4, sections 4.2.2 and 5.3.3.
-_PRIMES = [p for p in range(2, 312) if all(p % q for q in range(2, p))]
-_CONSTANTS = [int(p ** (1 / 3) % 1 * 2**32) for p in _PRIMES]
-_INITIAL = [math.isqrt(p << 64) % 2**32 for p in _PRIMES[:8]]
+_KEY_AT = len(COMPRESSED)
 
 
 class _Sha256(Circuit):
@@ -46,7 +41,7 @@ class _Sha256(Circuit):
         if self.any_order:
             self.both(e, f), self.gate(Op.AND_NOT, e, g), self.both(a, self.gate(Op.XOR, b, c))
             self.fold(Op.XOR, self.both(a, b), self.both(a, c), self.both(b, c))
-        constant = self.gate(Op.CONSTANT, _CONSTANTS[number])
+        constant = self.gate(Op.CONSTANT, CONSTANTS[number])
         first = self.fold(Op.ADD, h, word, constant, choice, self.sigma(e, 6, 11, 25))
         new = self.fold(Op.ADD, first, self.sigma(a, 2, 13, 22), majority)
         return [new, a, b, c, self.gate(Op.ADD, d, first), e, f, g]
@@ -93,14 +88,4 @@ class Sha2Prf(_Sha256, PrfCircuit):
 
 def public_words(seeds: NDArray[np.uint8], addresses: NDArray[np.uint8]) -> Words:
     """(14, calls): the state after the block of PK.seed, and the compressed address."""
-    circuit = _Sha256()
-    w = [circuit.gate(Op.PUBLIC, i) if i < seeds.shape[1] // 4 else 0 for i in range(16)]
-    state = initial = [circuit.gate(Op.CONSTANT, word) for word in _INITIAL]
-    for number in range(64):
-        state = circuit.round(state, w[number], number)
-        circuit.extend(w)
-    state = [circuit.gate(Op.ADD, a, b) for a, b in zip(initial, state, strict=True)]
-    distinct, rows = np.unique(seeds, axis=0, return_inverse=True)
-    words = distinct.view(">u4").T.astype(np.uint32)
-    short = np.pad(addresses[:, _COMPRESSED], ((0, 0), (0, 2))).copy().view(">u4").T.astype(np.uint32)
-    return np.vstack([evaluate(circuit.gates, words, words[:0])[state][:, rows.ravel()], short])
+    return np.vstack([seed_states(seeds), words_of(np.pad(addresses[:, COMPRESSED], ((0, 0), (0, 2))))])

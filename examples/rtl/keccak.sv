@@ -4,18 +4,20 @@
 // domain-oriented masking. In the second, each share finishes chi alone, and goes through the next theta, rho
 // and pi. `done_o` rises 49 cycles after the edge that takes `start_i`.
 module keccak #(
-    parameter bit Careless = 0  // plants a flaw: the key's shares follow each other through one register
+    parameter int NonceBits  = 64,
+    parameter bit NonceFirst = 0,   // hashes nonce || key instead, as the PRF of SLH-DSA does
+    parameter bit Careless   = 0    // plants a flaw: the key's shares follow each other through one register
 ) (
-    input  logic          clk,
-    input  logic          rst_ni,
-    input  logic          start_i,
-    input  logic [ 127:0] key0_i,
-    input  logic [ 127:0] key1_i,
-    input  logic [  63:0] nonce_i,
-    input  logic [1599:0] rand_i,   // fresh in each cycle
-    output logic          done_o,
-    output logic [ 127:0] out0_o,
-    output logic [ 127:0] out1_o
+    input  logic                 clk,
+    input  logic                 rst_ni,
+    input  logic                 start_i,
+    input  logic [        127:0] key0_i,
+    input  logic [        127:0] key1_i,
+    input  logic [NonceBits-1:0] nonce_i,
+    input  logic [       1599:0] rand_i,   // fresh in each cycle
+    output logic                 done_o,
+    output logic [        127:0] out0_o,
+    output logic [        127:0] out1_o
 );
   logic busy_q, multiply_q, first_q, last;
   logic [4:0] round_q;
@@ -47,7 +49,10 @@ module keccak #(
 
   logic [3199:0] block, state;
 
-  assign block = {1472'b0, key1_i, 512'b0, 8'h80, 880'b0, 8'h1f, nonce_i, key0_i};
+  assign block[0+:1600] = {
+    512'b0, 8'h80, {(944 - NonceBits) {1'b0}}, 8'h1f, NonceFirst ? {key0_i, nonce_i} : {nonce_i, key0_i}
+  };
+  assign block[1600+:1600] = {1472'b0, key1_i} << (NonceFirst ? NonceBits : 0);
   assign out0_o = state[0+:128];
   assign out1_o = state[1600+:128];
 

@@ -17,15 +17,25 @@ def phases_of(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(_PHASE_OF.get(name, PHASES[3]) for name in names))
 
 
+def _extent(experiment: Experiment, cycles: int) -> str:
+    return f"the window {experiment.setup.window}, {cycles:,} cycles"
+
+
+def run_coverage(experiment: Experiment, secrets: Sequence[str], cycles: int) -> Coverage:
+    """That of a test of `secrets` in so many cycles of a driver's run."""
+    whole = experiment.setup.window.is_whole
+    left_out = experiment.subject.left_out | ({} if whole else {"the other cycles": _OUTSIDE})
+    phase = "PRF calls of FORS and WOTS+" if experiment.is_of_one_call else "the driver's run"
+    return Coverage(secrets, [phase], _extent(experiment, cycles), 1.0 if whole else None, left_out)
+
+
 def window_coverage(
     experiment: Experiment, timeline: Timeline | None, secrets: Sequence[str], cycles: int, why: str
 ) -> Coverage:
     """That of a test of `secrets` in so many cycles. `why` says why a signer's others are left out."""
-    extent = f"the window {experiment.setup.window}, {cycles:,} cycles"
-    if not experiment.signs:
-        whole = experiment.setup.window.stop is None
-        left_out = experiment.subject.left_out | ({} if whole else {"the other cycles": _OUTSIDE})
-        return Coverage(secrets, ["the driver's run"], extent, 1.0 if whole else None, left_out)
+    if experiment.is_of_one_call or not experiment.signs:
+        return run_coverage(experiment, secrets, cycles)
+    extent = _extent(experiment, cycles)
     left_out = experiment.subject.left_out | {name: why for name in SECRETS if name not in secrets}
     if timeline is None:
         return Coverage(
@@ -33,7 +43,7 @@ def window_coverage(
         )
     phases = phases_of(phase.name for phase in timeline.phases)
     calls, whole_calls = len(timeline.calls), signing_hash_calls(experiment.parameter_set)
-    left_out |= {name: _OUTSIDE for name in PHASES if name not in phases}
+    left_out |= {name: _OUTSIDE for name in PHASES if name not in (*phases, *left_out)}
     if not calls:
         return Coverage(secrets, phases, extent, None, left_out)
     extent += f", with {calls:,} of a signature's {max(calls, whole_calls):,} hash calls"

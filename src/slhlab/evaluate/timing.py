@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from slhlab.capture import Experiment, Schedule
 from slhlab.errors import Unavailable
 from slhlab.evaluate.branches import Branches
 from slhlab.evaluate.check import Check, Cost
-from slhlab.evaluate.timing_coverage import TimingCoverage
+from slhlab.evaluate.timing_coverage import TimingCoverage, has_long_runs
 from slhlab.report.result import PASSES, Result, leak_verdict
 from slhlab.runner.folder import OutputFolder
 from slhlab.runner.loop import even_shards, run_campaign, run_shards
@@ -117,6 +117,11 @@ class TimingCheck(Check[Result]):
 
     experiment: Experiment
 
+    def __post_init__(self) -> None:
+        target = self.experiment.subject
+        if self.experiment.window is None and target.offers(Timing) and (window := target.get(Timing).timed):
+            object.__setattr__(self, "experiment", replace(self.experiment, window=window))
+
     def plan(self) -> Cost:
         self._check_the_target()
         with _Job(self.experiment).open() as comparator:
@@ -129,7 +134,7 @@ class TimingCheck(Check[Result]):
 
     @property
     def _reaches_every_phase(self) -> bool:
-        return self.experiment.signs and self.experiment.window is None
+        return has_long_runs(self.experiment) and self.experiment.window is None
 
     def _work(self, comparator: TimingComparator, done: int) -> _Work:
         """The amounts depend on the target and the traces alone, and never on the speed of this machine."""
@@ -142,13 +147,13 @@ class TimingCheck(Check[Result]):
             signatures = max(_STAGE_SECONDS / whole.seconds, min(1, _LONGEST_SIGNATURE / whole.seconds))
             layers = math.ceil(share * _STAGE_SECONDS / layer.seconds)
             return _Work(traces, {layer: layers, whole: math.floor(share * signatures)})
-        if self.experiment.signs and self.experiment.setup.window.is_whole:
+        if has_long_runs(self.experiment) and self.experiment.setup.window.is_whole:
             return _Work(traces, {comparator.long_run(True): 1})  # a trace has too few twins for much power
         return _Work(traces, {})
 
     def _cost(self, comparator: TimingComparator, work: _Work, tally: Branches) -> Cost:
         """Return the time of the work that `tally` lacks, and the amount of all of it."""
-        if self.experiment.signs and self.experiment.setup.window.is_whole:
+        if has_long_runs(self.experiment) and self.experiment.setup.window.is_whole:
             each = comparator.long_run(True).seconds * comparator.slowness
         else:
             job, shard = (
@@ -186,10 +191,10 @@ class TimingCheck(Check[Result]):
                 target.get(Traces).check_answers(experiment.setup, schedule.samples())
                 cycles, shards = comparator.cycles, even_shards(comparator.pairs_at_once)
                 tally.method, watched = comparator.method, f"{comparator.watched} {experiment.setup.window}"
-                work = self._work(comparator, folder.done)
+                work, unjudged = self._work(comparator, folder.done), comparator.left_out
                 cost = self._cost(comparator, work, tally)
                 note(f"{cost.amount}: about {duration(cost.seconds)} of CPU time")
-            if experiment.signs and tally.may_blame_published_values:
+            if has_long_runs(experiment) and tally.may_blame_published_values:
                 note("An earlier release found a leak here, so its traces are compared again")
                 tally.branches.clear()
                 run_shards(
@@ -201,7 +206,7 @@ class TimingCheck(Check[Result]):
                 self._run_far(run, count, tally, folder, execution, resources)
             folder.save(folder.done, tally.state())
 
-            covered = TimingCoverage(experiment, tally, [*work.long_runs], cycles)
+            covered = TimingCoverage(experiment, tally, [*work.long_runs], cycles, unjudged)
             doubts, leaks = tally.doubts(watched), bool(tally.leaks)
             verdict = leak_verdict(leaks, doubts)
             ending = covered.power() if verdict == PASSES else "That is no verdict, for the reasons below."

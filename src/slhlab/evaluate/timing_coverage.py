@@ -1,22 +1,26 @@
 """Which secrets and phases a timing check has compared, with how many keys, and what power that gives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from slhlab._progress import counted
 from slhlab.capture import Experiment
 from slhlab.evaluate.branches import Branches
-from slhlab.evaluate.coverage import PHASES, phases_of, window_coverage
+from slhlab.evaluate.coverage import PHASES, phases_of, run_coverage
 from slhlab.report.coverage import SECRETS, Coverage, percent
 from slhlab.report.page import Section, Table
 from slhlab.report.result import Finding
-from slhlab.targets.capabilities import Registers
+from slhlab.targets.capabilities import Registers, Timing
 from slhlab.targets.timing import RANDOM_KEYS, SK_PRF, SK_SEED, LongRun
 
 _KEY_LOAD, _MESSAGE, _FORS, _WOTS = PHASES
 _UPPER = "WOTS+ above layer 0"
 _DERIVED = {_FORS: "FORS secrets", _WOTS: "chain values"}  # they change with SK.seed
 _POWER = 0.95
+
+
+def has_long_runs(experiment: Experiment) -> bool:
+    return experiment.signs and experiment.subject.get(Timing).has_long_runs
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -44,15 +48,24 @@ class Compared(NamedTuple):
 class TimingCoverage(Finding):
     """Works out the coverage of a check from its tally. `runs` are the long runs that it could make."""
 
-    def __init__(self, experiment: Experiment, tally: Branches, runs: Sequence[LongRun], cycles: int) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        tally: Branches,
+        runs: Sequence[LongRun],
+        cycles: int,
+        left_out: Mapping[str, str],
+    ) -> None:
         self._experiment, self._tally, self._runs, self._cycles = experiment, tally, runs, cycles
         self._rows: list[Compared] = []
-        self._left_out: dict[str, str] = {}
+        self._left_out = dict(left_out)
         # Every fourth trace has the fixed key for its twin, and every second has a twin with another SK.prf.
         count = tally.n_traces
         self._in_traces = {SK_SEED: count - count // 4, SK_PRF: (count + 1) // 2}
-        if experiment.signs:
+        if has_long_runs(experiment):
             self._count_a_signers_keys()
+        elif experiment.signs and not experiment.is_of_one_call:
+            self._rows = [Compared("the driver's run", name, count - count // 4) for name in self._in_traces]
         else:
             self._rows = [Compared("the driver's run", "the secret", self._in_traces[SK_SEED])]
 
@@ -115,8 +128,11 @@ class TimingCoverage(Finding):
         left_out, experiment = dict(self._left_out), self._experiment
         if any(each.secrets for each in self._tally.branches.values()):
             left_out["what follows a secret branch"] = "a twin is followed only to where it first parts"
-        if not experiment.signs:
-            plain = window_coverage(experiment, None, experiment.subject.secrets, self._cycles, "")
+        if not has_long_runs(experiment):
+            both = experiment.signs and not experiment.is_of_one_call
+            plain = run_coverage(
+                experiment, [SK_SEED, SK_PRF] if both else experiment.subject.secrets, self._cycles
+            )
             extent, left_out = f"{plain.extent}, with {extent}", {**plain.left_out, **left_out}
             return Coverage(plain.secrets, plain.phases, extent, plain.share, left_out, counts)
         secrets = [name for name in SECRETS if name not in left_out]
@@ -137,5 +153,7 @@ class TimingCoverage(Finding):
             "and chain values change with SK.seed. Each key has many, so rarer branches on them are found."
         )
         rows = [[*row, row.power] for row in self._rows]
-        table = Table(["Phase", "Secret", "Keys", "Share"], rows, caption if self._experiment.signs else "")
+        table = Table(
+            ["Phase", "Secret", "Keys", "Share"], rows, caption if has_long_runs(self._experiment) else ""
+        )
         return [Section("What was compared", [table])]

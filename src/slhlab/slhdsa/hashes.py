@@ -25,6 +25,10 @@ class AddressType(IntEnum):
 FORS_TYPES = (AddressType.FORS_TREE, AddressType.FORS_ROOTS, AddressType.FORS_PRF)
 
 
+COMPRESSED = [3, *range(8, 16), *range(19, 32)]
+"""The bytes of ADRS that the SHA2 sets hash (section 11.2)."""
+
+
 class Address(NamedTuple):
     """ADRS. In a WOTS+ address, `height` is the chain address and `position` the hash address."""
 
@@ -42,6 +46,10 @@ class Address(NamedTuple):
 
     def at(self, height: int, position: int) -> "Address":
         return Address(self.layer, self.tree, self.type, self.keypair, height, position)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Address":
+        return cls(*struct.unpack(">I4xQIIII", data))
 
     def to_bytes(self) -> bytes:
         return struct.pack(">I4xQIIII", *self)

@@ -30,6 +30,8 @@ class HashCalls(Capability):
         first_secret_output: The window that ends with the first PRF output that a signature may keep secret.
         sk_prf_load: The window of the key load, without any copy of SK.prf that the lab makes itself.
         standard: Whether its secrets are derived as FIPS 205 has it, so that the lab can compute them.
+        one_call: Whether it is only a hash unit. A trace is then the PRF call at its input's `address`.
+        shows_its_phases: Whether it has the windows key-load and first-chains.
     """
 
     missing = "is not a signer"
@@ -37,6 +39,8 @@ class HashCalls(Capability):
     first_secret_output: str | None = None
     sk_prf_load = "key-load"
     standard = True
+    one_call = False
+    shows_its_phases = True
 
 
 def require_standard(target: Target) -> HashCalls:
@@ -83,9 +87,19 @@ class Registers(Capability):
 
 
 class Timing(Capability):
-    """Two of its runs can be compared step by step."""
+    """Two of its runs can be compared step by step.
+
+    Attributes:
+        has_long_runs: Whether a signer's runs can be followed beyond the window, through every phase.
+    """
 
     missing = "does not show its timing"
+    has_long_runs = True
+
+    @property
+    def timed(self) -> str | None:
+        """The window to compare, if that is not the target's usual one."""
+        return None
 
     @abstractmethod
     def comparator(self, setup: Setup) -> TimingComparator: ...

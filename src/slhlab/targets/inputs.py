@@ -57,7 +57,10 @@ class KeyLoad:
 
 
 class TraceInput(NamedTuple):
-    """`message` is the M' of slh_sign_internal. `key_load` is the key as the target gets it, in shares."""
+    """`message` is the M' of slh_sign_internal. `key_load` is the key as the target gets it, in shares.
+
+    Only a hash unit has an `address`: the ADRS of the one PRF call that it makes of this signature.
+    """
 
     number: int
     label: int
@@ -69,6 +72,7 @@ class TraceInput(NamedTuple):
     opt_rand: bytes
     key_load: KeyLoad
     noise_key: int
+    address: bytes = b""
 
     def with_root(self, root: bytes) -> "TraceInput":
         return self._replace(pk_root=root, key_load=replace(self.key_load, pk_root=root))

@@ -1,5 +1,6 @@
 """What a right signer computes from one trace's input."""
 
+import hashlib
 from functools import cached_property
 from typing import NamedTuple
 
@@ -46,6 +47,13 @@ def _reversed_words(value: bytes, size: int) -> bytes:
     return b"".join(value[at : at + size][::-1] for at in range(0, len(value), size))
 
 
+def with_a_prf_call(params: Params, given: TraceInput) -> TraceInput:
+    """The input of a hash unit: one that has an address."""
+    if given.address:
+        return given
+    return given._replace(address=Signing(params, given).secret_prf_call().to_bytes())
+
+
 class Signing:
     """`made` is the signature, or its start, of a signer that derives its secrets in its own way."""
 
@@ -68,6 +76,19 @@ class Signing:
     @cached_property
     def revealed_leaves(self) -> list[int]:
         return reference.fors_indices(self.params, self._md)
+
+    def secret_prf_call(self) -> Address:
+        """Draw one of the PRF calls whose output the signature keeps secret, in FORS as often as in WOTS+."""
+        p, stream = self.params, hashlib.shake_128(self.randomizer + self.given.message)
+        drawn, in_fors = divmod(int.from_bytes(stream.digest(24)), 2)
+        if in_fors:
+            drawn, tree = divmod(drawn, p.k)
+            other = 1 + drawn % ((1 << p.a) - 1)
+            return self.fors._replace(type=AddressType.FORS_PRF).at(0, self.revealed_leaves[tree] ^ other)
+        drawn, layer = divmod(drawn, p.d)
+        drawn, chain = divmod(drawn, p.len)
+        (tree, leaf), other = self.position(layer), 1 + drawn % ((1 << p.hp) - 1)
+        return Address(layer, tree, AddressType.WOTS_PRF, leaf ^ other, chain)
 
     @cached_property
     def signature(self) -> bytes:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from slhlab.errors import Unavailable
@@ -90,6 +91,8 @@ class TimingComparator(ABC):
     )
     watched = "the window"
     """Where `reached` looks. The window's name follows this."""
+    left_out: Mapping[str, str] = MappingProxyType({})
+    """What it cannot judge, each with the reason."""
 
     def secret_pairs(self, first: TraceInput, second: TraceInput) -> list[Pair]:
         """The pairs to try, given two inputs that differ in the tested secret alone."""

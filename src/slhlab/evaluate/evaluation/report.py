@@ -8,7 +8,7 @@ from slhlab.evaluate.evaluation.judging import Judged
 from slhlab.evaluate.evaluation.plan import Claims, Plan
 from slhlab.evaluate.leakage.sections import CONTROLS
 from slhlab.report.coverage import SECRETS
-from slhlab.report.page import Block, Facts, Section, Table, Text
+from slhlab.report.page import Block, Facts, Link, Section, Table, Text
 from slhlab.report.result import Finding, Result
 
 _TO_TRY = {
@@ -85,7 +85,10 @@ class Evaluation(Finding):
 
     def as_sections(self) -> list[Section]:
         ran = [each for each in self.outcomes if each.ran]
-        rows = [[each.name, each.verdict.badge, each.claimed, _extent(each)] for each in ran]
+        rows = [
+            [Link(each.name, f"{each.name}/report.html"), each.verdict.badge, each.claimed, _extent(each)]
+            for each in ran
+        ]
         claims = self.claims
         claimed = [
             f"no leak up to order {claims.order}" if claims.order else "",
@@ -125,7 +128,7 @@ class Evaluation(Finding):
                 )
         caption = (
             f"The tests share alpha = {self.plan.alpha:g}. Each had 95% power to find the effect, in "
-            "standard deviations at one sample. Its folder holds its full report."
+            "standard deviations at one sample."
         )
         warnings = dict.fromkeys(text for each in ran for text in each.details["warnings"])
         table = Table(["Test", "Controls", "Alpha", "Detectable effect"], rows, caption)

@@ -78,7 +78,7 @@ def tests_of_target(plan: Plan, base: Experiment) -> Iterator[Test]:
     yield Test("timing", "timing", plan.claims.timing, TimingCheck(clean))
     yield from _t_tests(plan, base)
     unmasked = Impossible("the lab knows of no masks in this design")
-    probing = ProbingCheck(clean if base.signs else replace(clean, window=plan.window))
+    probing = ProbingCheck(clean if _shows_its_phases(base) else replace(clean, window=plan.window))
     yield Test("probing", "leakage", first_order, probing if base.subject.masked else unmasked)
     attacked = replace(base, traces=min(plan.traces or _ATTACKED_TRACES, _ATTACKED_TRACES))
     yield Test("key-recovery", "recovery", first_order, FreshKeyCheck(attacked))
@@ -86,8 +86,9 @@ def tests_of_target(plan: Plan, base: Experiment) -> Iterator[Test]:
 
 
 def _t_tests(plan: Plan, base: Experiment) -> Iterator[Test]:
-    windows = {"signing" if base.signs else "run": plan.window}
-    if base.signs and base.subject.offers(Registers):
+    signs = base.signs and not base.is_of_one_call
+    windows = {"signing" if signs else "run": plan.window}
+    if _shows_its_phases(base) and base.subject.offers(Registers):
         windows = {"key-load": "key-load", **windows}
     first_order = None if plan.claims.order else False
     for phase, window in windows.items():
@@ -97,8 +98,15 @@ def _t_tests(plan: Plan, base: Experiment) -> Iterator[Test]:
             yield Test(f"{phase}-order-{order}", "leakage", claimed, check, may_be_idle=phase == "key-load")
     profile = replace(experiment, schedule="profile", window=plan.window or _first_leaves(base))
     yield Test("specific", "leakage", first_order, LeakageCheck(profile, test=SpecificTest()))
-    if base.signs:
+    if _shows_its_phases(base):
         yield _chains(plan, replace(base, schedule="profile", window=str(FIRST_CHAINS)), first_order)
+    elif signs:
+        unfound = Impossible("the lab finds only the first FORS leaves in this design, and not its chains")
+        yield Test("specific-wots", "leakage", first_order, unfound)
+
+
+def _shows_its_phases(experiment: Experiment) -> bool:
+    return experiment.signs and experiment.subject.get(HashCalls).shows_its_phases
 
 
 def _sized(plan: Plan, experiment: Experiment, cycles_before: int = 0) -> Experiment:
@@ -175,7 +183,12 @@ def _sweep(plan: Plan, base: Experiment, countermeasure: str, n_sweeps: int) -> 
         return SweepCheck(
             target_sources(target, faults, None, [countermeasure], seed=plan.seed, exhaustive=every)
         )
-    if params and plan.level == "quick" and signing_hash_calls(params) > _MOST_QUICK_CALLS:
+    if (
+        params
+        and _shows_its_phases(base)
+        and plan.level == "quick"
+        and signing_hash_calls(params) > _MOST_QUICK_CALLS
+    ):
         if target.params:
             raise Unavailable("a whole signature is too long for the quick level: take --level 3")
         params = _small(params)

@@ -19,6 +19,7 @@ from slhlab.targets.capabilities import HashCalls, Registers
 
 BLIND = {"masks-off", "blind-test", "hidden-secret"}
 """The doubts which say that these inputs hide the secret from the test."""
+_FIRST_CALLS = {"held": "PRF", "held-prf": "PRF_msg"}
 _DIVISORS = (2, 4)  # of the traces, for the two runs of each secret
 _FEWEST_TRACES = 200
 _SHARE_OF_ALPHA = 0.1  # on top of the usual test's, whose critical value stays the published one
@@ -45,11 +46,11 @@ def _groups(experiment: Experiment) -> dict[str, Experiment]:
 
     Later on, held inputs would show every public value that follows from the key.
     """
-    if not experiment.signs:
+    if experiment.is_of_one_call or not experiment.signs:
         return {"held": replace(experiment, schedule="held")}
     window, found = experiment.setup.window, dict[str, tuple[str, str]]()
-    if window.name in ("key-load", "all"):
-        sk_prf_load = experiment.subject.get(HashCalls).sk_prf_load
+    if window.name in ("key-load", "all") and (calls := experiment.subject.get(HashCalls)).shows_its_phases:
+        sk_prf_load = calls.sk_prf_load
         found |= {"held-key-load": ("held", "key-load"), "held-prf-key-load": ("held-prf", sk_prf_load)}
     if window.name.partition(":")[0] not in ("key-load", "first-chains", "function"):
         found |= {"held": ("held", "first-prf"), "held-prf": ("held-prf", "first-prf")}
@@ -80,19 +81,32 @@ def follow_up(result: TvlaResult, alpha: float, run: Run) -> TvlaResult:
     experiment = result.repeatable
     if not experiment or result.assessment.n_over:
         return result
-    # A key load that leaves SK.seed alone may still handle SK.prf.
-    settled = BLIND | {"no-secret"} if experiment.setup.window.name == "key-load" else BLIND
+    # A key load that leaves SK.seed alone may still handle SK.prf, and so may a driver that ends with R.
+    signs = experiment.signs and not experiment.is_of_one_call
+    driven = signs and not experiment.subject.get(HashCalls).shows_its_phases
+    settled = BLIND | {"no-secret"} if driven or experiment.setup.window.name == "key-load" else BLIND
     if any(doubt.code not in settled for doubt in result.doubts):
         return result
     groups, done, passed = _groups(experiment), dict[str, TvlaResult](), []
     doubts, left_out = list(result.doubts), {}
-    if experiment.signs and (window := experiment.setup.window).stop:
+    if signs and (window := experiment.setup.window).stop:
         try:
             first_calls = experiment.subject.get(Registers).inspector(groups["held"].setup)
             groups = groups if window.start < first_calls.n_samples else {}
         except SlhlabError as error:
             seen = "SK.prf, and what random public inputs hide, cannot be tested without the first PRF call"
             groups, doubts = {}, [*doubts, Doubt("no-follow-up", seen, str(error))]
+    for group, function in _FIRST_CALLS.items() if driven and groups else ():
+        held = groups[group]
+        calls = held.subject.get(Registers).inspector(held.setup).timeline.calls
+        if not any(call.function == function for call in calls):
+            seen = (
+                f"no register shows the output of a first {function} call, even with any masks off, so "
+                f"{held.secrets[0]} cannot be told from what the signature publishes"
+            )
+            remedy = "have the driver wait for the first FORS secret, or test the hash unit alone"
+            doubts.append(Doubt("no-follow-up", seen, remedy))
+            del groups[group]
     if not groups:
         left_out["what random public inputs hide"] = "only the key load and the first calls have follow-ups"
     for group, held in groups.items():

@@ -8,12 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.slhdsa import Family, Params, reference
-from slhlab.slhdsa.hashes import Address, AddressType
+from slhlab.slhdsa._sha256 import rounds, seed_states, words_of
+from slhlab.slhdsa.hashes import COMPRESSED, Address, AddressType
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.signing import Signing
 from slhlab.targets.timeline import HashCall
 
 SECRET = ("prf-output", "chain-value", "theta-output")
+SHA2_ROUNDS = "sha2-rounds"
+"""What stands for theta in a SHA2 set, in a design whose other values are out of the lab's sight."""
+OF_THE_KEY = ("theta-output", SHA2_ROUNDS)
 PUBLIC = ("chain-end", "fors-leaf")
 VIEWS = ("value", "transition", "overwrite")
 
@@ -40,6 +44,10 @@ class Chain(NamedTuple):
         return 1 if self.layer is None else reference.W - 1
 
 
+GIVEN = Chain(None, 0, -1)
+"""That of a hash unit's one call, which lies wherever the address of each trace's input says."""
+
+
 @dataclass(frozen=True)
 class Intermediate:
     """Output number `step` of a chain, 0 being the PRF's, and the cycles in which the target handles it.
@@ -56,10 +64,12 @@ class Intermediate:
     @property
     def kind(self) -> str:
         """The name, told apart by where it arises."""
-        return self.name if self.step else f"{self.name} ({'FORS' if self.chain.layer is None else 'WOTS+'})"
+        if self.step or self.chain == GIVEN:
+            return self.name
+        return f"{self.name} ({'FORS' if self.chain.layer is None else 'WOTS+'})"
 
     def views(self, params: Params) -> tuple[str, ...]:
-        if self.name == "theta-output":
+        if self.name in OF_THE_KEY:
             return ("value", "transition")
         on_keccak = params.family is Family.SHAKE or (
             params.family is Family.SHA2_KECCAK_PRF and not self.step
@@ -69,12 +79,18 @@ class Intermediate:
         )
 
     def describe(self) -> dict[str, int | str]:
+        if self.chain == GIVEN:
+            return {"name": self.name}
         layer, keypair, index, follows = self.chain
         place: dict[str, int | str] = (
             {"index": index} if layer is None else {"layer": layer, "keypair": keypair, "chain": index}
         )
         place |= {"follows_the_message": follows} if follows else {}
         return {"name": self.name, **place, **({} if layer is None else {"step": self.step})}
+
+
+def _of_the_key(params: Params) -> str:
+    return "theta-output" if params.prf_on_keccak else SHA2_ROUNDS
 
 
 def intermediates(calls: Sequence[HashCall], params: Params, n_cycles: int) -> list[Intermediate]:
@@ -87,8 +103,8 @@ def intermediates(calls: Sequence[HashCall], params: Params, n_cycles: int) -> l
         consumed = calls[min(i + 1, len(calls) - 1)].stop
         stop = max(consumed, min(chain_stop[chain], call.stop + _LONGEST_WAIT)) + _READING
         cycles = range(start, min(n_cycles, stop))
-        if step == 0 and params.prf_on_keccak:
-            found.append(Intermediate("theta-output", chain, 0, None, range(start, call.stop)))
+        if step == 0:
+            found.append(Intermediate(_of_the_key(params), chain, 0, None, range(start, call.stop)))
         if step == chain.last_step:
             found.append(Intermediate(PUBLIC[chain.layer is None], chain, step, last_end, cycles))
             last_end = (chain, step)
@@ -100,24 +116,25 @@ def intermediates(calls: Sequence[HashCall], params: Params, n_cycles: int) -> l
 
 
 def _place(call: HashCall) -> tuple[Chain, int] | None:
-    if call.address is None or call.function not in ("PRF", "F"):
+    if call.function not in ("PRF", "F"):
         return None
+    if call.address is None:
+        return (GIVEN, 0) if call.function == "PRF" else None
     layer, _, kind, keypair, height, position = call.address
     if kind in (AddressType.FORS_PRF, AddressType.FORS_TREE):
         return Chain(None, 0, position, call.follows), int(call.function == "F")
     return Chain(layer, keypair, height, call.follows), position + 1 if call.function == "F" else 0
 
 
-def first_fors_values(params: Params, n_samples: int) -> list[Intermediate]:
-    """For traces without a timeline: the first two leaves of either usual order, at any sample."""
+def first_values(params: Params, n_samples: int, of_a_unit: bool) -> list[Intermediate]:
+    """For traces without a timeline, at any sample: a unit's call, or two FORS leaves of each usual order."""
     chains = [Chain(None, 0, number, follows) for follows in (0, (1 << params.a) - 1) for number in (0, 1)]
-    names = SECRET[:: 2 if params.prf_on_keccak else 3]
     # The selected leaf's secret is in the signature, so only its theta is a secret.
     return [
         Intermediate(name, chain, 0, None, range(n_samples))
-        for chain in chains
-        for name in names
-        if name == "theta-output" or chain.number or not chain.follows
+        for chain in ([GIVEN] if of_a_unit else chains)
+        for name in ("prf-output", _of_the_key(params))
+        if name in OF_THE_KEY or chain.number or not chain.follows
     ]
 
 
@@ -137,6 +154,8 @@ class _Signing(Signing):
     def outputs(self, chain: Chain) -> bytes:
         address = self._prf_address(chain)
         values = [self.fn.prf(address, self.given.sk_seed)]
+        if chain == GIVEN:
+            return values[0]
         if chain.layer is None:
             return values[0] + self.fn.f(address._replace(type=AddressType.FORS_TREE), values[0])
         address = address._replace(type=AddressType.WOTS_HASH)
@@ -153,6 +172,8 @@ class _Signing(Signing):
         return reference.wots_digits(self.signed_by(chain.layer))[chain.number]
 
     def _prf_address(self, chain: Chain) -> Address:
+        if chain == GIVEN:
+            return Address.from_bytes(self.given.address)
         if chain.layer is None:
             return self.fors._replace(type=AddressType.FORS_PRF).at(0, chain.number)
         tree, _ = self.position(chain.layer)
@@ -170,9 +191,10 @@ class Values:
 
     def of(self, value: Intermediate, view: str) -> Bytes:
         """(traces, bytes): the value, or its XOR with the previous one or with PK.seed, which replaces it."""
-        if value.name == "theta-output":
+        if value.name in OF_THE_KEY:
             blocks = _rows([signing.block(signing.resolved(value.chain)) for signing in self._signings])
-            return _theta(blocks, self._params.n, view == "transition")
+            early = _sha2_rounds if value.name == SHA2_ROUNDS else _theta
+            return early(blocks, self._params.n, view == "transition")
         own = self._output(value.chain, value.step)
         if view == "transition" and value.previous:
             return own ^ self._output(*value.previous)
@@ -180,7 +202,7 @@ class Values:
 
     def counted(self, value: Intermediate) -> NDArray[np.bool_]:
         """The traces that a test of this value may use: for a secret, those that do not publish it."""
-        if value.name in PUBLIC or value.name == "theta-output":
+        if value.name in (*PUBLIC, *OF_THE_KEY) or value.chain == GIVEN:
             return np.ones(len(self._signings), bool)
         return value.step < self._chain(value.chain)[1]
 
@@ -199,6 +221,16 @@ class Values:
 
 def _rows(values: Sequence[bytes]) -> Bytes:
     return np.frombuffer(b"".join(values), np.uint8).reshape(len(values), -1)
+
+
+def _sha2_rounds(blocks: Bytes, n: int, change: bool) -> Bytes:
+    """SHA-256's variable a after each of the first three rounds that take a whole word of SK.seed.
+
+    Those words make it uniform, and its change in each round too, whatever the public inputs are.
+    """
+    text = np.hstack([blocks[:, n:][:, COMPRESSED], blocks[:, -n:]])
+    a = np.array(rounds(seed_states(blocks[:, :n]), words_of(text[:, :36]), 9))[6:, 0]
+    return np.ascontiguousarray((a[1:] ^ a[:-1] if change else a[1:]).T, "<u4").view(np.uint8)
 
 
 def _theta(blocks: Bytes, n: int, change: bool) -> Bytes:

@@ -19,7 +19,8 @@ def columns(leak: Leak) -> dict[str, Any]:
     """What is known about a leak, under the headings of a table."""
     details, found = leak.details, {}
     if value := details.get("intermediate"):
-        found["Value"] = f"{value['name']} by {value['by']} ({_numbers(value, ('name', 'by'))})"
+        place = _numbers(value, ("name", "by"))
+        found["Value"] = f"{value['name']} by {value['by']}" + (f" ({place})" if place else "")
     if details.get("firmware"):
         found |= {"Operation": _operation(details), "Firmware": _firmware(details["firmware"])}
     if driver := details.get("driver"):

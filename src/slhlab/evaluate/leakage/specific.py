@@ -19,12 +19,15 @@ from slhlab.capture import Batch, Experiment, Schedule, TraceInput
 from slhlab.errors import InputError, Unavailable
 from slhlab.evaluate.leakage.findings import Control
 from slhlab.evaluate.leakage.intermediates import (
+    GIVEN,
+    OF_THE_KEY,
     PUBLIC,
     SECRET,
+    SHA2_ROUNDS,
     VIEWS,
     Intermediate,
     Values,
-    first_fors_values,
+    first_values,
     intermediates,
 )
 from slhlab.evaluate.leakage.measurement import Measurement
@@ -33,7 +36,7 @@ from slhlab.report.page import Badge, Section, Table
 from slhlab.report.result import LEAKS, Finding
 from slhlab.runner.folder import State, nest
 from slhlab.slhdsa import Params
-from slhlab.targets.capabilities import require_standard
+from slhlab.targets.capabilities import HashCalls, require_standard
 
 # Weights fall into nine classes. The middle one is exactly half of the bits, and is left out of the t-test.
 _CLASSES, _MIDDLE = 9, 4
@@ -44,6 +47,7 @@ _WITHOUT_A_TIMELINE = (
     "This set does not say when each hash call runs. So every sample was tested, but only for the first FORS "
     "leaves: numbers 0 and 1, the one that the message selects, and its neighbour."
 )
+_NAMES = (*SECRET, SHA2_ROUNDS)
 _RANDOM_KEYS = ("profile", "random-vs-random")
 
 
@@ -59,7 +63,7 @@ class _Split:
 
     @property
     def secret(self) -> bool:
-        return self.value.name in SECRET
+        return self.value.name not in PUBLIC
 
     def classes(self, values: Values) -> NDArray[np.intp]:
         """Each trace's class of weights, or -1."""
@@ -89,7 +93,7 @@ class SpecificTest(Method):
     """t-tests and SNR on every secret intermediate of these `names` that the window computes.
 
     Args:
-        names: "all", or some of "prf-output", "chain-value" and "theta-output".
+        names: "all", or some of "prf-output", "chain-value", "theta-output" and "sha2-rounds".
         by: "all", or some of "value", "transition" (from the value before it) and "overwrite" (by PK.seed).
         bits: "A:B", or one bit's number, to split by these bits alone. Bit 0 is the lowest of the first byte.
     """
@@ -105,12 +109,13 @@ class SpecificTest(Method):
         by: str | Sequence[str] = "all",
         bits: str | range | None = None,
     ) -> None:
-        self.names, self.views = _chosen("intermediate", names, SECRET), _chosen("view", by, VIEWS)
+        self.names, self.views = _chosen("intermediate", names, _NAMES), _chosen("view", by, VIEWS)
         self.bits = None if bits is None else parse_span(bits, "the bits")
 
     def settings(self) -> dict[str, Any]:
         bits = {"bits": f"{self.bits.start}:{self.bits.stop}"} if self.bits else {}
-        return {"test": "specific", "intermediates": list(self.names), "by": list(self.views), **bits}
+        names = SECRET if self.names == _NAMES else self.names  # as stored runs spell "all"
+        return {"test": "specific", "intermediates": list(names), "by": list(self.views), **bits}
 
     def prepare(self, experiment: Experiment) -> Experiment:
         if experiment.signs and experiment.window in (None, "first-prf"):
@@ -133,7 +138,7 @@ class SpecificTest(Method):
             "value counts only in the traces whose signature keeps it secret.",
             "By transition, the bits are the value's XOR with the one before it. By overwrite, they are its "
             "XOR with PK.seed, which takes its place in the Keccak state.",
-            *([_WITHOUT_A_TIMELINE] if measurement.fields else []),
+            *([_WITHOUT_A_TIMELINE] if measurement.fields and not measurement.fields[0].address else []),
         ]
 
     def _splits(self, measurement: Measurement) -> list[_Split]:
@@ -145,7 +150,7 @@ class SpecificTest(Method):
                     "a specific test needs a random key in every trace, and this set has few keys"
                 )
             params, first, where, rate, n_cycles = fields.params, fields[0], "the start of a signature", 1, 0
-            values = first_fors_values(params, measurement.n_samples)
+            values = first_values(params, measurement.n_samples, bool(first.address))
         elif measurement.experiment and (timeline := measurement.timeline):
             experiment = _with_random_keys(measurement.experiment)
             params, schedule = experiment.parameter_set, Schedule(experiment)
@@ -153,10 +158,12 @@ class SpecificTest(Method):
             rate, n_cycles = measurement.samples_per_cycle, timeline.n_cycles
             # Where the calls follow the message, some compute just what every signature reveals.
             tried = Values(params, [schedule[i] for i in range(_TRIED)])
+            in_sight = experiment.subject.get(HashCalls).shows_its_phases and self.names == _NAMES
             values = [
                 value
                 for value in intermediates(timeline.calls, params, n_cycles)
-                if not value.chain.follows or tried.counted(value).any()
+                if (not value.chain.follows or tried.counted(value).any())
+                and not (in_sight and value.name == SHA2_ROUNDS)
             ]
         else:
             raise Unavailable(
@@ -173,10 +180,11 @@ class SpecificTest(Method):
             if split.value.name in self.names and split.view in self.views
         ]
         found = {split.value.name for split in splits}
-        if not found or (self.names != SECRET and len(found) < len(self.names)):
+        if not found or (self.names != _NAMES and len(found) < len(self.names)):
             missing = " or ".join(name for name in self.names if name not in found)
             views = "" if self.views == VIEWS else f" to test by {' or '.join(self.views)}"
-            raise InputError(f"{where} of {params.name} has no {missing}{views}")
+            error = InputError if values else Unavailable
+            raise error(f"{where} of {params.name} has no {missing}{views}")
         if self.bits:
             example = Values(params, [first])
             for split in {(split.value.name, split.view): split for split in splits}.values():
@@ -247,17 +255,19 @@ class ByIntermediate(Statistic):
         return [winner[leak.peak] for leak in leaks]
 
     def secrets(self) -> list[str]:
-        values = [split.value for split, _ in self._tests if split.secret]
-        derived = ("FORS secrets" if each.chain.layer is None else "chain values" for each in values)
-        names = (
-            "SK.seed" if each.name == "theta-output" else name
-            for each, name in zip(values, derived, strict=True)
-        )
+        names = []
+        for value in (split.value for split, _ in self._tests if split.secret):
+            if value.name in OF_THE_KEY:
+                names.append("SK.seed")
+            elif value.chain == GIVEN:
+                names.append("PRF outputs")
+            else:
+                names.append("FORS secrets" if value.chain.layer is None else "chain values")
         return list(dict.fromkeys(names))
 
     def reached(self) -> dict[str, Any]:
         tested = {split.value.name for split, _ in self._tests}
-        return {"intermediates": [name for name in SECRET if name in tested]}
+        return {"intermediates": [name for name in _NAMES if name in tested]}
 
     def controls(self, alpha: float) -> dict[str, Control]:
         if min(self.counts(secret=False)) < _FEWEST_IN_A_CLASS:

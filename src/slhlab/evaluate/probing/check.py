@@ -59,7 +59,7 @@ def _open_tools(experiment: Experiment, window: Window) -> ProbingTools:
         drawn = stream.digest(SPLIT_BYTES + 2 * n)
         secrets = (drawn[-2 * n : -n], drawn[-n:]) if is_random else (fixed.sk_seed, fixed.sk_prf)
         load = experiment.subject.key_load(*secrets, fixed.pk_seed, fixed.pk_root, drawn[:SPLIT_BYTES], masks)
-        return TraceInput(-1, is_random, *secrets, *fixed[4:8], load, 0)
+        return TraceInput(-1, is_random, *secrets, *fixed[4:8], load, 0, fixed.address)
 
     return ProbingTools(bench, cache(given), experiment.masks, schedule.samples())
 
@@ -151,7 +151,7 @@ class ProbingCheck(StatisticalCheck[Result]):
                 doubts, leaks = found.doubts(), bool(found.leaks)
                 secrets = (
                     SECRETS[: None if tools.bench.probes_chains else 2]
-                    if experiment.signs
+                    if experiment.signs and not experiment.is_of_one_call
                     else target.secrets
                 )
                 result = Result(

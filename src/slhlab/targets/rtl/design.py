@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from slhlab._settings import choose_near, typed
+from slhlab._settings import choose, choose_near, typed
 from slhlab.errors import InputError
 from slhlab.sim.cache import hash_files
 from slhlab.sim.elaborate import Circuit, elaborate, packages_first
@@ -20,6 +20,8 @@ from slhlab.sim.liberty_cells import LIBRARY, cell_models
 from slhlab.sim.registers import Register
 from slhlab.sim.scope import Scope, wildcard
 from slhlab.sim.verilator_engine import VerilatorEngine
+from slhlab.slhdsa import get_params
+from slhlab.targets.rtl.computing import COMPUTATIONS, Computation
 from slhlab.targets.rtl.driver import Driver
 from slhlab.targets.rtl.values import MOST_BITS, whole
 
@@ -46,7 +48,7 @@ class Spec:
     sources: list[str]
     clock: list[str]
     driver: Path
-    secret: dict[str, int]
+    secret: dict[str, int] = field(default_factory=dict)
     public: dict[str, int] = field(default_factory=dict)
     include: list[str] = field(default_factory=list)
     defines: list[str] = field(default_factory=list)
@@ -57,14 +59,21 @@ class Spec:
     ideal_generator: list[str] = field(default_factory=list)
     out_of_scope: list[str] = field(default_factory=list)
     alarm: list[str] = field(default_factory=list)
+    computes: str | None = None
+    params: str | None = None
+
+    @cached_property
+    def computation(self) -> Computation | None:
+        return COMPUTATIONS[self.computes](get_params(self.params or "")) if self.computes else None
 
     @property
     def secret_bits(self) -> int:
-        return sum(self.secret.values())
+        return 8 * self.computation.params.n if self.computation else sum(self.secret.values())
 
     @property
     def left_out(self) -> dict[str, str]:
-        return dict.fromkeys(self.out_of_scope, "the target file puts them out of scope")
+        by_the_host = self.computation.left_out if self.computation else {}
+        return dict.fromkeys(self.out_of_scope, "the target file puts them out of scope") | by_the_host
 
     @classmethod
     def read(cls, path: Path, table: dict[str, Any]) -> "Spec":
@@ -82,7 +91,7 @@ class Spec:
         for key in ("clock", "out_of_scope", "alarm"):
             given[key] = [name.strip() for name in given.get(key, ()) if name.strip() or key == "clock"]
         given["top"] = given["top"].strip()
-        spec = cls(**given)
+        spec = cls(**given | _what_it_computes(where, given))
         if not spec.driver.is_file():
             raise InputError(f"{where}: there is no file {spec.driver}")
         for name, value in spec.parameters.items():
@@ -100,6 +109,27 @@ class Spec:
             if name in ("labels", "trace_id") or (name in spec.secret and name in spec.public):
                 raise InputError(f"{where}: the name {name} is taken, so call this value something else")
         return spec
+
+
+def _what_it_computes(where: str, given: dict[str, Any]) -> dict[str, str]:
+    """Check `computes` and `params` against `secret` and `public`, and return them in their usual
+    spelling.
+    """
+    if given.get("computes") is None:
+        if not given.get("secret"):
+            raise InputError(f'{where} needs `secret`, or else `computes`, which is "prf" or "signature"')
+        if given.get("params") is not None:
+            raise InputError(f'{where}: `params` needs `computes`, which is "prf" or "signature"')
+        return {}
+    if given.get("secret") or given.get("public"):
+        raise InputError(f"{where}: `computes` takes the place of `secret` and `public`, so leave those out")
+    if not given.get("params"):
+        raise InputError(f'{where}: `computes` needs `params`, such as "shake-128f"')
+    try:
+        computes = choose("value of `computes`", given["computes"].strip().lower(), COMPUTATIONS)
+        return {"computes": computes, "params": get_params(given["params"]).name}
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def _matches(file: Path, key: str, pattern: str, kind: Any) -> list[str]:
@@ -171,7 +201,7 @@ class Design:
 
     @cached_property
     def driver(self) -> Driver:
-        return Driver(self.spec.driver, self.spec.secret, self.spec.public)
+        return Driver(self.spec.driver, self.spec.secret, self.spec.public, self.spec.computation)
 
     def open(self, waveform: bool = False) -> VerilatorEngine:
         return VerilatorEngine(self.circuit, self.spec.clock, self.folders, waveform)
@@ -230,7 +260,8 @@ class Design:
             [each.name for each in self.public] + self.public_ports,
             *spec.out_of_scope,
         )
-        program = (hash_files(spec.driver.parent, driver.files), spec.secret, spec.public)
+        takes = (spec.computes, spec.params) if spec.computes else (spec.secret, spec.public)
+        program = (hash_files(spec.driver.parent, driver.files), *takes)
         return {
             f"{name}_sha256": hashlib.sha256(repr(parts).encode()).hexdigest()
             for name, parts in (("rtl", rtl), ("driver", program))

@@ -13,6 +13,7 @@ from slhlab.targets import gate_faults
 from slhlab.targets.faulting import Draws, Faults, FaultSpec, Injector, Overhead, Request, Survey
 from slhlab.targets.inputs import KeyLoad, TraceInput
 from slhlab.targets.rtl.design import Design
+from slhlab.targets.rtl.driver import Faulted
 from slhlab.targets.rtl.gates import DrivenGates
 from slhlab.targets.rtl.simulator import parse_window, survey
 
@@ -90,9 +91,9 @@ class _DrivenInjector(gate_faults.GateInjector):
         return self._places[cycle - self.window.start]
 
     def play(self, copies: int) -> list[gate_faults.Seen]:
-        wrong = np.zeros(copies, np.bool_)
-        self._bench.design.driver.run(self.engine, [self._given] * copies, self._bench.plan, False, wrong)
+        seen = Faulted(np.zeros(copies, np.bool_), np.zeros(copies, np.bool_))
+        self._bench.design.driver.run(self.engine, [self._given] * copies, self._bench.plan, False, seen)
         return [
             ("detected" if raised else "wrong" if failed else "harmless", None, b"")
-            for raised, failed in zip(self.engine.alarms(), wrong, strict=True)
+            for raised, failed in zip(self.engine.alarms(), seen.failed | seen.hung, strict=True)
         ]

@@ -44,7 +44,8 @@ class _Undecided(GateEngine):
 
 class DrivenGates(GateBench):
     def __init__(self, design: Design, window: Window) -> None:
-        self.design, self.plan = design, survey(design).stretches
+        self._survey = survey(design, window.stop)
+        self.design, self.plan = design, self._survey.stretches
         self.netlist = self._lowered(undefined=False)
         self._simulator = DrivenSimulator(design, window)
         self.window = range(window.start, window.start + self._simulator.n_samples)
@@ -81,7 +82,8 @@ class DrivenGates(GateBench):
         The two may differ where an undefined value decides, such as a bit beyond a vector's end.
         """
         inputs = [*inputs[-4:], *(made_up(i, self.design.spec.secret_bits) for i in range(2, 6))]
-        check, simulator = CrossCheck(self.netlist), DrivenSimulator(self.design, Window("all"))
+        run = Window("cycles", 0, self.plan[-1].samples.stop) if self.plan[-1].cut else Window("all")
+        check, simulator = CrossCheck(self.netlist), DrivenSimulator(self.design, run)
         n_cycles = simulator.n_samples
         most = min(n_cycles, _MOST_CYCLES, max(2, _MOST_BITS // (len(check.nets) * len(inputs))))
         cycles = np.unique(np.linspace(0, n_cycles - 1, most).round().astype(int)).tolist()
@@ -156,7 +158,7 @@ class DrivenGates(GateBench):
 
     def randomness(self, inputs: Sequence[TraceInput]) -> list[Draw]:
         x = Inputs(inputs, self.design.spec.secret, self.design.spec.public)
-        return [Draw(x.random(bits).rows, bits) for bits in survey(self.design).drawn]
+        return [Draw(x.random(bits).rows, bits) for bits in self._survey.drawn]
 
     def locate(self, cycles: Sequence[int]) -> list[dict[str, Any]]:
         return self._simulator.timeline.locate([min(cycle, len(self.window) - 1) for cycle in cycles])

@@ -18,10 +18,13 @@ from slhlab.slhdsa import Params
 from slhlab.targets.capabilities import Gates, Registers, Timing, Traces
 from slhlab.targets.circuit import Circuit, Synthesis, summarize
 from slhlab.targets.inputs import TraceInput
+from slhlab.targets.rtl.computing import Signature
 from slhlab.targets.rtl.design import Design, Spec
+from slhlab.targets.rtl.driver import DriverRun
 from slhlab.targets.rtl.faults import DrivenFaults
 from slhlab.targets.rtl.gates import DrivenGates
-from slhlab.targets.rtl.simulator import DrivenSimulator, parse_window, samples_of, survey
+from slhlab.targets.rtl.hash_calls import DrivenCalls, calls_of, in_cycles
+from slhlab.targets.rtl.simulator import DrivenSimulator, parse_window, samples_of, survey, whole_run
 from slhlab.targets.rtl.timing import DrivenComparator
 from slhlab.targets.rtl.values import Inputs
 from slhlab.targets.simulator import Setup, Simulator
@@ -29,6 +32,7 @@ from slhlab.targets.target import Capability, Target
 from slhlab.targets.timing import TimingComparator
 from slhlab.targets.window import Window
 
+_MOST_TIMED = 100_000  # cycles of a signer, unless the user names a window
 _UNUSUAL = {
     storage.LATCH: "these are latches, and their change over each cycle is counted",
     storage.BLOCKING: "these keep a value from a blocking assignment, and are counted as flip-flops",
@@ -40,12 +44,17 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if names[8:] else "")
 
 
+def _surveyed(design: Design, window: Window) -> DriverRun:
+    return survey(design, in_cycles(design, window).stop)
+
+
 @dataclass(frozen=True)
 class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
     spec: Spec
     folder: Path
 
     table = "rtl"
+    has_long_runs = False
 
     @classmethod
     def from_file(cls, path: Path, name: str, table: dict[str, Any]) -> Target:
@@ -56,7 +65,18 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
 
     @cached_property
     def masked(self) -> bool:
-        return survey(self.design()).uses_masks
+        return _surveyed(self.design(), self.window(None)).uses_masks
+
+    @property
+    def params(self) -> Params | None:
+        return self.spec.computation.params if self.spec.computation else None
+
+    @property
+    def _signs(self) -> bool:
+        return isinstance(self.spec.computation, Signature)
+
+    def description(self) -> dict[str, str]:
+        return self.spec.computation.description() if self.spec.computation else {}
 
     def identity(self) -> dict[str, str]:
         return self.design().identity
@@ -68,7 +88,7 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
 
     @property
     def secrets(self) -> Sequence[str]:
-        return list(self.spec.secret)
+        return list(self.spec.secret) or super().secrets
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -76,7 +96,7 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
 
     @property
     def has_public_inputs(self) -> bool:
-        return bool(self.spec.public)
+        return bool(self.spec.public or self.spec.computes)
 
     def secret_bits(self, params: Params) -> int:
         return self.spec.secret_bits
@@ -87,7 +107,7 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
 
     def cautions(self, setup: Setup) -> list[str]:
         design, said = self.design(), []
-        if not survey(design).expects:
+        if not (_surveyed(design, self.window(None)).expects or self.spec.computes):
             said.append(f"{self.spec.driver.name} has no dut.expect, so nothing shows that the design works")
         if design.public:
             said.append(
@@ -103,10 +123,24 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
         return said
 
     def window(self, text: str | None) -> Window:
+        name = (text or "first-prf").strip().lower()
+        if self._signs and name in ("first-prf", "sign"):
+            return Window("all" if name == "sign" else name)
         return parse_window(self.name, text)
 
+    @property
+    def probed(self) -> Window:
+        return self.window(None)
+
+    @property
+    def timed(self) -> str | None:
+        if not self._signs:
+            return None
+        return f"0:{_MOST_TIMED}" if whole_run(self.design()).cycles > _MOST_TIMED else "all"
+
     def parts(self) -> Sequence[Capability]:
-        return [DrivenFaults(self.name, self.design)]
+        calls = [DrivenCalls(self.design, not self._signs)] if self.spec.computes else []
+        return [DrivenFaults(self.name, self.design), *calls]
 
     def traces_at_once(self, engine: str) -> int:
         return 64
@@ -115,7 +149,8 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
         return self.inspector(setup)
 
     def inspector(self, setup: Setup) -> DrivenSimulator:
-        return DrivenSimulator(self.design(), setup.window)
+        design = self.design()
+        return DrivenSimulator(design, in_cycles(design, setup.window), calls_of(design))
 
     def synthesize(self) -> Synthesis:
         hdl, folders = self._circuit()
@@ -135,22 +170,24 @@ class RtlTarget(Target, Traces, Registers, Timing, Gates, Circuit):
         return design.circuit.hdl, design.folders
 
     def gates(self, setup: Setup) -> DrivenGates:
-        return DrivenGates(self.design(), setup.window)
+        design = self.design()
+        return DrivenGates(design, in_cycles(design, setup.window))
 
     def comparator(self, setup: Setup) -> TimingComparator:
-        return DrivenComparator(self.design(), setup.window)
+        design = self.design()
+        return DrivenComparator(design, in_cycles(design, setup.window))
 
     def check_answers(self, setup: Setup, inputs: Sequence[TraceInput]) -> None:
         design = self.design()
-        design.driver.run(design.engine, inputs, survey(design).stretches, aligned=False)
+        design.driver.run(design.engine, inputs, _surveyed(design, setup.window).stretches, aligned=False)
 
     def audit(self, setup: Setup, inputs: Sequence[TraceInput]) -> list[Doubt]:
         self.check_answers(setup, inputs)
-        plan = survey(self.design()).stretches
-        window = samples_of(setup.window, plan)
+        cycles = in_cycles(design := self.design(), setup.window)
+        window = samples_of(cycles, plan := survey(design, cycles.stop).stretches)
         lines = {
             str(line): None
-            for line, at, varies in plan
+            for line, at, varies, _ in plan
             if varies and at.start < window.stop and window.start < at.stop
         }
         seen = (

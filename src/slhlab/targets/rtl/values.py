@@ -50,9 +50,44 @@ class Bits:
         joined = b"".join([number.to_bytes(n_bytes, "little") for number in numbers])
         return cls(np.frombuffer(joined, np.uint8).reshape(-1, n_bytes), width)
 
+    @classmethod
+    def strings(cls, values: Sequence[bytes]) -> "Bits":
+        """Byte 0 of each lies in the lowest bits."""
+        size = len(values[0])
+        return cls(np.frombuffer(b"".join(values), np.uint8).reshape(len(values), size), 8 * size)
+
     def integers(self) -> list[int]:
         joined, n = self.rows.tobytes(), self.rows.shape[1]
         return [int.from_bytes(joined[at : at + n], "little") for at in range(0, len(joined), n)]
+
+    def words(self, bits: int) -> list["Bits"]:
+        """Pieces of so many bits, from the lowest up. Zeros fill the last."""
+        bits = whole("the bits of a word", bits, 1, MOST_BITS)
+        filled = Bits(self.rows, -(-self.width // bits) * bits)
+        return [filled[at : at + bits] for at in range(0, self.width, bits)]
+
+    def swapped(self, bits: int | None = None) -> "Bits":
+        """The value with its bytes in reverse order, or with those of each word of so many bits."""
+        bits = self.width if bits is None else whole("the bits of a word", bits, 8, MOST_BITS)
+        if bits % 8 or self.width % bits:
+            raise InputError(f"{self.width} bits cannot be swapped in words of {bits}, each of whole bytes")
+        words = self.rows.reshape(len(self.rows), -1, bits // 8)
+        return Bits(words[:, :, ::-1].reshape(self.rows.shape), self.width)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Any]) -> "Bits":
+        """Values and strings of bytes side by side, the first in the lowest bits."""
+        values = [cls.strings([part]) if isinstance(part, bytes) else part for part in parts]
+        if wrong := [part for part in values if not isinstance(part, Bits)]:
+            raise InputError(f"{wrong[0]!r:.40} has no width: give values of x or dut, or bytes")
+        if not (width := sum(part.width for part in values)):
+            raise InputError("a value needs at least one bit")
+        count = max(len(part.rows) for part in values)
+        rows = [np.broadcast_to(part.rows, (count, part.rows.shape[1])) for part in values]
+        if all(part.width % 8 == 0 for part in values):
+            return cls(np.hstack(rows), width)
+        bits = [np.unpackbits(own, 1, part.width, "little") for own, part in zip(rows, values, strict=True)]
+        return cls(np.packbits(np.hstack(bits), axis=1, bitorder="little"), width)
 
     def _with(self, other: "Value", operation: Callable[[Rows, Rows], Rows]) -> "Bits":
         other = Bits.of(other, self.width)
@@ -124,6 +159,10 @@ class Bits:
 Value = Bits | SupportsIndex
 
 
+def flat(value: Any) -> list[Value]:
+    return [part for each in value for part in flat(each)] if isinstance(value, list | tuple) else [value]
+
+
 def _from_bit(rows: Rows, start: int) -> Rows:
     rows = rows[:, start // 8 :]
     if not start % 8:
@@ -138,10 +177,19 @@ def _column(parts: Iterable[bytes], n_rows: int) -> Rows:
 
 
 class Inputs:
-    """The `x` of a driver. Each trace's values follow from its own input alone."""
+    """The `x` of a driver. Each trace's values follow from its own input alone.
 
-    def __init__(self, inputs: Sequence[TraceInput], secret: Mapping[str, int], public: Mapping[str, int]):
-        self._count, self.uses_masks = len(inputs), False
+    `computed` has further values, which are made only if the driver asks for them.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[TraceInput],
+        secret: Mapping[str, int],
+        public: Mapping[str, int],
+        computed: Mapping[str, Callable[[], Bits]] | None = None,
+    ) -> None:
+        self._count, self.uses_masks, self._computed = len(inputs), False, computed or {}
         self.drawn: list[int] = []  # the bits of each call of `random`
         seeds = _column([each.key_load.mask_seed[:16] + each.message[:8] for each in inputs], len(inputs))
         self._masks, self._ports, streams = seeds.view("<u8").T.copy()
@@ -151,12 +199,18 @@ class Inputs:
         self.named = {name: Bits(_random(streams, bits).rows | ones, bits) for name, bits in public.items()}
         # The secrets are one number, with the first at the top, as {a, b} is in Verilog.
         left = sum(secret.values())
-        joined = Bits(_column([each.sk_seed for each in inputs], len(inputs))[:, ::-1], left)
+        joined = Bits.strings([each.sk_seed[::-1] for each in inputs])
         for name, bits in secret.items():
             self.named[name] = joined[(left := left - bits) : left + bits]
 
     def __getitem__(self, name: str) -> Bits:
-        return self.named[choose("secret or public value", name, self.named)]
+        if choose("secret or public value", name, self.named | {**self._computed}) not in self.named:
+            self.named[name] = self._computed[name]()
+        return self.named[name]
+
+    def join(self, *parts: Bits | bytes | Sequence[Any]) -> Bits:
+        """Values, strings of bytes and lists of them, side by side. The first lies in the lowest bits."""
+        return Bits.joined(flat(parts))
 
     def random(self, bits: int) -> Bits:
         """Fresh bits, which are random with masks off too."""
