@@ -40,4 +40,4 @@ def seed_states(seeds: Rows) -> Words:
     """For each PK.seed, the hash value after its block, with which every PRF call goes on."""
     initial = np.repeat(np.array(INITIAL, np.uint32)[:, None], len(seeds), axis=1)
     block = words_of(np.pad(seeds, ((0, 0), (0, 64 - seeds.shape[1]))))
-    return initial + rounds(initial, block, 64)[-1]
+    return np.asarray(initial + rounds(initial, block, 64)[-1])

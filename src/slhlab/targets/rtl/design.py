@@ -111,7 +111,7 @@ class Spec:
         return spec
 
 
-def _what_it_computes(where: str, given: dict[str, Any]) -> dict[str, str]:
+def _what_it_computes(where: str, given: dict[str, Any]) -> dict[str, Any]:
     """Check `computes` and `params` against `secret` and `public`, and return them in their usual
     spelling.
     """
