@@ -16,7 +16,7 @@ from slhlab.targets.timeline import HashCall
 
 SECRET = ("prf-output", "chain-value", "theta-output")
 SHA2_ROUNDS = "sha2-rounds"
-"""What stands for theta in a SHA2 set, in a design whose other values are out of the lab's sight."""
+"""Stands for theta in a SHA2 set. A hash unit may show no other value, as its output only adds to a state."""
 OF_THE_KEY = ("theta-output", SHA2_ROUNDS)
 PUBLIC = ("chain-end", "fors-leaf")
 VIEWS = ("value", "transition", "overwrite")
@@ -93,7 +93,9 @@ def _of_the_key(params: Params) -> str:
     return "theta-output" if params.prf_on_keccak else SHA2_ROUNDS
 
 
-def intermediates(calls: Sequence[HashCall], params: Params, n_cycles: int) -> list[Intermediate]:
+def intermediates(
+    calls: Sequence[HashCall], params: Params, n_cycles: int, sha2_rounds: bool = False
+) -> list[Intermediate]:
     """Those that the calls of a window compute."""
     steps = [(i, call, *place) for i, call in enumerate(calls) if (place := _place(call))]
     chain_stop = {chain: call.stop for _, call, chain, _ in steps}
@@ -103,7 +105,7 @@ def intermediates(calls: Sequence[HashCall], params: Params, n_cycles: int) -> l
         consumed = calls[min(i + 1, len(calls) - 1)].stop
         stop = max(consumed, min(chain_stop[chain], call.stop + _LONGEST_WAIT)) + _READING
         cycles = range(start, min(n_cycles, stop))
-        if step == 0:
+        if step == 0 and (params.prf_on_keccak or sha2_rounds):
             found.append(Intermediate(_of_the_key(params), chain, 0, None, range(start, call.stop)))
         if step == chain.last_step:
             found.append(Intermediate(PUBLIC[chain.layer is None], chain, step, last_end, cycles))

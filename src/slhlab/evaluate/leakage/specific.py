@@ -158,12 +158,12 @@ class SpecificTest(Method):
             rate, n_cycles = measurement.samples_per_cycle, timeline.n_cycles
             # Where the calls follow the message, some compute just what every signature reveals.
             tried = Values(params, [schedule[i] for i in range(_TRIED)])
-            in_sight = experiment.subject.get(HashCalls).shows_its_phases and self.names == _NAMES
+            # Where every output is in sight, SHA-256's rounds are tested only if they are named.
+            rounds = self.names != _NAMES or not experiment.subject.get(HashCalls).shows_its_phases
             values = [
                 value
-                for value in intermediates(timeline.calls, params, n_cycles)
-                if (not value.chain.follows or tried.counted(value).any())
-                and not (in_sight and value.name == SHA2_ROUNDS)
+                for value in intermediates(timeline.calls, params, n_cycles, rounds)
+                if not value.chain.follows or tried.counted(value).any()
             ]
         else:
             raise Unavailable(
