@@ -20,10 +20,16 @@ def rows(template, order=range(10), words=("fixed", "random")):
 
 
 BY_CLASS = sorted(range(10), key=CLASSES.__getitem__)
+DIGITS = "".join(map(str, CLASSES))
 TABLES = {
     "bare": rows("{c}"),
     "savetxt": "# class\n" + rows("{c:.18e}"),
     "one line": ",".join(map(str, CLASSES)),
+    "digits": DIGITS,
+    "digits below a title": f'\ufeffRun 3\r\nlabels\r\n"{DIGITS}"\r\n\r\n',
+    "digits, wrapped": f"{DIGITS[:8]}\n{DIGITS[8:]}\n",
+    "digits in groups": f"{DIGITS[:8]} {DIGITS[8:]}\n",
+    "a word of bits for each trace": rows("0000000{c}"),
     "bom, title, units, gaps": "\ufeffRun 3\r\n\r\nlabel\r\n-\r\n" + rows("{c}\r\n"),
     "words": "Trace;Class\n" + rows("{i};{w}"),
     "words without header": rows(" {w} ", words=("FIXED", "Random")),

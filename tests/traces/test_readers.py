@@ -1,5 +1,6 @@
 """The variants of each binary format, and folders of files."""
 
+import itertools
 import shutil
 import struct
 
@@ -38,11 +39,68 @@ def test_npy_and_npz(tmp_path, samples, change):
     assert (traces.fields, traces.attributes) == (("plaintext",), {"rate": 1e9})
 
 
-def test_arrays_appended_to_an_npy_file_are_not_dropped_in_silence(tmp_path, samples):
-    with (tmp_path / "a.npy").open("wb") as file:
-        np.save(file, samples)
-        np.save(file, samples)
-    assert "perhaps more traces" in open_traces(tmp_path / "a.npy").warnings[0]
+def appended(path, arrays):
+    with path.open("wb") as file:
+        for array in arrays:
+            np.save(file, array)
+    return path
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        list,
+        lambda a: a[:, None],
+        lambda a: a.astype(">i2"),
+        lambda a: np.split(a, [1, 2, 16, 16, 32, 39]),
+        lambda a: map(np.asfortranarray, np.split(a, [1, 16, 32])),
+    ],
+)
+def test_arrays_appended_to_an_npy_file_are_one_set(tmp_path, samples, pieces):
+    with open_traces(appended(tmp_path / "a.npy", pieces(samples))) as traces:
+        assert np.array_equal(traces.read(), samples) and not traces.warnings
+        for start, stop in itertools.combinations((0, 1, 2, 15, 16, 17, 39, 40), 2):
+            assert np.array_equal(traces.read(start, stop, slice(3, 9)), samples[start:stop, 3:9])
+
+
+def test_appended_arrays_serve_as_fields_and_labels_in_a_folder_or_an_archive(tmp_path, samples, fields):
+    (folder := tmp_path / "set").mkdir()
+    for name, rows in (("traces", samples), ("key", fields["key"]), ("labels", fields["labels"])):
+        appended(folder / f"{name}.npy", rows)
+    batches = appended(tmp_path / "batches.npy", fields["labels"].reshape(4, 10))
+    for path in (folder, shutil.make_archive(tmp_path / "set", "zip", folder)):
+        with open_traces(path) as traces:
+            assert np.array_equal(traces.read(), samples)
+            assert np.array_equal(traces.field("key"), fields["key"])
+            for file in (None, folder / "labels.npy", batches):
+                assert np.array_equal(load_labels(traces, file), fields["labels"])
+    records = np.array([*zip(samples, fields["labels"], strict=True)], [("wave", "i2", 50), ("label", "u1")])
+    for pieces in (records, np.split(records, [25])):
+        with open_traces(appended(tmp_path / "records.npy", pieces)) as traces:
+            assert np.array_equal(traces.read(), samples)
+            assert np.array_equal(load_labels(traces), fields["labels"])
+
+
+@pytest.mark.parametrize(
+    ("pieces", "change", "cause"),
+    [
+        (list, lambda data: data[:-1], "truncated: only its first 39 rows"),
+        (list, lambda data: data[:-150], "truncated: only its first 39 rows"),
+        (list, lambda data: data + data[:3], "truncated: only its first 40 rows"),
+        (lambda a: [a], lambda data: data + bytes(100), "100 bytes after its 40 rows"),
+        (lambda a: [*a[:7], a[7, 1:], *a[8:]], bytes, "first is 50 int16, and the one at row 7 is 49 int16"),
+        (lambda a: [a[0], a[1].view("u2")], bytes, "row 1 is 50 uint16"),
+        (lambda a: [a, a[0]], bytes, "do not fit together"),
+        (lambda a: [a[0], np.array([None])], bytes, "pickled"),
+    ],
+)
+def test_no_npy_file_is_read_in_part(tmp_path, samples, pieces, change, cause):
+    (folder := tmp_path / "set").mkdir()
+    path = appended(folder / "traces.npy", pieces(samples))
+    path.write_bytes(change(path.read_bytes()))
+    for each in (path, folder, shutil.make_archive(tmp_path / "set", "zip", folder)):
+        with pytest.raises(InputError, match=cause):
+            open_traces(each)
 
 
 def test_a_window_of_long_traces(tmp_path):

@@ -43,6 +43,21 @@ def test_no_verdict_on_a_tiny_class_or_a_subset(tvla, tmp_path, samples, labels,
     assert not (tmp_path / "out" / "result.json").exists()
 
 
+def test_a_capture_as_fobos_saves_it_shows_its_leak(cli, tmp_path):
+    random = np.random.default_rng(0)
+    labels, digits = random.integers(0, 2, 5000), tmp_path / "fvrchoicefile.txt"
+    with (tmp_path / "powerTraces.npy").open("ab") as file:
+        for label in labels:
+            np.save(file, random.normal([0, 0, 0, label, 0, 0, 0, 0]))
+    command, text = ("tvla", file.name, "--labels", digits, "--json", "--out"), "".join(map(str, labels))
+    digits.write_text(text)
+    result = cli(*command, tmp_path / "out").json
+    assert (result["verdict"], result["n_traces"]) == ("leak", 5000)
+    for wrong, cause in ((text + "0", "5001 labels"), (f"{text[:70]}2{text[71:]}", "trace 70")):
+        digits.write_text(wrong)
+        cli(*command, tmp_path / "wrong").assert_error(2, cause)
+
+
 def test_info_and_convert_take_the_order_of_labels_and_name_their_source(cli, tmp_path):
     np.save(tmp_path / "a.npy", np.eye(4))
     (tmp_path / "l.csv").write_text(",label\n3,0\n2,0\n1,1\n0,1\n")

@@ -248,12 +248,7 @@ def _holds_numbers(dtype: np.dtype[Any]) -> bool:
 
 def open_npy(path: Path, options: ReadOptions, resources: ExitStack) -> TraceSet:
     array = NpyArray.open(path, resources)
-    traces = ArraySet(path, "npy", array.members() or {"traces": array}, options.channel)
-    if array.spare_bytes:
-        traces.warnings.append(
-            f"{array.spare_bytes:,} bytes after the array, perhaps more traces, are left out"
-        )
-    return traces
+    return ArraySet(path, "npy", array.members() or {"traces": array}, options.channel)
 
 
 def are_one_bag(files: Sequence[Path]) -> bool:

@@ -4,7 +4,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import dropwhile, islice, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import Literal, NamedTuple
 
@@ -50,14 +50,11 @@ def read_label_table(path: Path, name: str | None, order: str | None, traces: Tr
     last = table.head[-1]
     if len(table.head) == 1 and any(map(LABEL_NAME.fullmatch, last.cells)) and not is_number(last.cells[-1]):
         raise InputError(f"{path} has a header but no labels")
-    if len(table.head) <= 2 and sum(map(bool, last.cells)) > 2:  # all on one line
+    if listed := _digits(table, traces.n_traces) or _one_line(table):
         if order or (name and not LABEL_NAME.fullmatch(name)):
             option = "--label-order" if order else "--label-field"
             raise InputError(f"{path} is one line of labels, without columns: leave out {option}")
-        cells = list(filter(None, last.cells))
-        check_length(max(cells, key=len), f"{path}, line {last.line}")
-        cells = cells[1:] if LABEL_NAME.fullmatch(cells[0]) else cells
-        return LabelColumn(cells, [last.line] * len(cells))
+        return listed
     pairs = [",".join(row.cells) for row in table.head if sum(map(bool, row.cells)) > 1]
     if table.delimiter == "," and pairs and all(re.fullmatch(r"\d,0+", pair) for pair in pairs):
         table.use(None)  # 1,0 and 0,0 are numbers with a decimal comma
@@ -101,6 +98,33 @@ def read_label_table(path: Path, name: str | None, order: str | None, traces: Tr
             f"{by}; --label-order rows takes them as they stand"
         )
     return LabelColumn([labels[row] for row in rows], [lines[row] for row in rows], found.name, by)
+
+
+def _digits(table: TextTable, n_traces: int) -> LabelColumn | None:
+    """A digit for each trace with nothing between them, as FOBOS writes. The line may be wrapped."""
+    body = [*dropwhile(lambda row: not "".join(row.cells).isdecimal(), table.head)]
+    cells = [cell for row in body for cell in row.cells if cell]
+    if len(cells) == 1:
+        fits = len(cells[0]) > 1
+    else:
+        fits = bool(cells) and len(cells[0]) >= 8 and all(re.fullmatch("[01]+", cell) for cell in cells)
+    if not fits or any(is_number(cell) for row in table.head[: -len(body)] for cell in row.cells[:1]):
+        return None
+    rows = [*table.rows(body[0].line)]
+    if n_traces in (len(rows), len(cells)):  # then each is one trace's value, such as a key
+        return None
+    texts = ["".join(row.cells) for row in rows]
+    lines = [row.line for row, text in zip(rows, texts, strict=True) for _ in text]
+    return LabelColumn(list("".join(texts)), lines)
+
+
+def _one_line(table: TextTable) -> LabelColumn | None:
+    last = table.head[-1]
+    if len(table.head) > 2 or len(cells := list(filter(None, last.cells))) <= 2:
+        return None
+    check_length(max(cells, key=len), f"{table.path}, line {last.line}")
+    cells = cells[1:] if LABEL_NAME.fullmatch(cells[0]) else cells
+    return LabelColumn(cells, [last.line] * len(cells))
 
 
 def _name(titles: list[Row], column: int) -> str:

@@ -134,7 +134,8 @@ def _read_file(
         return LabelSource(path, found.name, order=found.order), np.array(found.cells, object), found.lines
     _refuse_order(order, f"{path} is")
     with ExitStack() as resources:
-        labels = np.atleast_1d(_npy.NpyArray.open(path, resources).load())
+        array = _npy.NpyArray.open(path, resources)
+        labels = np.atleast_1d(array.load())
     source = LabelSource(path)
     if labels.dtype.names:
         if name not in labels.dtype.names:
@@ -142,8 +143,8 @@ def _read_file(
         source, labels = LabelSource(path, name), labels[name]
     elif name and not (narrowed or name == path.stem or LABEL_NAME.fullmatch(name)):
         raise InputError(f"{path} is a plain array, with no column {name!r}: leave out --label-field")
-    if labels.shape == (1, traces.n_traces):
-        labels = labels[0]
+    if labels.shape == (1, traces.n_traces) or (array.is_appended and labels.size == traces.n_traces):
+        labels = labels.ravel()
     if labels.dtype.kind not in "biufUS":
         raise InputError(f"{path}: labels must be numbers or text, not {labels.dtype}")
     return source, labels.astype(str) if labels.dtype.kind == "S" else labels, ()

@@ -6,10 +6,11 @@ import math
 import os
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -57,42 +58,124 @@ def _fill(file: Any, target: Array) -> None:
         raise EOFError("the file ends early")
 
 
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    transposed: bool
+    dtype: np.dtype[Any]
+
+    @property
+    def n_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def stacked(self) -> tuple[int, ...]:
+        """Its shape among other arrays in one file. A matrix or a list of records is several rows."""
+        is_batch = len(self.shape) > 1 or (self.shape and self.dtype.names)
+        return self.shape if is_batch else (1, *self.shape)
+
+    def __str__(self) -> str:
+        return f"{' x '.join(map(str, self.shape)) or 'one'} {self.dtype}"
+
+
+class _Run(NamedTuple):
+    """Rows that lie evenly in the file from byte `start` on, with `gap` bytes between them."""
+
+    rows: range
+    start: int
+    transposed: bool
+    gap: int = 0
+
+
+def _read_header(file: IO[bytes]) -> bytes:
+    """NumPy would read as much as a header claims, up to 4 GiB, before it refuses a long one."""
+    start = file.read(len(MAGIC) + 2)
+    length = file.read(2 if start.endswith(b"\1\0") else 4)
+    return start + length + file.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
+
+
+def _parse_header(raw: bytes, name: str) -> _Header:
+    with reading(name), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # NumPy remarks on the headers that Python 2 wrote
+        head = io.BytesIO(raw)
+        if npy_format.read_magic(head) == (1, 0):
+            shape, transposed, dtype = npy_format.read_array_header_1_0(head)
+        else:
+            shape, transposed, dtype = npy_format.read_array_header_2_0(head)
+    if dtype.hasobject:
+        raise PickledError(
+            f"{name} holds pickled objects (such as rows of unequal length), which slhlab never loads"
+        )
+    if min(shape, default=0) < 0:
+        raise InputError(f"{name}: the header claims the shape {shape}")
+    return _Header(shape, transposed and len(shape) > 1, dtype)
+
+
 class NpyArray:
-    """The header of an .npy array, checked against its size, and reads of its rows."""
+    """The header of an .npy array, checked against its size, and reads of its rows.
+
+    A file to which `np.save` was called again and again, as FOBOS does for each trace, is one array.
+
+    Attributes:
+        is_appended: Whether it is such a file.
+    """
 
     def __init__(self, file: IO[bytes], size: int, name: str, stored: int | None = None) -> None:
         self._file, self._name = file, name
         self._record: tuple[int, int] | None = None  # a member's offset, and the size of its record
-        with reading(name), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # NumPy remarks on the headers that Python 2 wrote
-            # NumPy would read as much as a header claims, up to 4 GiB, before it refuses a long one.
-            head = io.BytesIO(file.read(_MAX_HEADER_BYTES))
-            if npy_format.read_magic(head) == (1, 0):
-                header = npy_format.read_array_header_1_0(head)
-            else:
-                header = npy_format.read_array_header_2_0(head)
-        self.shape: tuple[int, ...] = header[0]
-        self.dtype: np.dtype[Any] = header[2]
-        self._transposed = header[1] and len(self.shape) > 1
-        self._start = head.tell()
-        if self.dtype.hasobject:
-            raise PickledError(
-                f"{name} holds pickled objects (such as rows of unequal length), which slhlab never loads"
-            )
-        if min(self.shape, default=0) < 0:
-            raise InputError(f"{name}: the header claims the shape {self.shape}")
-        needed, held = math.prod(self.shape) * self.dtype.itemsize, size - self._start
-        self.spare_bytes = held - needed
+        with reading(name):
+            raw = _read_header(file)
+        header, stored = _parse_header(raw, name), size if stored is None else stored
+        self.shape, self.dtype = header.shape, header.dtype
+        needed, held = header.n_bytes, size - len(raw)
         if held < needed:
             place = ""
-            if len(self.shape) > 1 and not self._transposed:
+            if len(self.shape) > 1 and not header.transposed:
                 place = f", and ends in trace {held // (needed // self.shape[0])}"
             raise InputError(
-                f"{name} is truncated: its header claims {' x '.join(map(str, self.shape))} {self.dtype}, "
+                f"{name} is truncated: its header claims {header}, "
                 f"but it holds {held:,} of those {needed:,} bytes{place}"
             )
-        if excess := unfounded(name, self.shape, self.dtype.itemsize, size if stored is None else stored):
+        excess = unfounded(name, self.shape, self.dtype.itemsize, stored)
+        if excess := excess or unfounded(name, (held,), 1, stored):
             raise InputError(excess)
+        self._runs = [_Run(range(self.shape[0] if self.shape else 1), len(raw), header.transposed)]
+        self.is_appended = held > needed
+        if self.is_appended:
+            with reading(name):
+                self._runs = self._find_runs(raw, header, size)
+            self.shape = (self._runs[-1].rows.stop, *header.stacked[1:])
+
+    def _find_runs(self, raw: bytes, first: _Header, size: int) -> list[_Run]:
+        """Walk through every array of the file. They must differ in nothing but their number of rows."""
+        runs = [_Run(range(first.stacked[0]), len(raw), first.transposed)]
+        header, end = first, len(raw) + first.n_bytes
+        while end < size:
+            self._file.seek(end)
+            before, raw, last = raw, _read_header(self._file), runs[-1]
+            row = last.rows.stop
+            if not MAGIC.startswith(raw[: len(MAGIC)]):
+                raise InputError(
+                    f"{self._name} has {size - end:,} bytes after its {row:,} rows, which are no array: "
+                    "the file is damaged, or its header counts too few rows"
+                )
+            if raw != before and end + len(raw) < size:
+                header = _parse_header(raw, f"{self._name}, at row {row:,},")
+            start, end = end + len(raw), end + len(raw) + header.n_bytes
+            if end > size:
+                raise InputError(f"{self._name} is truncated: only its first {row:,} rows are complete")
+            if raw != before and (
+                (len(header.shape), header.stacked[1:], header.dtype)
+                != (len(first.shape), first.stacked[1:], first.dtype)
+            ):
+                raise InputError(
+                    f"{self._name} holds arrays that do not fit together: the first is {first}, and the one "
+                    f"at row {row:,} is {header}. Give all traces one length, and other data its own file"
+                )
+            if raw == before and header.stacked[0] == 1 and not header.transposed:
+                runs[-1] = _Run(range(last.rows.start, row + 1), last.start, False, len(raw))
+            elif header.stacked[0]:
+                runs.append(_Run(range(row, row + header.stacked[0]), start, header.transposed))
+        return runs
 
     @classmethod
     def open(cls, path: Path, resources: ExitStack) -> "NpyArray":
@@ -118,17 +201,26 @@ class NpyArray:
 
     def __getitem__(self, key: slice | tuple[slice, slice]) -> Array:
         """Take `[a:b]`, or `[a:b, c:d]` of a matrix, with bounds that are given and in range."""
-        width = math.prod(self.shape[1:])
-        rows, columns = key if isinstance(key, tuple) else (key, slice(0, width))
-        outer, inner, length = (columns, rows, self.shape[0]) if self._transposed else (rows, columns, width)
-        item = self.dtype.itemsize
-        size = (inner.stop - inner.start) * item
+        rows, columns = key if isinstance(key, tuple) else (key, slice(0, math.prod(self.shape[1:])))
+        first = bisect_right(self._runs, rows.start, key=lambda run: run.rows.start) - 1
+        last = bisect_left(self._runs, rows.stop, key=lambda run: run.rows.start)
+        parts = []
+        for run in self._runs[first : max(last, first + 1)]:
+            own = slice(max(0, rows.start - run.rows.start), min(rows.stop, run.rows.stop) - run.rows.start)
+            values = self._read(run, own, columns)
+            if not isinstance(key, tuple):
+                values = values.reshape((len(values), *self.shape[1:]), order="F" if run.transposed else "C")
+            parts.append(values)
+        return np.concatenate(parts) if parts[1:] else parts[0]
+
+    def _read(self, run: _Run, rows: slice, columns: slice) -> Array:
+        width, item = math.prod(self.shape[1:]), self.dtype.itemsize
+        outer, inner, length = (columns, rows, len(run.rows)) if run.transposed else (rows, columns, width)
         offset, stride = self._record or (0, length * item)
-        values = read_records(self._file, self._start, stride, outer, offset + inner.start * item, size)
-        values = values.view(self.dtype).T if self._transposed else values.view(self.dtype)
-        if isinstance(key, tuple):
-            return values
-        return values.reshape((len(values), *self.shape[1:]), order="F" if self._transposed else "C")
+        # A gap comes before its row, so that the last row's record ends within the file.
+        place = (run.gap + offset + inner.start * item, (inner.stop - inner.start) * item)
+        values = read_records(self._file, run.start - run.gap, stride + run.gap, outer, *place)
+        return values.view(self.dtype).T if run.transposed else values.view(self.dtype)
 
     def load(self) -> Array:
         """All of a small array, or of one with a little for each trace."""
