@@ -13,8 +13,8 @@ pytest.importorskip("RigolWFM")
 FRAMES = np.random.default_rng(0).integers(-3000, 3000, (5, 40)).astype(np.int16)
 
 
-def tektronix(frames, order="<", summary=0, charge=16):
-    """WFM#003, by Tektronix's reference manual 077-0220."""
+def tektronix(frames, order="<", summary=0, charge=16, later=None):
+    """WFM#003, by Tektronix's reference manual 077-0220. `later` is the later frames' curve record."""
     count, length = frames.shape
     header = bytearray(838)
     header[:10] = (b"\x0f\x0f" if order == "<" else b"\xf0\xf0") + b":WFM#003"
@@ -34,7 +34,9 @@ def tektronix(frames, order="<", summary=0, charge=16):
         struct.pack_into(order + kind, header, offset, value)
     header[808:] = curve
     body = np.pad(frames, ((0, 0), (charge, charge)), constant_values=9999).astype(order + "i2")
-    return bytes(header) + bytes(24 * (count - 1)) + curve * (count - 1) + body.tobytes() + bytes(8)
+    return (
+        bytes(header) + bytes(24 * (count - 1)) + (later or curve) * (count - 1) + body.tobytes() + bytes(8)
+    )
 
 
 def keysight(channels):
@@ -69,6 +71,12 @@ def test_each_fast_frame_is_a_trace(tmp_path, order):
     assert [traces.attributes[key] for key in ("vertical_gain", "vertical_offset")] == [0.25, -1.5]
     samples, traces = read(tmp_path / "a.wfm", tektronix(FRAMES, order, summary=1))
     assert np.array_equal(samples, FRAMES[:-1]) and "summary" in traces.warnings[0]
+
+
+def test_later_frames_may_have_no_curve_record_but_not_another_length(tmp_path):
+    assert np.array_equal(read(tmp_path / "a.wfm", tektronix(FRAMES, later=bytes(30)))[0], FRAMES)
+    with pytest.raises(InputError, match="unequal length"):
+        read(tmp_path / "a.wfm", tektronix(FRAMES, later=tektronix(FRAMES[:, 1:])[808:838]))
 
 
 def test_keysight_segments_and_channels(tmp_path):

@@ -112,7 +112,9 @@ class _Tektronix(_Records):
         self._place(file, stored, first, curve.postcharge_stop_offset)
         file.seek(about.byte_offset_to_curve_buffer - 30 * (self.n_traces - 1))
         frames = [parser.WfmCurveObject(parsed._io, parsed, parsed) for _ in range(self.n_traces - 1)]
-        if len({each.postcharge_start_offset - each.data_start_offset for each in (curve, *frames)}) > 1:
+        # Some scopes leave the later frames' records zero. Tektronix's own reader uses only the first.
+        lengths = {each.postcharge_start_offset - each.data_start_offset for each in frames} - {0}
+        if lengths - {curve.postcharge_start_offset - curve.data_start_offset}:
             raise InputError(f"{path} has frames of unequal length")
         if self.n_traces > 1 and int(getattr(header, "summary_frame_type", 0)):
             self.n_traces -= 1
