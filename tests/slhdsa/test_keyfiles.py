@@ -77,7 +77,7 @@ def test_accepted_forms(form):
     assert decode_key(SecretKey, ACCEPTED[form], "shake-128f") == KEY
 
 
-@pytest.mark.parametrize("start", [DER[:20], b"\xff\xfe", b"\xef\xbb\xbf", b" " * 64, bytes(64)])
+@pytest.mark.parametrize("start", [DER[:20], b"\4\x3e", b"\xff\xfe", b"\xef\xbb\xbf", b" " * 64, bytes(64)])
 def test_a_raw_key_may_start_like_another_format(start):
     raw = start + RAW[len(start) :]
     assert decode_key(SecretKey, raw, "shake-128f").to_bytes() == raw
@@ -104,6 +104,10 @@ REFUSED = [
     (DER[:-1], None, "cut short"),
     (DER + b"\0", None, "bytes after its end"),
     (pkcs8(raw=RAW[:-1]), None, "secret key has 63 bytes"),
+    (pkcs8(raw=element(4, RAW)), None, "wrapped in a second OCTET STRING, and must be its bare 64 bytes"),
+    (pem("PRIVATE KEY", pkcs8(raw=element(4, RAW, RAW[32:]))), None, "the first 64 bytes inside"),
+    (element(4, RAW).hex().encode(), "shake-128f", "second OCTET STRING"),
+    (element(0x30, DER[5:18], element(3, b"\0", element(4, RAW[32:]))), None, "its bare 32 bytes"),
     (pkcs8("1.3.101.112", bytes(34)), None, "Ed25519, not SLH-DSA"),
     (pkcs8("1.2.3.4"), None, "OID 1.2.3.4, not SLH-DSA"),
     (pkcs8(parameters=b"\5\0"), None, "takes none"),

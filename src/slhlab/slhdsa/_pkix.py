@@ -1,12 +1,14 @@
 """Keys as PKCS#8 (RFC 5958) and SubjectPublicKeyInfo (RFC 5280), in DER."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from asn1crypto import core, parser
 
 from slhlab.errors import InputError, SlhlabError
 from slhlab.slhdsa.keys import PublicKey, SecretKey
 from slhlab.slhdsa.params import STANDARD_SETS, Params, get_params
+
+Key = TypeVar("Key", SecretKey, PublicKey)
 
 _NIST_SIGNATURES = "2.16.840.1.101.3.4.3"
 _SET_OF = {f"{_NIST_SIGNATURES}.{20 + i}": params for i, params in enumerate(STANDARD_SETS)}
@@ -75,6 +77,24 @@ def is_one_sequence(data: bytes) -> bool:
     return True
 
 
+def bare_key(kind: type[Key], params: Params, data: bytes) -> Key:
+    """A key from its own bytes. Some tools put one more OCTET STRING around them."""
+    size = params.n * (4 if kind is SecretKey else 2)
+    if len(data) > size and _is_one_octet_string(data):
+        raise InputError(
+            f"the key is wrapped in a second OCTET STRING, and must be its bare {size} bytes: export it "
+            f"again without that, or save the first {size} bytes inside as a raw key and give --params"
+        )
+    return kind.from_bytes(params, data)
+
+
+def _is_one_octet_string(data: bytes) -> bool:
+    try:
+        return data[0] == _OCTET_STRING and bool(parser.peek(data) == len(data))
+    except ValueError:
+        return False
+
+
 def _decode_algorithm(algorithm: Any) -> tuple[Params, str | None]:
     oid, parameters = algorithm["oid"].dotted, algorithm["parameters"].dump()
     if oid == _NON_STANDARD:
@@ -97,7 +117,7 @@ def _decode_secret(fields: list[bytes]) -> SecretKey:
         raise InputError("the key's algorithm is HashSLH-DSA with a fixed pre-hash, not SLH-DSA")
     if info["version"].native not in (0, 1):
         raise InputError("the key has an unknown PKCS#8 version")
-    key = SecretKey.from_bytes(params, info["key"].native)
+    key = bare_key(SecretKey, params, info["key"].native)
     public = core.OctetBitString(key.public_key.to_bytes(), implicit=1).dump()
     if any(field[0] == _EMBEDDED_PUBLIC_KEY and field != public for field in fields[3:]):
         raise InputError("the public key inside the PKCS#8 structure does not belong to its secret key")
@@ -122,7 +142,7 @@ def decode(data: bytes) -> Decoded:
             params, prehash = _decode_algorithm(info["algorithm"])
             if info["key"].unused_bits:
                 raise InputError("the public key is not a whole number of bytes")
-            return Decoded(PublicKey.from_bytes(params, info["key"].native), prehash)
+            return Decoded(bare_key(PublicKey, params, info["key"].native), prehash)
     except SlhlabError:
         raise
     except Exception as error:  # asn1crypto parses lazily, and raises whatever its code runs into

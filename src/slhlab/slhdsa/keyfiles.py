@@ -5,7 +5,6 @@ import re
 import zlib
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from asn1crypto import pem
 
@@ -13,14 +12,12 @@ from slhlab import _guard, _text
 from slhlab._files import atomic_write
 from slhlab.errors import InputError
 from slhlab.slhdsa import _pkix
-from slhlab.slhdsa._pkix import Decoded
+from slhlab.slhdsa._pkix import Decoded, Key, bare_key
 from slhlab.slhdsa.host import is_consistent
 from slhlab.slhdsa.keys import PublicKey, SecretKey
 from slhlab.slhdsa.params import NAMED_SETS, Params, get_params
 
 KEY_FORMATS = ("pem", "der", "raw", "hex")
-
-Key = TypeVar("Key", SecretKey, PublicKey)
 
 _MAX_FILE_BYTES = 1 << 20
 _RAW_SIZES = (32, 48, 64, 96, 128)  # 2n and 4n bytes; no signature is as short
@@ -77,7 +74,11 @@ def _decode_pem(text: str, kind: type[Key]) -> Decoded:
         raise InputError(f"the file holds {len(bodies)} different keys: keep only the one to use")
     name, body = bodies.pop()
     data = _unarmor(body)
-    return Decoded(kind_found.from_bytes(get_params(name), data)) if name else _pkix.decode(data)
+    if not name:
+        return _pkix.decode(data)
+    if kind_found is SecretKey:
+        return Decoded(bare_key(SecretKey, get_params(name), data))
+    return Decoded(bare_key(PublicKey, get_params(name), data))
 
 
 def _from_hex(text: str) -> bytes | None:
@@ -115,7 +116,7 @@ def _decode(kind: type[Key], data: bytes, params: Params | None) -> Decoded:
         return _pkix.decode(data)
     if params is None:
         raise InputError("the key is neither PEM nor DER: for a raw or hex key, give its set with --params")
-    return Decoded(kind.from_bytes(params, data))
+    return Decoded(bare_key(kind, params, data))
 
 
 def decode_key(kind: type[Key], data: bytes, params: Params | str | None = None) -> Key:
