@@ -5,7 +5,8 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -119,6 +120,19 @@ def test_what_is_locked_is_refused_until_it_is_free(results):
                 check_file(results / "t.npy", ours=anything)
             check_file(results / "new.sig", ours=anything)
         check_folder(results, RESULTS)
+
+
+def test_a_lock_has_one_holder_at_a_time_although_its_file_comes_and_goes(tmp_path):
+    def count(_):
+        with suppress(InputError), locked(tmp_path):
+            (tmp_path / "inside").mkdir()
+            (tmp_path / "inside").rmdir()
+            return 1
+        return 0
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(count, range(200)))
+    assert not os.listdir(tmp_path)
 
 
 def test_a_place_that_cannot_be_written_is_named_before_the_work(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -129,17 +129,25 @@ def check_unlocked(path: Path) -> None:
 
 @contextmanager
 def locked(folder: Path, output: Path | None = None) -> Iterator[None]:
-    """Keep other writers out of a folder. The system frees the lock when its holder dies."""
+    """Keep other writers out of a folder. The system frees the lock when its holder dies.
+
+    The lock's file is removed at the end, since Zarr warns of any stray file in a store. That is done while
+    it is held, and filelock starts again if the file that it has locked turns out to be gone.
+    """
     lock, place = filelock.FileLock(folder / LOCK, thread_local=False), folder.resolve()
     try:
         lock.acquire(timeout=0.1)  # another command may only be looking at the lock
     except filelock.Timeout:
         raise _in_use(output or folder) from None
+    held = (folder / LOCK).stat()
     _own_locks.add(place)
     try:
         yield
     finally:
         _own_locks.discard(place)
+        with suppress(OSError):
+            if os.path.samestat(held, (place / LOCK).stat()):  # the folder may have been replaced
+                (place / LOCK).unlink()
         lock.release()
 
 

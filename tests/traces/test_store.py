@@ -140,11 +140,19 @@ def test_other_settings_and_other_folders_are_refused(store, tmp_path, snapshot)
     for name in ("thesis", "thesis/draft.tex", "other.zarr"):
         with pytest.raises(InputError, match="is not a trace store"):
             StoreWriter(tmp_path / name)
-    after = snapshot(tmp_path)
-    assert {f: v for f, v in after.items() if f.name != ".lock"} == {
-        f: v for f, v in before.items() if f.name != ".lock"
-    }
-    assert after.keys() == before.keys()
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.filterwarnings("error")
+def test_writers_are_kept_apart_and_leave_nothing_that_zarr_warns_of(store):
+    assert "fields/key" in dict(zarr.open(store, mode="r").members(max_depth=None))
+    (store / ".lock").touch()  # as earlier releases and killed writers leave it
+    assert open_traces(store).n_traces == 40
+    with StoreWriter(store, {"seed": 7}):
+        for _ in range(2):  # a refused writer must not remove the lock
+            with pytest.raises(InputError, match="in use"):
+                StoreWriter(store, {"seed": 7})
+    assert sorted(os.listdir(store)) == ["fields", "traces", "zarr.json"]
 
 
 def test_a_resumed_run_records_its_other_provenance(store):
