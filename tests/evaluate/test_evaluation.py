@@ -73,6 +73,7 @@ def test_the_verdict_follows_the_claims(cli, tmp_path, no_plots, data, more, ver
         verdict == "inconclusive",
     )
     assert len(suite) == len(result["tests"]) + len(result["not_run"])
+    assert all(each.text and each.text == each.get("message") for each in suite.findall("*/*[@message]"))
     if "spread" in data:
         assert verdicts(result) == {"order-1": "no-leak-detected", "order-2": "leak"}
         assert sum(each["alpha"] for each in result["tests"]) == pytest.approx(1e-5)

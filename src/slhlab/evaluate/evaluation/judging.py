@@ -89,7 +89,10 @@ def changes(earlier: dict[str, str], outcomes: Sequence[Judged]) -> list[dict[st
 
 
 def junit(device: str, outcomes: Sequence[Judged]) -> bytes:
-    """A failed claim is a failure, and a test that prevents a pass is an error."""
+    """A failed claim is a failure, and a test that prevents a pass is an error.
+
+    Some CI servers show an element's message and others its body, so both have the text.
+    """
 
     def legal(text: str) -> str:
         return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)
@@ -100,7 +103,7 @@ def junit(device: str, outcomes: Sequence[Judged]) -> bytes:
         case = ElementTree.SubElement(suite, "testcase", classname=each.kind, name=each.name)
         text = legal(f"{each.verdict.text}: {each.summary}")
         if tag := "failure" if each.fails else "error" if each.is_open else "" if each.ran else "skipped":
-            ElementTree.SubElement(case, tag, message=text)
+            ElementTree.SubElement(case, tag, message=text).text = text
         ElementTree.SubElement(case, "system-out").text = text
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
