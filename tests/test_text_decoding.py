@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from slhlab import InputError
+from slhlab._settings import read_toml
 from slhlab._text import decode, open_text
 
 SEEDED = settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -48,3 +50,19 @@ def test_a_stream_longer_than_the_sample(tmp_path, encoding, shift):
     (tmp_path / "a").write_bytes(text.encode(encoding))
     with open_text(tmp_path / "a") as file:
         assert file.read() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a = 1\r\nb =\xa02\r\n", "line 2.*no-break space"),
+        ("a = \u201cb\u201d", "left double quotation mark"),
+        ("a = 1\rb = 2\r", "line ends"),
+        ("```toml\na = 1\n```", "code fence"),
+        ("a =\r\n", r"column 4\)$"),
+    ],
+)
+def test_an_error_in_toml_names_the_character_that_is_hard_to_see(tmp_path, text, cause):
+    (tmp_path / "a.toml").write_bytes(text.encode())
+    with pytest.raises(InputError, match=cause):
+        read_toml(tmp_path / "a.toml")

@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -68,10 +69,22 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         repr(table := tomllib.loads(text))  # which refuses a number too long to print
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        raise InputError(f"{path} is not valid TOML: {error}{_stray_character(text, str(error))}") from None
     except ValueError:
         raise InputError(f"{path} holds a number of thousands of digits") from None
     return table
+
+
+def _stray_character(text: str, error: str) -> str:
+    """Names what an editor hides at the place of an error, such as a no-break space or a curly quote."""
+    if not (place := re.search(r"line (\d+), column (\d+)", error)):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1].removesuffix("\r")[int(place[2]) - 1 :]
+    if found.startswith("\r"):
+        return ": save it with LF or CRLF line ends"
+    if found.startswith("```"):
+        return ": remove the code fence"
+    return "" if found[:1].isascii() else f": replace the {unicodedata.name(found[0], 'character').lower()}"
 
 
 def check_seed(seed: int) -> None:
