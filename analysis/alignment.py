@@ -112,6 +112,14 @@ def reach_for(length: int, far: NDArray[np.intp]) -> int:
     return max(1, min(_USUAL_REACH, length // 4), min(2 * int(np.abs(far).max()), length // 2))
 
 
+def share_a_pattern(traces: NDArray[np.float64], reach: int) -> bool:
+    """Noise, once aligned, resembles its own median. So other traces than those have to resemble it."""
+    pattern, others = common_pattern(traces[::2], reach), traces[1::2]
+    others = shifted(others, static_shifts(others, pattern, reach))
+    usual = float(np.median([likeness(trace, pattern) for trace in others]))
+    return usual > min(0.6, 5 / len(pattern) ** 0.5)
+
+
 def small_jitter(traces: NDArray[np.float64]) -> Jitter | None:
     """The jitter of `ordinary` traces by fractions of a sample, if it stands out from their noise.
 

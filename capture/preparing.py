@@ -3,20 +3,24 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._settings import choose, parse_span
 from slhlab.analysis.screening import Aligner, Sample
+from slhlab.capture.leakage_model import Leakage
 from slhlab.capture.recorded import recorded
 from slhlab.errors import InputError
 from slhlab.traces import TraceSet, open_traces
 from slhlab.traces._convert import files_of
+
+if TYPE_CHECKING:
+    from slhlab.analysis.clock import Clock
 
 ALIGNMENTS = ("static", "elastic")
 
@@ -38,6 +42,7 @@ class Preparation:
         align_to: Another set, whose usual trace is the reference. By default the set's own is.
         resample: The new sample rate over the old, such as "1/4" or "2.5".
         sum_cycles: The samples in a clock cycle, which need not be a whole number. They are added up.
+            With elastic alignment, each trace's own clock is recovered, and says where its cycles lie.
     """
 
     samples: str | None = None
@@ -72,6 +77,16 @@ class Preparation:
     def reshapes(self) -> bool:
         """Whether a sample's number no longer says when it was taken."""
         return bool(self.samples or self.resample or self.sum_cycles or self.align_to)
+
+    def following_the_clock_of(self, traces: TraceSet) -> "Preparation":
+        """With the clock recovered, if the set was simulated with jitter and no other steps were chosen."""
+        chain, provenance = recorded(traces, "settings").get("leakage"), recorded(traces, "provenance")
+        if self.align == "static" or self.resample or self.sum_cycles or "prepared" in provenance:
+            return self
+        model = Leakage.parse(chain if provenance.get("simulated") and isinstance(chain, str) else None)
+        if not (model.jitter or model.trigger_jitter):
+            return self
+        return replace(self, align="elastic", sum_cycles=float(model.samples_per_cycle))
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -116,6 +131,7 @@ class Prepared(TraceSet):
 
     Attributes:
         check: Is shown each trace once, in order, as the file has it.
+        aligner, clock: What aligns the traces. There is one of them if that was asked for.
         delays: How late each trace was found to be, once it has been read.
     """
 
@@ -139,8 +155,11 @@ class Prepared(TraceSet):
         self.n_samples = math.floor(resampled / (asked.sum_cycles or 1))
         if source.n_samples and not self.n_samples:
             raise InputError(f"{source.path} has less than one cycle of {asked.sum_cycles:g} samples")
-        self.aligner = self._aligner(like) if asked.align else None
-        self.delays = np.zeros(self.n_traces if self.aligner else 0, np.float32)
+        self.aligner: Aligner | None = None
+        self.clock: Clock | None = None
+        if asked.align:
+            self._learn_alignment(like)
+        self.delays = np.zeros(self.n_traces if asked.align else 0, np.float32)
         is_plain = not (
             asked.band_pass
             or asked.resample
@@ -150,20 +169,39 @@ class Prepared(TraceSet):
         self.dtype = source.dtype if is_plain else np.result_type(source.dtype, np.float32)
         self.attributes = self._described(kept.start)
 
-    def _aligner(self, like: "Prepared | None") -> Aligner:
-        asked = self.asked
+    def _learn_alignment(self, like: "Prepared | None") -> None:
+        asked, length = self.asked, self._kept.stop - self._kept.start
         if like is None and asked.align_to:
             with open_traces(asked.align_to) as other:
-                like = Prepared(other, Preparation(asked.samples, asked.band_pass, asked.align))
+                like = Prepared(other, replace(asked, align_to=None))
                 self._elsewhere += files_of(other)
         if like and like._kept != self._kept:
             raise InputError(f"{like.path} and {self.path} differ in length: cut both with --samples A:B")
-        sample = Sample.of(
-            lambda start, stop: self._filtered(self.source.read(start, stop, self._kept)),
-            self.n_traces,
-            self._kept.stop - self._kept.start,
-        )
-        return Aligner(sample.traces, elastic=asked.align == "elastic", like=like.aligner if like else None)
+
+        def read(start: int, stop: int) -> NDArray[Any]:
+            return self._filtered(self.source.read(start, stop, self._kept))
+
+        if asked.align == "elastic" and asked.sum_cycles:
+            from slhlab.analysis.clock import recover_clock, sample_size  # scipy.ndimage is slow to import
+
+            period = asked.sum_cycles / float(self._ratio)
+            self.clock = (
+                like.clock
+                if like
+                else recover_clock(Sample.of(read, self.n_traces, length, sample_size(length)).traces, period)
+            )
+            if period > 1 and not (self.clock and self.clock.is_visible):
+                self._warn(
+                    f"no clock of {period:g} samples a cycle was found in {(like or self).path}, so "
+                    "--sum-cycles cuts the aligned traces evenly"
+                )
+        if self.clock:
+            self.n_samples = self.clock.n_cycles
+        else:
+            sample = Sample.of(read, self.n_traces, length).traces
+            self.aligner = Aligner(
+                sample, elastic=asked.align == "elastic", like=like.aligner if like else None
+            )
 
     def _described(self, first: int) -> dict[str, Any]:
         attributes, steps = dict(self.source.attributes), self.asked.settings()
@@ -208,6 +246,9 @@ class Prepared(TraceSet):
             self.check(traces[self._n_checked - start :])
             self._n_checked = stop
         traces = self._filtered(traces)
+        if self.clock:
+            sums, self.delays[start:stop] = self.clock(traces)
+            return sums
         if self.aligner:
             traces, self.delays[start:stop] = self.aligner(traces)
         if self._ratio != 1:

@@ -33,7 +33,9 @@ class Aligner:
             return
         kept, middles = alignment.ordinary(sample)
         usual, self._reach = sample[kept], alignment.reach_for(sample.shape[1], alignment.far_shifts(middles))
-        if len(middles) < 2 or not _share_a_pattern(middles, min(self._reach, middles.shape[1] // 2)):
+        if len(middles) < 2 or not alignment.share_a_pattern(
+            middles, min(self._reach, middles.shape[1] // 2)
+        ):
             return
         self.pattern = alignment.common_pattern(usual, self._reach)
         if elastic:
@@ -137,11 +139,3 @@ def _sharpened(pattern: Floats, traces: NDArray[Any], reach: int) -> Floats:
     sharp = warped(traces[misfits.argmin()].astype(np.float64))[0]
     better = min((refined, sharp), key=lambda each: float(np.median(warped(each)[1])))
     return better if np.median(warped(better)[1]) < 0.8 * np.median(misfits) else pattern
-
-
-def _share_a_pattern(traces: Floats, reach: int) -> bool:
-    """Noise, once aligned, resembles its own median. So other traces than those have to resemble it."""
-    pattern, others = alignment.common_pattern(traces[::2], reach), traces[1::2]
-    others = alignment.shifted(others, alignment.static_shifts(others, pattern, reach))
-    likeness = float(np.median([alignment.likeness(trace, pattern) for trace in others]))
-    return likeness > min(0.6, 5 / len(pattern) ** 0.5)

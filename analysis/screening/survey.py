@@ -36,10 +36,12 @@ class Sample(NamedTuple):
     traces: NDArray[Any]
 
     @classmethod
-    def of(cls, read: Callable[[int, int], NDArray[Any]], n_traces: int, n_samples: int) -> "Sample":
+    def of(
+        cls, read: Callable[[int, int], NDArray[Any]], n_traces: int, n_samples: int, size: int = 0
+    ) -> "Sample":
         """Finite traces from all over a set, so that no burst of bad ones passes for the usual trace."""
-        run = -(-sample_size(n_samples) // _RUNS)
-        runs = min(_RUNS, sample_size(n_samples))
+        size = size or sample_size(n_samples)
+        run, runs = -(-size // _RUNS), min(_RUNS, size)
         edges = np.unique(np.linspace(0, n_traces, runs + 1).astype(np.int64))
         # Steps of the golden ratio keep the places from following a period of the set.
         room = np.maximum(np.diff(edges) - run, 0)

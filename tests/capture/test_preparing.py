@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from slhlab.capture import Preparation, Prepared
+from slhlab.capture.leakage_model import Leakage
 from slhlab.traces import convert, open_traces
 
 TIME = np.arange(600)
@@ -69,6 +70,20 @@ def test_tvla_takes_the_same_steps(cli, tmp_path, no_plots):
     assert cli(*command, tmp_path / "a").json["verdict"] != "leak"
     result = cli(*command, tmp_path / "b", "--samples", "100:600", "--sum-cycles", 20).json
     assert (result["verdict"], result["argmax"], result["settings"]["sum_cycles"]) == ("leak", 10, 20)
+
+
+@pytest.mark.parametrize(("leak", "verdict"), [(12, "leak"), (0, "no-leak-detected")])
+def test_tvla_sums_the_cycles_of_a_recovered_clock(cli, tmp_path, no_plots, leak, verdict):
+    random = np.random.default_rng(3)
+    labels = random.integers(0, 2, 500)
+    work = random.uniform(10, 800, 150) + random.normal(0, 10, (500, 150))
+    work[:, 90] += leak * labels
+    chain = Leakage.parse("samples=4,low-pass=0.5,jitter=0.02,trigger=3")
+    np.savez(tmp_path / "set.npz", traces=chain.measure(work, np.arange(500, dtype="u8"), 5), labels=labels)
+    command = ("tvla", tmp_path / "set.npz", "--json", "--align", "elastic", "--sum-cycles")
+    result = cli(*command, 4, "--out", tmp_path / "a").json
+    assert result["verdict"] == verdict and "no clock" not in str(result["warnings"]), result["doubts"]
+    assert "no clock of 5.5 samples" in str(cli(*command, 5.5, "--out", tmp_path / "b").json["warnings"])
 
 
 @pytest.mark.parametrize(

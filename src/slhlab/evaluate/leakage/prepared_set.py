@@ -93,7 +93,7 @@ class PreparedSet:
         )
         self._max_bytes = int(np.clip(64 * traces.n_samples * traces.dtype.itemsize, *_READ_BYTES))
         self._outliers: list[Outlier] = []
-        self._aligner, self._delays = traces.aligner, traces.delays
+        self._delays = traces.delays
         self.sample = Sample.of(traces.read, traces.n_traces, traces.n_samples)
 
     @property
@@ -116,10 +116,12 @@ class PreparedSet:
 
     def findings(self) -> list[Finding]:
         found: list[Finding] = [Excluded(self._outliers)] if self._excludes else []
-        if (aligner := self._aligner) and self._asked.align:
-            fractions, sizes = aligner.steadier is not None, np.abs(self._delays)
+        if self._asked.align:
+            aligner, sizes = self._traces.aligner, np.abs(self._delays)  # without one, a clock was recovered
+            has_pattern = aligner is None or aligner.pattern is not None
+            fractions = aligner is None or aligner.steadier is not None
             moved = (int(np.count_nonzero(sizes)), round(float(sizes.max()), 2))
-            found.append(Aligned(self._asked.align, aligner.pattern is not None, *moved, fractions))
+            found.append(Aligned(self._asked.align, has_pattern, *moved, fractions))
         return found
 
     def doubts(self, screened: list[Doubt], assessment: Assessment) -> list[Doubt]:
