@@ -45,6 +45,14 @@ class Instrument(Device, Protocol):
         """The captures that failed and were not kept, by cause; and CLIPPED_AND_KEPT."""
 
 
+@runtime_checkable
+class OpaqueDevice(Device, Protocol):
+    """A device of which the lab has no model, so that only measurements show what its window holds."""
+
+    def acquire_before(self, inputs: Sequence[TraceInput], advance: Callable[[int], None]) -> NDArray[Any]:
+        """Like `acquire`, but of the cycles just before the window. Rows are empty if it cannot see them."""
+
+
 def incident_warnings(incidents: Mapping[str, Any]) -> list[str]:
     failed = [f"{count} ({cause})" for cause, count in incidents.items() if cause != CLIPPED_AND_KEPT]
     warnings = [f"Captures that failed, and were not kept: {', '.join(failed)}."] if failed else []

@@ -24,7 +24,7 @@ from slhlab.capture.instruments.picoscope import PicoScope
 from slhlab.capture.instruments.retrying import Retrying
 from slhlab.capture.instruments.scope import Captured, Scope
 from slhlab.capture.instruments.script import Script
-from slhlab.capture.instruments.settings import Bench
+from slhlab.capture.instruments.settings import USUAL_CHECK_EVERY, Bench
 from slhlab.capture.schedule import Schedule
 from slhlab.errors import InputError, ToolError
 from slhlab.sim.tools import RISCV_GCC
@@ -57,7 +57,8 @@ class BenchDevice:
                 f"the window has {self.n_samples:,} samples, more than {MAX_SAMPLES:,}: "
                 "choose a shorter A:B, or fewer samples-per-cycle"
             )
-        self._unchecked = bench.check_every  # so that the first trace follows a whole signature
+        self._check_every = bench.check_every or USUAL_CHECK_EVERY
+        self._unchecked = self._check_every  # so that the first trace follows a whole signature
         self._clipped = 0
         self._link = Retrying(self._connect, bench.retries)
         scope = self._link.instruments().scope
@@ -88,7 +89,7 @@ class BenchDevice:
         traces = np.empty((len(inputs), self.n_samples), self.dtype)
         for first in range(0, len(inputs), self.batch_size):
             batch = inputs[first : first + self.batch_size]
-            if self._unchecked >= self._bench.check_every:
+            if self._unchecked >= self._check_every:
                 self._link.attempt(
                     f"the signature before trace {batch[0].number:,}", partial(self._check, batch[0])
                 )

@@ -4,10 +4,19 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Protocol
 
+from slhlab._progress import note
 from slhlab.capture.backends.board import open_board
 from slhlab.capture.instruments.board import Board
 from slhlab.capture.instruments.failures import BenchFailure, Mishap
-from slhlab.capture.instruments.glitcher import Aftermath, Glitch, Glitcher, sign_under_glitch
+from slhlab.capture.instruments.glitcher import (
+    COUNTED_CYCLES,
+    PATIENCE,
+    Aftermath,
+    Glitch,
+    Glitcher,
+    sign_under_glitch,
+)
+from slhlab.capture.instruments.own_board import LONG_SECONDS
 from slhlab.capture.instruments.settings import Bench
 from slhlab.slhdsa import sign_internal
 from slhlab.targets.board.target import BoardTarget
@@ -54,13 +63,19 @@ class Cw305Rig:
 class OwnRig:
     """A signature that never comes is a hang, and an empty one a detected fault."""
 
-    def __init__(self, stack: ExitStack, target: BoardTarget, glitcher: Glitcher, request: Request) -> None:
-        self._board = open_board(stack, target, glitcher.library)
+    def __init__(
+        self, stack: ExitStack, target: BoardTarget, bench: Bench, glitcher: Glitcher, request: Request
+    ) -> None:
+        self._board = open_board(stack, target, glitcher.library, hz := bench.clock_mhz * 1e6)
         self._glitcher, self._request = glitcher, request
         self._board.load(request.key)
-        self.cycles = glitcher.cycles_of(
+        count, seconds = glitcher.cycles_of(
             partial(self._board.check, request.key, request.message, request.opt_rand)
         )
+        wraps = max(0, round((seconds * hz - count) / COUNTED_CYCLES))
+        self.cycles, self._limit = count + wraps * COUNTED_CYCLES, PATIENCE * seconds
+        if self._limit > LONG_SECONDS:
+            note(f"Each glitch takes that long too. After {self._limit:,.0f} s it counts as a hang.")
 
     def check(self) -> None:
         """Each signature starts from a reset, which is all that opening it again would do."""
@@ -69,7 +84,7 @@ class OwnRig:
         request = self._request
         self._glitcher.aim(glitch.offset, glitch.width)
         self._board.load(request.key)
-        work = partial(self._board.sign, request.message, request.opt_rand)
+        work = partial(self._board.sign, request.message, request.opt_rand, self._limit)
         if (signature := self._glitcher.fire_during(work, glitch.cycle)) is None:
             return Aftermath("hang", None)
         size = request.key.params.sig_bytes

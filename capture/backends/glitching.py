@@ -14,8 +14,9 @@ from slhlab.capture.backends.cw305 import build_identity
 from slhlab.capture.backends.glitch_rigs import Cw305Rig, OwnRig, Rig
 from slhlab.capture.experiment_file import load_bench
 from slhlab.capture.instruments.bitstream import cw305_design
-from slhlab.capture.instruments.failures import BenchFailure
-from slhlab.capture.instruments.glitcher import KINDS, Aftermath, Glitch, Glitcher
+from slhlab.capture.instruments.failures import BenchFailure, Mishap
+from slhlab.capture.instruments.glitcher import COUNTED_CYCLES, KINDS, Aftermath, Glitch, Glitcher
+from slhlab.capture.instruments.own_board import likely_signing_seconds
 from slhlab.capture.instruments.retrying import Retrying
 from slhlab.capture.instruments.settings import Bench
 from slhlab.catalog.countermeasures import countermeasures_at
@@ -128,7 +129,9 @@ class Glitching(Faults):
         return replace(design, countermeasure=spec.countermeasure) if isinstance(design, Design) else design
 
     def seconds_each(self, spec: FaultSpec) -> float:
-        if isinstance(design := self.built(spec), Design) and spec.params:
+        if isinstance(design := self.built(spec), BoardTarget):
+            return _SECONDS_EACH + likely_signing_seconds(design, self.bench.clock_mhz * 1e6)
+        if spec.params:
             design.check_supports(spec.params)
         return _SECONDS_EACH
 
@@ -173,6 +176,7 @@ class GlitchInjector(Injector):
                 "percent of the clock's period. Its cycle is that of the trigger, which the glitch follows "
                 "by the scope's delay."
             ),
+            spared=source.design.left_out if isinstance(source.design, BoardTarget) else {},
             batch=1,
         )
 
@@ -182,8 +186,7 @@ class GlitchInjector(Injector):
         lap, row = divmod(rest, len(source.widths))
         cycle = self._cycles[lap] if self._spec.exhaustive else draws.choice(self._cycles)
         glitch = Glitch(cycle, source.offsets[column], source.widths[row])
-        # Each attempt draws the same masks, since `draws` is copied.
-        aftermath = self._link.attempt(f"injection {number:,}", lambda rig: rig.sign(glitch, copy(draws)))
+        aftermath = self._fire(number, glitch, draws)
         if aftermath != ("released", self._fault_free):
             self._keep(number, aftermath)
             try:  # a glitch may damage an FPGA's configuration, and later glitches would get the blame
@@ -200,6 +203,22 @@ class GlitchInjector(Injector):
 
     def close(self) -> None:
         self._link.close()
+
+    def _fire(self, number: int, glitch: Glitch, draws: Draws) -> Aftermath:
+        """If a glitch garbles the link every time, though the signatures between arrive, it is a crash."""
+        garbled = 0
+
+        def attempt(rig: Rig) -> Aftermath:
+            nonlocal garbled
+            try:
+                return rig.sign(glitch, copy(draws))  # each attempt draws the same masks
+            except BenchFailure as failure:
+                garbled += failure.mishap is Mishap.LINK
+                if garbled <= max(1, self._source.bench.retries):
+                    raise
+                return Aftermath("crash", None)
+
+        return self._link.attempt(f"injection {number:,}", attempt)
 
     def _keep(self, number: int, aftermath: Aftermath) -> None:
         if not ((folder := self._source.keep) and aftermath.ending == "released" and aftermath.output):
@@ -218,11 +237,16 @@ class GlitchInjector(Injector):
         rig: Rig = (
             Cw305Rig(stack, design, source.bench, glitcher, self._request)
             if isinstance(design, Design)
-            else OwnRig(stack, design, glitcher, self._request)
+            else OwnRig(stack, design, source.bench, glitcher, self._request)
         )
         if rig.cycles < 2 or (source.cycles and source.cycles[-1] >= rig.cycles - 1):
             last = source.cycles[-1] if source.cycles else 0
             raise InputError(f"the glitch at cycle {last:,} lies past the signature's {rig.cycles:,} cycles")
+        if (source.cycles or range(rig.cycles - 1))[-1] >= COUNTED_CYCLES:
+            raise InputError(
+                f"the signature takes {rig.cycles:,} cycles, and the scope can delay a glitch by fewer than "
+                f"{COUNTED_CYCLES:,}: choose --glitch-cycles below that"
+            )
         return rig
 
 

@@ -128,7 +128,9 @@ class ChipWhispererScope:
         return max(1, self._segment_buffer // self._samples(cycles)) if self._husky else 1
 
     def arm(self, cycles: int, segments: int, seconds: float, skipped: int = 0) -> None:
-        adc = self._scope.adc
+        adc, self._wanted = self._scope.adc, cycles * self._per_cycle
+        if skipped < 0:  # the library wants some samples on each side of the trigger
+            cycles = max(cycles, _LEAST_SAMPLES - skipped)
         with talking_to(self._name):
             if self._shape != (segments, cycles):
                 adc.samples = self._samples(cycles)
@@ -138,8 +140,9 @@ class ChipWhispererScope:
                     adc.stream_mode = self._samples(cycles) > self._buffer
                 self._shape = segments, cycles
             if self._supplies_clock:
-                adc.offset = skipped * self._per_cycle
-            adc.timeout = _TIMEOUT_SECONDS + (2 * seconds if adc.stream_mode else 0)
+                adc.offset = max(0, skipped) * self._per_cycle
+                adc.presamples = max(_LEAST_SAMPLES, -skipped * self._per_cycle) if skipped < 0 else 0
+            adc.timeout = _TIMEOUT_SECONDS + (2 * seconds if adc.stream_mode else seconds)
             if self._husky:
                 adc.errors = 0
             self._scope.arm()
@@ -167,7 +170,7 @@ class ChipWhispererScope:
         if rows.shape[1] > _BLANK_SAMPLES and not rows[:, -_BLANK_SAMPLES:].any(axis=1).all():
             raise BenchFailure(Mishap.SHORT_READ, "the capture ends in zeros")
         clipped = (rows.min(axis=1) == 0) | (rows.max(axis=1) == self._top_code)
-        return Captured(rows[:, : cycles * self._per_cycle], clipped | (flagged and not clipped.any()))
+        return Captured(rows[:, : self._wanted], clipped | (flagged and not clipped.any()))
 
     def close(self) -> None:
         if self._armed:  # only a capture ends the thread that waits for a stream

@@ -21,6 +21,7 @@ class Mishap(StrEnum):
     SCOPE_ERROR = "scope error"
     WRONG_ANSWER = "wrong answer"
     NO_ANSWER = "no answer"
+    LINK = "link error"
     CONNECTION = "no connection"
 
     @property

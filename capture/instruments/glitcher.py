@@ -20,12 +20,17 @@ from slhlab.targets.soc.regmap import MAP
 KINDS = {"clock": None, "voltage": "lp", "voltage-hp": "hp", "voltage-both": "both"}
 """Each kind of glitch, with the crowbar transistors that it uses."""
 
+PATIENCE = 2
+"""A glitched signature hangs if it takes so many times as long as the fault-free one."""
+
+COUNTED_CYCLES = 1 << 32
+"""The scope's counters wrap here: that of the trigger's length, and that of a glitch's delay."""
+
 Answer = TypeVar("Answer")
 
 _ENDINGS: dict[int, Ending] = {MAP.STATUS_OK: "released", MAP.STATUS_FAULT: "detected"}
 _NAME = "the glitcher"
 _KEY_LOAD_CYCLES = 20_000  # at most
-_PATIENCE = 2  # times the fault-free signature's cycles
 
 
 class Glitch(NamedTuple):
@@ -85,18 +90,18 @@ class Glitcher:
                 glitch.offset, glitch.width = offset, width
         self._aimed = offset, width
 
-    def cycles_of(self, work: Callable[[], object]) -> int:
-        """How long the trigger is high during `work`, with no glitch."""
+    def cycles_of(self, work: Callable[[], Answer]) -> tuple[int, Answer]:
+        """How long the trigger is high during `work`, with no glitch, and what `work` returns."""
         scope = self._scope
         with talking_to(_NAME):
             output, scope.io.hs2 = scope.io.hs2, "clkgen"
             scope.arm()
-            work()
+            answer = work()
             if scope.capture():
                 raise BenchFailure(Mishap.MISSED_TRIGGER, "the scope saw no trigger on TIO4")
             cycles = int(scope.adc.trig_count)
             scope.io.hs2 = output
-        return cycles
+        return cycles, answer
 
     def fire_during(self, work: Callable[[], Answer], delay: int = 0) -> Answer | None:
         """One glitch, `delay` cycles after the trigger. Returns None if `work` got no answer."""
@@ -165,7 +170,7 @@ def sign_under_glitch(
     script.finish(_KEY_LOAD_CYCLES)
     script.post([*request, (MAP.MAILBOX_STATUS, bytes(4))])
     script.start(glitch.cycle)
-    script.finish(_PATIENCE * cycles, likely=cycles)
+    script.finish(PATIENCE * cycles, likely=cycles)
     report, status = script.report(), script.read(MAP.MAILBOX_STATUS, 4)
     if not (is_dual := board.design.is_dual):  # a reset would clear its alarm
         script.halt()

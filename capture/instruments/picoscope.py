@@ -58,7 +58,7 @@ class PicoScope:
 
     def arm(self, cycles: int, segments: int, seconds: float, skipped: int = 0) -> None:
         # Clock recovery starts at the trigger's edge, so the cycles before the window are recorded too.
-        self._skipped, cycles = skipped, skipped + cycles
+        self._skipped, self._seconds, cycles = skipped, seconds, skipped + cycles
         if cycles > self.most_cycles:
             raise InputError(
                 f"this PicoScope holds {self.most_cycles:,} cycles from the trigger, not {cycles:,}"
@@ -151,7 +151,7 @@ class PicoScope:
 
     def _await_ready(self) -> None:
         ready = c_int16()
-        for _ in range(_POLLS):
+        for _ in range(_POLLS + round(self._seconds / _POLL_SECONDS)):
             self._call("IsReady", byref(ready))
             if ready.value:
                 return

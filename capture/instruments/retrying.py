@@ -18,6 +18,7 @@ _NOTED = 5  # failures of one kind; later ones are only counted
 _ADVICE = {
     Mishap.CLIPPING: "lower gain-db or raise range-mv, with a new --out; or set --bench clipping=keep",
     Mishap.WRONG_ANSWER: "lower clock-mhz, or check the supply",
+    Mishap.LINK: "check the serial wires, and that the board runs the firmware that belongs to its driver",
     Mishap.CONNECTION: "check the cables; the same command resumes the run",
 }
 
@@ -25,7 +26,7 @@ _ADVICE = {
 class Retrying(Generic[Instruments]):
     """`connect` opens the instruments, and registers their closing with the stack that it is given.
 
-    The first connection is not repeated: a bench that is absent should be named at once.
+    The first connection is repeated only after a link error: a bench that is absent should be named at once.
     """
 
     def __init__(self, connect: Callable[[ExitStack], Instruments], retries: int) -> None:
@@ -33,7 +34,13 @@ class Retrying(Generic[Instruments]):
         self._connect, self._retries = connect, retries
         self._opened = ExitStack()
         self._instruments: Instruments | None = None
-        self.instruments()
+        try:
+            self.instruments()
+        except BenchFailure as failure:
+            if failure.mishap is not Mishap.LINK or not retries:
+                raise
+            note(f"Repeating the connection: {failure}")
+            self.attempt("the connection", lambda _: None)
 
     def instruments(self) -> Instruments:
         if self._instruments is None:

@@ -25,7 +25,10 @@ class Scope(Protocol):
         """How many captures of this length one arming takes."""
 
     def arm(self, cycles: int, segments: int, seconds: float, skipped: int = 0) -> None:
-        """Record `cycles`, after `skipped`, from each of `segments` triggers within `seconds`."""
+        """Record `cycles`, after `skipped`, from each of `segments` triggers within `seconds`.
+
+        On a ChipWhisperer that supplies the clock, a negative `skipped` begins before the trigger.
+        """
 
     def read(self) -> Captured: ...
     def close(self) -> None: ...

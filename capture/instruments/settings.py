@@ -10,6 +10,8 @@ __all__ = ["Bench"]
 
 SCOPES = ("husky", "husky-plus", "lite", "pro", "picoscope")
 
+USUAL_CHECK_EVERY = 1000
+
 _RANGES = {
     "clock_mhz": (5, 160),
     "core_volts": (0.8, 1.1),
@@ -42,6 +44,7 @@ class Bench:
         clipping: "retry" counts a clipped capture as failed; "keep" stores it, and reports it.
         retries: How often a failed capture is repeated before the run stops.
         check_every: The traces between two whole signatures that are compared with the host signer's.
+            By default 1,000, or more if signatures would take over a tenth of the time.
         rest_cycles: The pause before a recorded command. By default, as long as the supply is seen to echo.
     """
 
@@ -58,7 +61,7 @@ class Bench:
     piece_cycles: int | None = None
     clipping: str = "retry"
     retries: int = 3
-    check_every: int = 1000
+    check_every: int | None = None
     rest_cycles: int | None = None
 
     def __post_init__(self) -> None:

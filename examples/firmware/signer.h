@@ -17,6 +17,13 @@ typedef struct {
     uint8_t sk_seed[N], sk_prf[N], pk_seed[N], pk_root[N];
 } secret_key;
 
+/* The signer calls this as each PRF call begins. In a build for a ChipWhisperer it triggers the scope. */
+#ifdef SS_VER
+void slhlab_trigger(void);
+#else
+#define slhlab_trigger() ((void)0)
+#endif
+
 /* slh_sign_internal of FIPS 205. Returns the length of the signature. */
 size_t sign(uint8_t *sig, const uint8_t *message, size_t length, const secret_key *key,
             const uint8_t *opt_rand);

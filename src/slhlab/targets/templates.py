@@ -21,6 +21,9 @@ def copy_template(name: str, folder: Path) -> list[Path]:
     source = source_folder("examples") / choose("template", name.strip().lower(), templates())
     files = sorted(path for path in source.rglob("*") if path.is_file() and path.suffix != ".pyc")
     copies = [folder / path.relative_to(source) for path in files]
+    if source.name == "board":  # it runs the firmware example's signer
+        signer = sorted(source.with_name("firmware").glob("*.[ch]"))
+        files, copies = files + signer, copies + [folder / path.name for path in signer]
     if folder.resolve().is_relative_to(source.parent):
         raise InputError(f"{folder} lies within slhlab's own sources: choose another folder")
     for copy in copies:

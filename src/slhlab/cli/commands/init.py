@@ -32,8 +32,13 @@ def init(
         files, target = copy_template(template, folder), folder / TARGET_FILE
         command = f"slhlab tvla --target {shlex.quote(str(target))} --traces 200 --out out/mine"
         text = f"Wrote {len(files)} files to {folder}."
-        if target in files:
+        if (makefile := folder / "makefile") in files:
+            text += f" Build the firmware as {makefile} says, and flash it. Then run, with your scope's name:"
+            text += f"\n  {command} --bench scope=husky"
+        elif target in files:
             text += f" Test the example with:\n  {command}"
+        else:
+            text += " docs/guide/waveforms.md shows how to simulate and test them."
         emit({"target": target if target in files else None, "files": files}, text, as_json)
         return
     rtl, firmware = copy_sources(folder)

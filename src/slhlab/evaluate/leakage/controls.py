@@ -7,11 +7,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._progress import progress
 from slhlab.analysis.statistics.planning import NoiseCurve, noise_for, traces_to_detect
-from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK, Assessment, judge
+from slhlab.analysis.statistics.ttest import TTest
+from slhlab.analysis.statistics.verdict import LEAK, NO_LEAK, Assessment, Scores, judge
 from slhlab.capture import Experiment, Schedule, Source
 from slhlab.capture.backends.simulated import Simulated
-from slhlab.capture.experiment import FIXED_CLASS
+from slhlab.capture.device import OpaqueDevice
+from slhlab.capture.experiment import FIXED_CLASS, HELD
 from slhlab.capture.session import Session
 from slhlab.doubts import Doubt
 from slhlab.errors import InputError
@@ -115,7 +118,9 @@ class Controls:
         elif simulated and measurement.provenance.sources:
             seen = "the traces come from other sources, so nothing shows that they hold work on the secret"
             self.doubts.append(Doubt("unknown-sources", seen, NAME_THEM))
-        elif not (simulated or masks_off or self._method.needs_inputs):
+        elif not (simulated or masks_off) and (
+            not self._method.needs_inputs or measurement.provenance.backend == "board"
+        ):
             self._look_for_work_on_the_key()
         if masks_off and not any(doubt.code == "no-secret" for doubt in self.doubts):
             seen = f"with its masks off the target showed no leak either ({masks_off}), so they are untested"
@@ -136,9 +141,12 @@ class Controls:
         """With all else held, any trace of the key, or of an output of it, trips the test."""
         session, timeline = self._session, self._measurement.timeline
         if session:
-            source = self._source(replace(session.source.experiment, schedule="held"), session)
+            held = session.source.experiment
+            source = self._source(held if held.schedule in HELD else replace(held, schedule="held"), session)
             ended = self._run("held_inputs", source, session, max(self._found.n_traces, 2 * _FIRST_LOOK))
             if ended and ended[1].n_over:
+                if isinstance(session.device, OpaqueDevice):
+                    self._look_before_the_window(source, session.device, ended[1].n_traces)
                 return
             seen = "with all other inputs held, the traces do not follow the key either"
             remedy = "check the probe, and that the samples reach the end of a hash call on the key"
@@ -148,6 +156,23 @@ class Controls:
             seen = "nothing shows that these traces hold work on the key"
             remedy = "run `slhlab tvla` on the bench itself, which adds a control with the inputs held"
         self.doubts.append(Doubt("no-secret", seen, remedy))
+
+    def _look_before_the_window(self, held: Source, device: OpaqueDevice, n_traces: int) -> None:
+        """All that comes after the key's first use follows the key too, and would trip the held control."""
+        test = TTest()
+        with progress("before-window control, traces", n_traces) as advance:
+            for each in map(held.schedule.__getitem__, range(n_traces)):
+                if not (trace := device.acquire_before([each], advance)).size:
+                    self.warnings.append(
+                        "this scope cannot show that the trigger precedes the key's first use"
+                    )
+                    return
+                test.update(trace, np.array([each.label], np.uint8))
+        control = self.controls["before_window"] = Control.of(Scores.of(test), self._found.alpha, NO_LEAK)
+        if not control.passed:
+            seen = f"the work on the key began before the window ({control}), which may hold only its results"
+            remedy = "raise the trigger just before the first PRF call, and begin the --window there"
+            self.doubts.append(Doubt("no-secret", seen, remedy))
 
     @property
     def _remedy(self) -> str:

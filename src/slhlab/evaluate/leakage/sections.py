@@ -30,6 +30,10 @@ CONTROLS = {
         "Inputs held",
         "With all inputs but the key held, the test must see the work on the key, or at least its output.",
     ),
+    "before_window": (
+        "Before the window",
+        "With all inputs but the key held, the cycles just before the window must not follow the key yet.",
+    ),
     "plain": (
         "No noise, order 1",
         "Without noise and at order 1, the test must see the unmasked secret in this window.",

@@ -14,15 +14,23 @@ from slhlab.targets.target import Target
 from slhlab.targets.user_code import UserCode
 from slhlab.targets.window import Window
 
+_MOST_CYCLES_PER_HASH = 1_000_000_000
+
 
 @dataclass(frozen=True)
 class Spec:
-    """The keys of the table. `image` is the file that was flashed, and is only hashed."""
+    """The keys of the table.
+
+    Attributes:
+        image: The file that was flashed. It is only hashed.
+        cycles_per_hash: The most that one hash call takes. The time limits follow from it.
+    """
 
     driver: Path
     params: str
     window: str = "0:6000"
     image: Path | None = None
+    cycles_per_hash: int = 100_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class BoardTarget(Target, HashCalls):
 
     table = "board"
     is_hardware = True
+    shows_its_phases = False
 
     @classmethod
     def from_file(cls, path: Path, name: str, table: dict[str, Any]) -> Target:
@@ -42,11 +51,17 @@ class BoardTarget(Target, HashCalls):
                 raise InputError(f"{where}: the {key} {given[key]} is not a file")
         if ":" not in given.get("window", ":"):
             raise InputError(f"{where}: the window must be A:B, in cycles from the trigger")
+        if not 1 <= given.get("cycles_per_hash", 1) <= _MOST_CYCLES_PER_HASH:
+            raise InputError(f"{where}: cycles_per_hash must be from 1 to {_MOST_CYCLES_PER_HASH:,}")
         return cls(name, Spec(**given))
 
     @property
     def params(self) -> Params:
         return get_params(self.spec.params)
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        return {"the work before the trigger": "the scope counts its cycles from the trigger"}
 
     def code(self) -> UserCode:
         code = UserCode(self.spec.driver)
@@ -60,7 +75,10 @@ class BoardTarget(Target, HashCalls):
         return {f"{name}_sha256": hash_files(path.parent, [path]) for name, path in files.items() if path}
 
     def cautions(self, setup: Setup) -> list[str]:
-        return [f"the lab cannot see whether the window {setup.window} of {self.name} holds work on SK.seed"]
+        return [
+            f"the lab cannot see whether the window {setup.window} of {self.name} holds work on SK.seed, "
+            "so it gives a pass only if controls on the board show that"
+        ]
 
     def window(self, text: str | None) -> Window:
         """The usual window, also under the name first-prf, is the target file's."""

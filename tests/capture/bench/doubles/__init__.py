@@ -6,5 +6,6 @@ Three things are replaced: usb1's context, Pico's native driver, and the passing
   file, around our RTL under Verilator, with unrelated clocks;
 - a ChipWhisperer's FPGA registers, inferred from the library's code and the Husky's HDL;
 - Pico's driver, with a 2208B's limits;
-- the HAL and SimpleSerial's framing, around the board template's C file.
+- a microcontroller's UART, trigger pin and reset, around the board template's Arm program on our Cortex-M4;
+- ChipWhisperer's make rules, HAL and SimpleSerial, with which that program is built.
 """

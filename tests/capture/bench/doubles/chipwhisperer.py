@@ -24,6 +24,7 @@ MODELS = {
 STREAM, SERIAL_DATA, SERIAL_CONFIG, HUSKY_PLL = 0x14, 0x1A, 0x1B, 0x29
 RESET, ARM, STREAMING, TRIGGER_NOW = 0x01, 0x08, 0x10, 0x40
 SYSTEM_HZ = 96_000_000
+SERIAL_BYTES, USB_SECONDS = 200, 0.00025  # the firmware's buffer, and a guess at one control transfer
 FULL_SCALE_TOGGLES = 2000  # at 25 dB
 
 
@@ -69,7 +70,7 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         folder, product_id, product, self._type, firmware, self.buffer, self.segment_buffer = MODELS[model]
         usb.NewAeDevice.__init__(self, product_id, product, firmware)
         Probe.__init__(self, board)
-        self.husky, self._clock = model.startswith("husky"), clock
+        self.husky, self.clock = model.startswith("husky"), clock
         if self.husky:
             self.endpoints = (0x85, 0x06)
         defines = (files("chipwhisperer") / "hardware" / "firmware" / folder / "registers.v").read_text()
@@ -82,7 +83,7 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         self._transfers, self._stream_open = deque(), False
         self._gaps, self._errors = [], 0
         self._glitch_armed, self._phase_steps = False, {"offset": 0, "width": 0}
-        self._baud, self._serial, self._trigger_samples = 0, b"", 0
+        self.baud, self._serial, self._trigger_samples = 0, b"", 0
         self.latency, self.streamed = 0, 0
         self.first_segment_late, self.loses_single_shots, self.alarm = False, False, False
         self._segments_held, self._expects_trigger = 0, False
@@ -140,10 +141,23 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
     def _streaming(self):
         return self.registers["SETTINGS_ADDR"][0] & STREAMING
 
+    @property
+    def _per_cycle(self):
+        return round(self.adc_hz / (self.board.pll_hz or self.hs2_hz))
+
+    @property
+    def cycles_wanted(self):
+        """How many after the trigger the capture reaches."""
+        samples = self.number("OFFSET_ADDR") + self.number("SAMPLES_ADDR") - self.number("PRESAMPLES_ADDR")
+        return samples // self._per_cycle + 1
+
+    def count_the_trigger(self, cycles):
+        self._trigger_samples = cycles * self._per_cycle % 2**32
+
     def sample(self, toggles, trigger):
         edges, segments = rising_edges(trigger), self.number("NUM_SEGMENTS", 2)
-        per_cycle = round(self.adc_hz / (self.board.pll_hz or self.hs2_hz))
-        self._trigger_samples = int(trigger.sum()) * per_cycle
+        per_cycle = self._per_cycle
+        self.count_the_trigger(int(trigger.sum()))
         self._gaps = [0, *(np.diff(edges) * per_cycle - 2)]
         if len(edges) + self._segments_held >= segments:
             self._fill(toggles, edges[: segments - self._segments_held], per_cycle)
@@ -163,13 +177,14 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         times = np.tile(
             np.arange(samples, dtype=float) + self.number("OFFSET_ADDR") - self.latency, (len(edges), 1)
         )
+        times -= self.number("PRESAMPLES_ADDR")
         times[0] -= self.first_segment_late
         if self.husky and self.board.pll_hz and not self._pll[1] & 0x100:  # on its own crystal
             times = (
                 (times + self.random.random((len(edges), 1))) * per_cycle * self.board.pll_hz / self.adc_hz
             )
         cycles = np.array(edges)[:, None] + (times // per_cycle).astype(int)
-        current = np.append(toggles, 0)[np.minimum(cycles, len(toggles))] + CLOCK_TREE
+        current = np.append(toggles, 0)[cycles.clip(0, len(toggles))] + CLOCK_TREE
         current = current * pulse((times % per_cycle / per_cycle + 0.25) % 1)
         current += self.random.normal(0, self.noise, current.shape)
         level = 0.2 + current / FULL_SCALE_TOGGLES * 10 ** ((self.gain_db - 25) / 20)
@@ -190,7 +205,9 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
             a, b = np.append(codes, [0] * (len(codes) % 2)).astype(np.uint32).reshape(-1, 2).T
             return np.stack([a >> 4, a << 4 | b >> 8, b], axis=1).astype(np.uint8).tobytes()
         a, b, c = np.append(codes, [0] * (-len(codes) % 3)).astype(np.uint32).reshape(-1, 3).T
-        words = (a | b << 10 | c << 20).astype(">u4").tobytes()
+        # The top bits give the trigger's place in the word, or 3 if it has not come yet.
+        place = (self.number("PRESAMPLES_ADDR") - 3 * np.arange(len(a))).clip(0, 3).astype(np.uint32)
+        words = (a | b << 10 | c << 20 | place << 30).astype(">u4").tobytes()
         block = 4095 if self._streaming else len(words)
         packed = b"".join(b"\xac" + words[at : at + block] for at in range(0, len(words), block))
         if self.mishap == "lost sync":
@@ -250,6 +267,15 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         for kind in filter(kinds.get, kinds):
             self.on_glitch(kind, self.number("CLOCKGLITCH_OFFSET"), offset, width)
 
+    # The serial port
+
+    def take_serial(self, data):
+        self._serial = (self._serial + data)[:SERIAL_BYTES]
+
+    def _pass(self, seconds):
+        self.clock.now += seconds
+        self.board.wait(0)
+
     # Registers
 
     def write_memory(self, address, data):
@@ -258,8 +284,8 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         self.registers[name][: len(data)] = data
         if name == "SETTINGS_ADDR":
             self._apply_settings(data[0], data[0] & ~before[0])
-        elif name == "CW_IOROUTE_ADDR" and data[6:] and data[6] & 3 == 1:  # nRST is driven low
-            self.board.reset()
+        elif name == "CW_IOROUTE_ADDR" and data[6:] and hasattr(self.board, "hold_in_reset"):
+            self.board.hold_in_reset(data[6] & 3 == 1)  # nRST is driven low
         elif name == "RESET" and self.husky:
             self._segments_held = 0
         elif str(name).endswith("_DRP_ADDR"):  # an MMCM's registers: bit 7 writes, and otherwise it reads
@@ -298,7 +324,7 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
             return self._fifo[:length]
         stored = bytearray(self.registers[name])
         if name == "STATUS_ADDR":
-            self._clock.now += 0.005
+            self._pass(0.005)
         elif name == "ADVCLOCK_ADDR":
             stored[0] = stored[0] & 0x1F | 0xA0 | (0x40 if self.husky or self.adc_hz else 0)
             stored[3] |= 2
@@ -330,9 +356,10 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
         if request == STREAM:
             self._stream_open = any(data)
         elif (request, value) == (SERIAL_CONFIG, 0x10):
-            self._baud = int.from_bytes(data[:4], "little")
+            self.baud = int.from_bytes(data[:4], "little")
         elif request == SERIAL_DATA:
-            self._serial = (self._serial + self.board.receive(data, self._baud))[:200]
+            self._pass(USB_SECONDS)
+            self.board.receive(data)
         elif request == HUSKY_PLL:
             write, register, _, low, high = data
             if write:
@@ -347,6 +374,7 @@ class ChipWhisperer(usb.NewAeDevice, Probe):
 
     def query(self, request, value):
         if (request, value) == (SERIAL_CONFIG, 0x14):
+            self._pass(USB_SECONDS)
             return (len(self._serial),)
         answers = {usb.FPGA_STATUS: (1, 1), HUSKY_PLL: (2, *self._pll_answer.to_bytes(2, "little"))}
         return answers.get(request, ())

@@ -4,3 +4,5 @@ void init_uart(void);
 void trigger_setup(void);
 void trigger_high(void);
 void trigger_low(void);
+char getch(void);
+void putch(char c);
