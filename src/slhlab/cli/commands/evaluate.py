@@ -11,7 +11,7 @@ from slhlab.cli._options import FailOption, given, option
 from slhlab.cli._output import JsonOption, show, status, table
 
 _SETTINGS = Group(
-    settings("target", "params", "seed", "rtl", "firmware", "window", "noise", "leakage")
+    settings("target", "params", "seed", "rtl", "firmware", "window", "noise", "leakage", "bench")
     | settings(traces="For each t-test. Default: as the level asks.")
     | {
         "channel": (str, "NAME", "Where a set holds several, the one to read."),
@@ -55,7 +55,11 @@ def evaluate(
     execution = Execution(**workers)
     options |= given(level=level and level.strip().lower(), device=device, evaluator=evaluator)
     options |= labelling
-    pairs = ((f"--{name.replace('_', '-')}", value) for name, value in options.items())
+    pairs = (
+        (f"--{name.replace('_', '-')}", each)
+        for name, value in options.items()
+        for each in (value if isinstance(value, list) else [value])
+    )
     words = [word for pair in pairs for word in pair if word is not True]
     command = shlex.join(map(str, ["slhlab", "evaluate", *([file] if file else []), *words, "--out", out]))
     result = run(Plan.read(file, **options), out, execution, compare=compare, command=command)

@@ -6,6 +6,7 @@ from typing import Any
 
 from slhlab._settings import choose, read_toml, typed
 from slhlab.analysis.statistics.thresholds import ALPHA, check_alpha
+from slhlab.capture.experiment_file import load_bench
 from slhlab.catalog.settings import TargetSettings
 from slhlab.errors import InputError
 from slhlab.targets.lookup import is_file, is_target_file
@@ -102,4 +103,6 @@ class Plan(TargetSettings):
         found = typed(table, cls, path, path.parent)
         if is_file(found.get("target")):
             found["target"] = str(path.parent / found["target"])
+        if found.get("bench") and given.get("bench"):
+            given["bench"] = load_bench(given["bench"], load_bench(found["bench"]))
         return replace(cls(**found | given), claims=Claims(**typed(claims, Claims, f"{path} [claims]")))
