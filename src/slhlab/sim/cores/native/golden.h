@@ -59,7 +59,7 @@ struct Golden : Trial {
     u32 boundary = 1;
     NativeKeccak native;
     // From the study:
-    Records records;
+    Records records, passages;     // of calls; and from one call within a function to a later one
     std::vector<Segment> segments; // and then one that starts at the end
     std::vector<Span> window;
     std::vector<Way> ways; // those of each kind of segment
@@ -159,6 +159,7 @@ class Profile {
 };
 
 // The second pass, which runs every instruction. It records the long calls, and cuts the run into segments.
+// A function that makes many calls is also recorded in passages, for runs that a fault has struck within it.
 class Study : public CellWatcher<Study> {
   public:
     Study(const Layout &layout, Golden &golden)
@@ -231,7 +232,7 @@ class Study : public CellWatcher<Study> {
     u64 now = 0, output = 0;
 
   private:
-    static constexpr size_t kStamps = 1 << 16, kMostCells = 16 << 20;
+    static constexpr size_t kStamps = 1 << 16, kMostCells = 16 << 20, kCallsInPassage = 16;
 
     // The last recorded call to begin before a cell, or each of its bytes, was touched.
     struct Epochs {
@@ -241,6 +242,9 @@ class Study : public CellWatcher<Study> {
         Cells reads, writes;
         u32 epoch, state;
         bool has_window;
+        u32 calls;   // at which a replay would stop, since it began
+        u32 passage; // where it began, or 0 if it is a call
+        u64 began;
     };
 
     NOINLINE void note(Epochs &epochs, u32 cell, u32 bits, Cells Open::*list) {
@@ -270,8 +274,10 @@ class Study : public CellWatcher<Study> {
         if (!calls_.entered(image_, state_, marks, now, leave))
             return;
         const Calls::Frame &frame = calls_.frames.back();
+        if (marks[frame.offset / 2] & kShortcut && !open_.empty() && ++open_.back().calls == kCallsInPassage)
+            next_passage();
         if (is_recorded(frame))
-            open_.push_back({{}, {}, ++epoch_, NativeKeccak::state_of(image_, state_), false});
+            open_.push_back({{}, {}, ++epoch_, NativeKeccak::state_of(image_, state_), false, 0, 0, now});
         if (marks[frame.offset / 2] & kWindow) {
             window_depth_++;
             for (Open &open : open_)
@@ -284,7 +290,19 @@ class Study : public CellWatcher<Study> {
         return marks[frame.offset / 2] & kRecorded && (frame.entry != golden_.native.entry || !knows_keccak_);
     }
 
+    void next_passage() {
+        if (Open &open = open_.back(); open.passage) {
+            if (golden_.passages.cells < kMostCells / 2)
+                golden_.passages.add(open.passage, {open.reads, final_values(open.writes), state_.pc,
+                                                    now - open.began, false});
+            open_.pop_back();
+        }
+        open_.push_back({{}, {}, ++epoch_, 0, false, 0, state_.pc, now});
+    }
+
     void close(const Calls::Frame &frame) {
+        if (open_.back().passage)
+            open_.pop_back();
         Open open = std::move(open_.back());
         open_.pop_back();
         const u64 length = now - frame.began, least = Profile::shortest_record(golden_.estimate);

@@ -74,7 +74,13 @@ class Runner {
             }
             if (state.pc == watcher.until && state.r[image.sp] == sp)
                 return kReached;
-            const u64 passed = pace == Pace::Plain ? 0 : shortcut(state, watcher, pace, stop - now);
+            u64 passed = 0;
+            if (pace != Pace::Plain) {
+                while (const u64 length =
+                           replay(golden.passages.find(state), state, watcher, stop - now - passed))
+                    passed += length;
+                passed += shortcut(state, watcher, pace, stop - now - passed);
+            }
             now += passed, hashed = hashes || passed ? now : hashed;
             if (state.pc == watcher.until && state.r[image.sp] == sp)
                 return kReached;
@@ -88,8 +94,13 @@ class Runner {
     u64 shortcut(State &state, Watcher &watcher, Pace pace, u64 most, bool spares_window = false) {
         if (pace == Pace::Fastest && golden.native.replaces(image, state, watcher))
             return golden.native.length;
-        const Records::Record *record = state.it ? nullptr : golden.records.find(state);
-        if (!record || record->length > most || (spares_window && record->has_window))
+        const Records::Record *record = golden.records.find(state);
+        return record && spares_window && record->has_window ? 0 : replay(record, state, watcher, most);
+    }
+
+    template <class Watcher>
+    static u64 replay(const Records::Record *record, State &state, Watcher &watcher, u64 most) {
+        if (!record || record->length > most || state.it)
             return 0;
         for (const Cell &cell : record->reads)
             watcher.needs(cell.number, cell.bits);
