@@ -29,7 +29,7 @@ SOURCES = Path(__file__).with_name("native")
 
 _RUN = (
     *("left", "taken", "n_ticks", "sample", "random", "random_bits", "n_random", "streams"),
-    *("until", "n_until", "wanted", "power", "stride", "by_net", "labels", "frame", "varied"),
+    *("until", "n_until", "wanted", "power", "stride", "by_net", "labels", "frame", "varied", "is_overrun"),
 )
 _TICKS_AT_ONCE = 2048  # so that Ctrl-C is heard
 _BEFORE_THE_TRIGGER = -(1 << 40)
@@ -59,7 +59,7 @@ def _library(path: VectorPath) -> ctypes.CDLL:
         "peek",
     ):
         getattr(library, f"gates_{name}").restype = None
-    for name in ("power_up", "start", "read", "run", "probe"):
+    for name in ("power_up", "start", "restore", "read", "run", "probe"):
         getattr(library, f"gates_{name}").restype = c_char_p
     for name in ("new", "prober", "room"):
         getattr(library, f"gates_{name}").restype = c_void_p
@@ -170,7 +170,7 @@ class GateEngine(Engine):
     def strike(self, faults: Sequence[tuple[int, int, int, int]]) -> None:
         """Each is a net, a copy, a model (flip, stuck at 0, stuck at 1) and a sample.
 
-        They hold until replaced.
+        They hold until replaced. None begins in a copy that rests, or that has overrun a step's samples.
         """
         self._do("faults", np.array(faults, np.uint32), len(faults))
 
@@ -281,7 +281,9 @@ class GateEngine(Engine):
             self._play(at, end - at, fields)
             at = self._sample = end
         while left.any():
-            self._run(**fields, n_ticks=_TICKS_AT_ONCE, sample=stop if stop else _BEFORE_THE_TRIGGER)
+            self._run(
+                **fields, n_ticks=_TICKS_AT_ONCE, sample=stop if stop else _BEFORE_THE_TRIGGER, is_overrun=1
+            )
         return taken
 
     def _pause(self, sample: int) -> None:

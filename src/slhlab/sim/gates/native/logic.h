@@ -9,7 +9,10 @@
 
 // A faulted net is (value & keep) ^ flip.
 struct Override {
-    Bits keep, flip;
+    Bits keep = all(true), flip = {};
+
+    Bits operator()(const Bits &value) const { return (value & keep) ^ flip; }
+    void add(const Override &other) { keep &= other.keep, flip ^= other.flip; }
 };
 
 class Logic {
@@ -18,12 +21,11 @@ class Logic {
     std::vector<u8> stale; // for each piece, and then each bank
     Power *power = nullptr;
     std::vector<u32> delays; // of each gate. With them, every transition is counted
-    std::unordered_map<u32, Override> overrides;
-    u32 varied = 0; // how often a source has taken a value that differs between traces
+    u32 varied = 0;          // how often a source has taken a value that differs between traces
 
     explicit Logic(const Circuit &circuit)
         : values(circuit.n_nets), stale(circuit.n_pieces + circuit.banks.size(), 1), circuit_(circuit),
-          waves_(circuit.n_nets) {
+          waves_(circuit.n_nets), overridden_(circuit.n_pieces) {
         values[1].bits = all(true);
     }
 
@@ -56,6 +58,19 @@ class Logic {
             stale[group - circuit_.n_sources] = 1;
         else
             mark_readers(group);
+    }
+
+    void override(u32 gate, const Override &change) {
+        const u32 index = gate - circuit_.n_sources;
+        overrides_[gate].add(change);
+        overridden_[index / kPiece] |= u64(1) << index % kPiece;
+        touch(gate);
+    }
+
+    void lift_overrides() {
+        for (const auto &each : overrides_)
+            overridden_[(each.first - circuit_.n_sources) / kPiece] = 0, touch(each.first);
+        overrides_.clear();
     }
 
     void settle() {
@@ -148,11 +163,11 @@ class Logic {
             }
             return any(changed);
         };
+        const u64 struck = overridden_[first / kPiece];
         auto faulted = [&](u32 i, const Bits &value) {
-            const auto found = overrides.find(circuit_.n_sources + first + i);
-            return found == overrides.end() ? value : (value & found->second.keep) ^ found->second.flip;
+            return struck >> i & 1 ? overrides_[circuit_.n_sources + first + i](value) : value;
         };
-        if (!(overrides.empty() ? run([](u32, const Bits &value) { return value; }) : run(faulted)))
+        if (!(struck ? run(faulted) : run([](u32, const Bits &value) { return value; })))
             return false;
         if (counter)
             counter->commit(count);
@@ -212,6 +227,8 @@ class Logic {
 
     const Circuit &circuit_;
     std::vector<Wave> waves_;
+    std::unordered_map<u32, Override> overrides_;
+    std::vector<u64> overridden_; // for each piece, a bit for each gate that has an override
     std::vector<Passing> passing_;
     Nets moved_, times_;
     Vecs events_;

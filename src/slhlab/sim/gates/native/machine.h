@@ -14,6 +14,13 @@ struct Block {
     Bits alarmed = {};
 };
 
+// A block whose traces are all alike, with one bit for each value.
+struct Snapshot {
+    std::vector<bool> sources;
+    std::map<u32, bool> inputs;
+    std::vector<std::unordered_map<u32, std::vector<bool>>> words;
+};
+
 struct Fault {
     u32 net, copy, model, sample; // a model is 0 for a flip, 1 for stuck at 0, and 2 for stuck at 1
 };
@@ -32,8 +39,9 @@ struct Run {
     int64_t stride;
     double *by_net;
     const u8 *labels;
-    Vec *frame;  // [source][block], just before the last rising edge
-    u32 *varied; // for each tick, before and after its rising edge
+    Vec *frame;         // [source][block], just before the last rising edge
+    u32 *varied;        // for each tick, before and after its rising edge
+    int64_t is_overrun; // its ticks lie between two samples, just before `sample`
 };
 
 class Machine {
@@ -82,8 +90,50 @@ class Machine {
         blocks_.assign((n_copies + kLanes - 1) / kLanes, powered_);
         n_copies_ = n_copies, current_ = -1;
         varied_words.clear(), published.clear(), taken.clear(), last_published_.clear(),
-            logic.overrides.clear(), stuck_.clear();
+            logic.lift_overrides(), stuck_.clear();
         logic.stale.assign(logic.stale.size(), 1);
+        has_begun_.clear();
+    }
+
+    // Keeps the state of the first copy, and returns its number.
+    int save() {
+        auto firsts = [](const Vecs &values) {
+            std::vector<bool> bits;
+            for (const Vec &value : values)
+                bits.push_back(lane(value.bits, 0));
+            return bits;
+        };
+        park();
+        Snapshot &kept = snapshots_.emplace_back(Snapshot{firsts(blocks_[0].sources), {}, {}});
+        for (const auto &[net, value] : blocks_[0].inputs)
+            kept.inputs[net] = lane(value.bits, 0);
+        for (const auto &words : blocks_[0].words) {
+            kept.words.emplace_back();
+            for (const auto &[address, word] : words)
+                kept.words.back()[address] = firsts(word);
+        }
+        return snapshots_.size() - 1;
+    }
+
+    // Gives all copies a state that was saved.
+    void restore(int number) {
+        auto spread = [](const std::vector<bool> &bits) {
+            Vecs values;
+            for (bool bit : bits)
+                values.push_back({all(bit)});
+            return values;
+        };
+        const Snapshot &kept = snapshots_.at(number);
+        Block block = {spread(kept.sources), {}, {}};
+        for (const auto &[net, bit] : kept.inputs)
+            block.inputs[net].bits = all(bit);
+        for (const auto &words : kept.words) {
+            block.words.emplace_back();
+            for (const auto &[address, word] : words)
+                block.words.back()[address] = spread(word);
+        }
+        blocks_.assign(blocks_.size(), block);
+        current_ = -1;
     }
 
     // `rows` holds `stride` bytes for each copy, or one row for all if `stride` is 0.
@@ -324,7 +374,7 @@ class Machine {
                 Bits next = choose(load, logic[bit.value], choose(edge, logic[bit.d], logic[2 + i]));
                 if (!stuck_.empty())
                     if (const auto found = stuck_.find(2 + i); found != stuck_.end())
-                        next = (next & found->second.keep) ^ found->second.flip;
+                        next = found->second(next);
                 if (any(next ^ logic[2 + i]))
                     updates_.push_back({2 + i, {next}});
             }
@@ -367,27 +417,30 @@ class Machine {
     }
 
     // A flip of a gate lasts up to the rising edge, and one of storage until that is next written.
-    void strike(size_t block, int64_t sample, bool before_the_edge) {
-        for (const auto &each : logic.overrides)
-            logic.touch(each.first);
-        logic.overrides.clear(), stuck_.clear();
-        for (const Fault &fault : faults) {
-            const bool flips = fault.model == 0;
-            if (fault.copy / kLanes != block || sample < fault.sample ||
-                (flips && (sample > fault.sample || !before_the_edge)))
+    // No fault begins in a copy that rests, so that what a copy does is the same in any batch.
+    void strike(const Run &run, size_t block, int64_t tick, const Bits &moving, bool before_the_edge) {
+        const int64_t sample = run.is_overrun ? run.sample - 1 : run.sample + tick;
+        has_begun_.resize(faults.size());
+        logic.lift_overrides(), stuck_.clear();
+        for (size_t i = 0; i < faults.size(); i++) {
+            const Fault &fault = faults[i];
+            if (fault.copy / kLanes != block || sample < fault.sample)
+                continue;
+            const bool flips = fault.model == 0, moves = lane(moving, fault.copy % kLanes);
+            has_begun_[i] |= moves;
+            if (flips ? !moves || sample > fault.sample || !before_the_edge || run.is_overrun
+                      : !has_begun_[i])
                 continue;
             Bits own = {};
             own[fault.copy % kLanes / 64] = u64(1) << fault.copy % 64;
             const Override change = {flips ? all(true) : ~own, fault.model == 1 ? Bits{} : own};
-            if (fault.net < circuit.n_sources)
-                logic.set(fault.net, (logic[fault.net] & change.keep) ^ change.flip);
-            else
-                logic.touch(fault.net);
-            if (fault.net >= circuit.n_sources || !flips) {
-                auto &list = fault.net < circuit.n_sources ? stuck_ : logic.overrides;
-                Override &sum = list.try_emplace(fault.net, Override{all(true), {}}).first->second;
-                sum.keep &= change.keep, sum.flip ^= change.flip;
+            if (fault.net >= circuit.n_sources) {
+                logic.override(fault.net, change);
+                continue;
             }
+            logic.set(fault.net, change(logic[fault.net]));
+            if (!flips)
+                stuck_[fault.net].add(change);
         }
     }
 
@@ -458,7 +511,7 @@ class Machine {
         for (u32 clock : input_clocks)
             logic.set(clock, ~moving);
         if (!faults.empty())
-            strike(block, run.sample + tick, true);
+            strike(run, block, tick, moving, true);
         settle();
         observe(block, run.sample);
         if (is_followed)
@@ -511,7 +564,7 @@ class Machine {
                 logic.set(clock, all(true));
             settle();
             if (!faults.empty())
-                strike(block, run.sample + tick, false), settle();
+                strike(run, block, tick, moving, false), settle();
             if (!forced.empty())
                 force(block, tick, run.sample + tick);
             observe(block, run.sample);
@@ -543,11 +596,12 @@ class Machine {
 
     std::vector<Block> blocks_;
     Block powered_;
+    std::vector<Snapshot> snapshots_;
     int64_t n_copies_ = 1, current_ = -1;
     Vecs was_high_, read_at_, data_;
     bool touched_ = true; // a memory has changed since it was read
     std::vector<std::pair<u32, Vec>> updates_;
     std::unordered_map<u32, Override> stuck_;
     std::unordered_map<u32, Vec> last_published_;
-    std::vector<u8> history_, was_open_;
+    std::vector<u8> history_, was_open_, has_begun_;
 };

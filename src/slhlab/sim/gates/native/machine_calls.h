@@ -85,6 +85,14 @@ EXPORT void gates_keep(Machine *machine) {
     machine->keep();
 }
 
+EXPORT int gates_save(Machine *machine) {
+    return machine->save();
+}
+
+EXPORT const char *gates_restore(Machine *machine, int64_t number) {
+    return guarded([&] { machine->restore(number); });
+}
+
 EXPORT const char *gates_start(Machine *machine, int64_t n_copies) {
     return guarded([&] { machine->start(n_copies); });
 }
