@@ -26,7 +26,7 @@ from slhlab.faults.hash_sites import (
 )
 from slhlab.faults.seed.attack import revealed_outputs
 from slhlab.faults.seed.screen import SeedScreen
-from slhlab.faults.source import Injection, Replay
+from slhlab.faults.source import GradedInjector, Injection, Replay
 from slhlab.slhdsa import Params, get_params
 from slhlab.slhdsa.host import code_path
 from slhlab.slhdsa.sizes import signing_hash_calls
@@ -204,7 +204,7 @@ class HashSource:
         yield HashInjector(self)
 
 
-class HashInjector:
+class HashInjector(GradedInjector):
     def __init__(self, source: HashSource) -> None:
         self._source = source
         self._target = target = source.target()

@@ -18,15 +18,15 @@ class ReleaseGrader:
         self._key, key, message = request.key, request.key, request.message
         self.fault_free, self._standard = own or sign_internal(key, message, request.opt_rand), not own
         for_randomizer = None if own else fault_free_signer(key, message)
-        self._grader = Grader(key.public_key, message, self.fault_free, for_randomizer)
+        self.signatures = Grader(key.public_key, message, self.fault_free, for_randomizer)
         self._scan = SecretScan(request, self.fault_free)
-        self._screen = SeedScreen(request, self.fault_free)
+        self.screen = SeedScreen(request, self.fault_free)
 
     def grade(self, output: bytes | None, ending: Ending = "released", exposed: bytes = b"") -> Grade:
         """`output` lies where the signature belongs, and `exposed` is all else that the host can read."""
-        grade = self._grader.grade(output, ending)
+        grade = self.signatures.grade(output, ending)
         secret = self._scan.find((output or b"") + exposed, grade.outcome.exploitable)
-        return self._screen.regrade(replace(grade, secret=secret), output, exposed)
+        return self.screen.regrade(replace(grade, secret=secret), output, exposed)
 
     def grade_key(self, made: bytes, ending: Ending, exposed: bytes) -> Grade:
         """Grade a secret key that was made under a fault. Its second half is published.
@@ -44,4 +44,4 @@ class ReleaseGrader:
 
     def notable(self) -> list[bytes]:
         """The values that `grade` would make something of: secrets, and outputs of reduced hashes."""
-        return [*self._scan.values(), *self._screen.weak_values()]
+        return [*self._scan.values(), *self.screen.weak_values()]

@@ -1,6 +1,6 @@
 """What a sweep asks of a source of faults, and the source that a target's own injector makes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from slhlab._files import write_bytes
 from slhlab.errors import InputError
 from slhlab.faults.grading import Grade, Outcome
+from slhlab.faults.host_part import UnitHost, calls_to_strike, completed
 from slhlab.faults.releases import ReleaseGrader
 from slhlab.slhdsa import PublicKey, get_params
 from slhlab.slhdsa.keyfiles import encode_key
@@ -27,12 +28,12 @@ from slhlab.targets.faulting import (
 )
 from slhlab.targets.target import Target
 
-_SIGNING = ("sign", "load")
+_SIGNING = ("sign", "load", "prf", "start")
 
 
 @dataclass(frozen=True)
 class Injection:
-    """A graded run. Its `fault`, `place`, `group` and `firmware` are those of `Disturbed`.
+    """A graded run. Its `fault`, `place`, `group`, `firmware` and `late_alarm` are those of `Disturbed`.
 
     `replay` is the text that repeats it, where that is not `fault`.
     """
@@ -43,6 +44,7 @@ class Injection:
     grade: Grade
     firmware: FirmwareLine | None = None
     replay: str = field(default="", compare=False)
+    late_alarm: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,11 @@ class GradedInjector(Protocol):
     def survey(self) -> Survey: ...
 
     def replay(self, number: int) -> Replay: ...
+
+    def injections(self, numbers: Sequence[int], advance: Callable[[int], None]) -> Iterator[Injection]:
+        for number in numbers:
+            yield self.replay(number).injection
+            advance(1)
 
     def inject_text(self, faults: Sequence[str]) -> Replay: ...
 
@@ -144,19 +151,23 @@ class TargetSource:
     @contextmanager
     def open(self) -> Iterator["Grading"]:
         spec = self.spec
-        request = self.request or Request.from_seed(spec.params or get_params("shake-128f"), spec.seed)
+        if not (request := self.request):
+            request = Request.from_seed(spec.params or get_params("shake-128f"), spec.seed)
+            request = replace(request, message=request.message[: self.faults.message_bytes])
+        if self.faults.is_a_unit:
+            request = replace(request, calls=calls_to_strike(request))
         with closing(self.faults.injector(spec, request)) as injector:
             yield Grading(injector, request, spec.operation)
 
 
-class Grading:
+class Grading(GradedInjector):
     """Grades what a target's injector saw."""
 
     def __init__(self, injector: Injector, request: Request, operation: str) -> None:
         self.injector, self._request, self._operation, self._own = injector, request, operation, None
         if isinstance(injector, SweepingInjector):
             self._request, self._own = injector.signed()
-        else:
+        if request.calls or not isinstance(injector, SweepingInjector):
             self._operation = self.survey().operation
         # Faults in a comparison lead to the same few outputs again and again.
         self._grade = lru_cache(512)(self._grade_afresh)
@@ -171,11 +182,15 @@ class Grading:
     def replay(self, number: int) -> Replay:
         return self.graded(self.injector.inject(number))
 
+    def injections(self, numbers: Sequence[int], advance: Callable[[int], None]) -> Iterator[Injection]:
+        return (self.graded(run).injection for run in self.injector.inject_many(numbers, advance))
+
     def inject_text(self, faults: Sequence[str]) -> Replay:
         return self.graded(self.injector.inject_text(faults))
 
     def graded(self, run: Disturbed) -> Replay:
-        injection = Injection(*run[:3], self._grade(run.ending, run.output, run.exposed), run.firmware)
+        output, grade = self._whole(run)
+        injection = Injection(*run[:3], grade, run.firmware, late_alarm=run.late_alarm)
         request, injector = self._request, self.injector
         if (
             offered := injector.offered(run)
@@ -185,10 +200,24 @@ class Grading:
             return Replay(injection, request.key.public_key, *offered)
         if self._operation not in _SIGNING:
             return Replay(injection)
-        output = None if injection.grade.outcome is Outcome.DETECTED else run.output
+        output = None if grade.outcome is Outcome.DETECTED else output
         return Replay(
             injection, request.key.public_key, request.plain_message, self._grader.fault_free, output
         )
+
+    def _whole(self, run: Disturbed) -> tuple[bytes | None, Grade]:
+        """The output, with the host's part of the signature if it has one, and its grade."""
+        output = run.output
+        if output and run.call:
+            signature = self._host.sign(run.call.address, output)
+            return signature, self._host.grade(run.call, output, signature)
+        if output and self._operation == "start" and run.ending == "released":
+            output = completed(self._request, self._grader.fault_free, output)
+        return output, self._grade(run.ending, output, run.exposed)
+
+    @cached_property
+    def _host(self) -> UnitHost:
+        return UnitHost(self._request, self._grader)
 
     @cached_property
     def _grader(self) -> ReleaseGrader:
@@ -203,4 +232,8 @@ class Grading:
 
     def judge(self) -> Judge:
         """For a sweep that counts grades, and so has no use for the details of each reused key."""
-        return Judge(lambda *seen: replace(self._grade_afresh(*seen), reuse=None), self._grader.notable())
+        return Judge(
+            lambda *seen: replace(self._grade_afresh(*seen), reuse=None),
+            self._grader.notable(),
+            lambda run: self._whole(run)[1],
+        )

@@ -22,6 +22,7 @@ from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.evaluate.recovery import profile
 from slhlab.evaluate.recovery.attack import RecoveryCheck
 from slhlab.slhdsa.openssl import find_openssl
+from slhlab.targets.rtl import unit_faults
 
 MOST_TRACES = 100
 MOST_INJECTIONS = 16
@@ -130,6 +131,7 @@ def capped(monkeypatch):
 
     monkeypatch.setattr(Source, "__init__", small_source)
     monkeypatch.setattr(fault_check, "run_sweep", small_sweep)
+    monkeypatch.setattr(unit_faults, "affordable", lambda *_: (0, 0))  # which leaves the fewest nets
     monkeypatch.setattr(RecoveryCheck, "_attack", short_attack)
     # The traces that a campaign takes for itself: to profile a target, and to find a leak's registers.
     monkeypatch.setattr(profile, "_CLEAN_TRACES", MOST_TRACES)

@@ -8,6 +8,7 @@ import numpy as np
 
 from slhlab.faults import _inject
 from slhlab.faults.grading import follow, key_in_layer
+from slhlab.faults.seed.affine import Solved
 from slhlab.slhdsa import Params, PublicKey, SecretKey, reference
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 from slhlab.slhdsa.host import code_path, is_consistent
@@ -15,6 +16,7 @@ from slhlab.slhdsa.sizes import layer_offset
 
 AS_IT_IS = "its bytes were released"
 ONE_ROUND = "a revealed PRF output had one round of Keccak"
+AFFINE = "a revealed PRF output was a linear function of it"
 TWO_ROUNDS = "several revealed PRF outputs had two rounds of Keccak"
 
 _MOST_BY_CHANCE = 4  # more random outputs than this hardly ever fit two rounds of Keccak
@@ -104,6 +106,9 @@ class SeedAttack:
                 if found := self._sift(self._prf.solve_sha256(output, rounds, adds), params.n, method):
                     return found
         return None
+
+    def from_affine(self, solved: Solved) -> Recovery | None:
+        return self._sift(solved.seeds, self._params.n, AFFINE)
 
     def from_two_rounds(self, outputs: Sequence[PrfOutput]) -> Recovery | None:
         """From outputs that all had the same two rounds of Keccak. Four from different trees will do."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from slhlab.faults import _inject
 from slhlab.faults.grading import Clue, Grade, Outcome
+from slhlab.faults.seed.affine import solve_affine
 from slhlab.faults.seed.attack import (
     PrfOutput,
     Recovery,
@@ -21,7 +22,7 @@ from slhlab.faults.seed.attack import (
 from slhlab.slhdsa import Params, SecretKey, get_params, sign_internal
 from slhlab.slhdsa.hashes import Address
 from slhlab.slhdsa.host import code_path
-from slhlab.targets.faulting import Request
+from slhlab.targets.faulting import Model, Request
 
 PART = "part of SK.seed"
 TWO_ROUND_OUTPUT = "two-round PRF output"
@@ -85,18 +86,36 @@ class SeedScreen:
     def regrade(self, grade: Grade, output: bytes | None, exposed: bytes = b"") -> Grade:
         """`grade`, with what the signature `output` and the other `exposed` bytes give of the seed."""
         changed = list(self._changed(output)) if output and output != self._fault_free else []
-        weak = [(each, found) for each in changed if (found := self._weak(each.address).get(each.value))]
+        weak = [(each, found) for each in changed if (found := self._weakness(each))]
         if recovery := self._recover((output or b"", exposed), changed, [found for _, found in weak]):
-            return Grade(Outcome.SEED_RECOVERED, grade.reuse, "SK.seed", recovery.method, grade.verifies)
+            return _recovered(grade, recovery)
         if not weak:
             return grade
         clues = tuple(Clue(found.rounds, *each) for each, found in weak if found.secret == TWO_ROUND_OUTPUT)
         return replace(grade, secret=grade.secret or weak[0][1].secret, clues=clues)
 
+    def regrade_with(self, model: Model, grade: Grade, output: PrfOutput) -> Grade:
+        """`grade`, with what a revealed output gives to an attacker who has a `model` of the faulted unit."""
+        if grade.outcome is Outcome.SEED_RECOVERED:
+            return grade
+        solved = solve_affine(output.value, model)
+        if recovery := self._attack.from_affine(solved) or self._attack.from_one(output):
+            return _recovered(grade, recovery)
+        return replace(grade, secret=PART) if solved.known_bits and grade.secret in ("", "SK.seed") else grade
+
     def weak_values(self) -> list[bytes]:
         """What the reduced hashes would give in the calls whose outputs the signature reveals."""
         revealed = revealed_outputs(self._request.key.public_key, self._request.message, self._fault_free)
         return [value for each in revealed for value in self._weak(each.address)]
+
+    def _weakness(self, output: PrfOutput) -> Weakness | None:
+        """A single round of Keccak may have had any constant, which shows only in the first lane."""
+        if found := self._weak(output.address).get(output.value):
+            return found
+        if self._request.key.params.prf_on_keccak:
+            value, one_round = next(iter(self._weak(output.address).items()))
+            return one_round if value[8:] == output.value[8:] else None
+        return None
 
     def _changed(self, output: bytes) -> Iterator[PrfOutput]:
         """The values that may be PRF outputs, and are not those of the fault-free signature."""
@@ -117,6 +136,10 @@ class SeedScreen:
         if any(each.secret == "SK.seed" for each in weak):
             return next(filter(None, map(self._attack.from_one, changed)), None)
         return None
+
+
+def _recovered(grade: Grade, recovery: Recovery) -> Grade:
+    return Grade(Outcome.SEED_RECOVERED, grade.reuse, "SK.seed", recovery.method, grade.verifies)
 
 
 def combine_clues(params: Params | str, seed: int, clues: Mapping[Clue, str]) -> list[str]:

@@ -24,7 +24,7 @@ from slhlab.faults.sweep.tally import Tally
 from slhlab.runner.folder import OutputFolder, State
 from slhlab.runner.loop import even_shards, run_campaign, run_shards
 from slhlab.runner.workers import Advance, Execution, WorkerResources
-from slhlab.targets.faulting import Account, Draws, SweepingInjector
+from slhlab.targets.faulting import Account, Draws, FirmwareLine, SweepingInjector
 
 REPLAYED = 100
 """Of the inferred faults under each countermeasure, so many are run to the end."""
@@ -72,7 +72,11 @@ class _Job:
         tally, samples, start = Tally(), [], self.starts[source]
         for each in tools[source].injector.sweep(range(indices.start - start, indices.stop - start), advance):
             assert isinstance(each.grade, Grade)
-            injection = Injection(each.example, each.place, each.firmware.function, each.grade, each.firmware)
+            line = each.site if isinstance(each.site, FirmwareLine) else None
+            site = line.function if line else str(each.site)
+            injection = Injection(
+                each.example, each.place, site, each.grade, line, late_alarm=each.late_alarm
+            )
             tally.add(injection, each.executed, each.inferred)
             if each.inferred:
                 chance = (1 + Draws(self.sources[source].spec.seed, each.sample).below(1 << 53)) / (1 << 53)
@@ -156,7 +160,7 @@ def run_chosen(sources: Sequence[TargetSource], out: Path, execution: Execution)
             return [shard for shard in every if shard.start >= start]
 
         job = replace(job, starts=tuple(starts))
-        run_campaign(job, kept, shards, total, folder, execution, "stretches of code", resources=resources)
+        run_campaign(job, kept, shards, total, folder, execution, found[0][0].items, resources=resources)
 
         samples = tuple((source, each) for source, own in enumerate(kept.samples) for each in own)
         wrong: list[str] = []

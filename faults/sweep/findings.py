@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any, NamedTuple
 
 from slhlab.faults.grading import Outcome
 from slhlab.faults.seed.screen import combine_clues
 from slhlab.faults.sweep.counts import Counts
-from slhlab.targets.faulting import FirmwareLine
+from slhlab.faults.sweep.tally import Entry, Kind
+from slhlab.targets.faulting import FirmwareLine, RtlLine
 
 _WORST_FIRST = (
     *(Outcome.SEED_RECOVERED, Outcome.ACCEPTED, Outcome.EXPLOITABLE_VALID, Outcome.EXPLOITABLE_INVALID),
@@ -24,7 +26,8 @@ class FaultFinding:
 
     Attributes:
         faults: The texts that replay one example. `command` does that, unless the faults were real.
-        site: That of the example, as are `method` and its `row` in injections.csv.
+        site: That of the example, as are `method`, its `row` in injections.csv, and the `log2_work` of a
+            forgery.
     """
 
     countermeasure: str
@@ -38,14 +41,17 @@ class FaultFinding:
     firmware: FirmwareLine | None
     method: str
     row: int | None
+    rtl: RtlLine | None = None
+    log2_work: float | None = None
 
     @property
     def where(self) -> str:
-        return str(self.firmware or self.site)
+        return str(self.firmware or self.rtl or self.site)
 
     @property
     def effect(self) -> str:
-        detail = self.method or (self.secret and f"released: {self.secret}")
+        work = self.log2_work and f"a forgery takes 2^{self.log2_work:.0f} hash calls"
+        detail = self.method or (self.secret and f"released: {self.secret}") or work
         return f"{self.outcome} ({detail})" if detail else self.outcome.value
 
     def to_dict(self) -> dict[str, Any]:
@@ -58,6 +64,8 @@ class FaultFinding:
             "method": self.method or None,
             "site": self.site,
             "firmware": self.firmware and self.firmware._asdict(),
+            "rtl": self.rtl and self.rtl._asdict(),
+            "log2_work": self.log2_work and round(self.log2_work, 2),
             "faults": list(self.faults),
             "command": self.command,
             "row": self.row,
@@ -77,8 +85,7 @@ def find(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bool) 
     groups: dict[object, FaultFinding] = {}
     for counts in swept:
         name = counts.countermeasure
-        # The best example has the fewest faults, and was executed.
-        for kind, entry in sorted(counts.tally, key=lambda each: (each[0].order, not each[1].executed)):
+        for kind, entry in sorted(counts.tally, key=lambda each: _as_an_example(*each)):
             if kind.outcome in (Outcome.HARMLESS, Outcome.DETECTED) and not kind.secret:
                 continue
             line = kind.firmware
@@ -89,15 +96,21 @@ def find(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bool) 
             faults = entry.example.split(";")
             command = _command(settings, name, faults) if simulated else None
             graded = kind.outcome, kind.secret, kind.gets_through, entry.count
-            groups[key] = FaultFinding(
-                name, *graded, faults, command, kind.site, line, entry.method, entry.row
-            )
+            example = entry.method, entry.row, counts.survey.origins.get(kind.site), entry.log2_work
+            groups[key] = FaultFinding(name, *graded, faults, command, kind.site, line, *example)
     return sorted(groups.values(), key=_gravity)
 
 
+def _as_an_example(kind: Kind, entry: Entry) -> tuple[float, ...]:
+    """The best has the fewest faults, was executed, and allows the cheapest forgery."""
+    return kind.order, not entry.executed, entry.log2_work or inf
+
+
 def _gravity(finding: FaultFinding) -> tuple[object, ...]:
-    rank = _WORST_FIRST.index(finding.outcome)
-    return min(rank, 2), "SK." not in finding.secret, not finding.gets_through, rank, -finding.count
+    """Among equals, a register says more than a line of logic does."""
+    rank, is_logic = _WORST_FIRST.index(finding.outcome), bool(finding.rtl and not finding.rtl.register)
+    harm = min(rank, 2), "SK." not in finding.secret, not finding.gets_through, rank
+    return *harm, is_logic, -finding.count
 
 
 def combine(swept: Sequence[Counts], settings: Mapping[str, Any], simulated: bool) -> Combination | None:

@@ -1,4 +1,4 @@
-"""The firmware's source in a sweep's report, with the lines marked at which faults got through."""
+"""The source in a sweep's report, with the lines marked at which faults got through."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ _MOST_FILES = 20
 _MOST_BYTES = 1 << 22
 # A program's debugging data may name any file, and a report gets passed on.
 _SOURCES = (".c", ".h", ".cc", ".cpp", ".hpp", ".inc", ".macros", ".s", ".asm", ".rs")
+_RTL = (".v", ".vh", ".sv", ".svh")
 
 
 def listings(findings: Sequence[FaultFinding], folder: Path | None) -> Iterator[Listing]:
@@ -19,10 +20,11 @@ def listings(findings: Sequence[FaultFinding], folder: Path | None) -> Iterator[
     marks: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     several = len({each.countermeasure for each in findings}) > 1
     for each in findings:
-        if each.gets_through and each.firmware and each.firmware.file and each.firmware.line:
+        if each.gets_through and (at := each.firmware or each.rtl) and at.file and at.line:
             note = f"{each.count:,} {each.outcome}" + (f" ({each.secret})" if each.secret else "")
             note += f" under {each.countermeasure}" if several else ""
-            marks[each.firmware.file][each.firmware.line].append(note)
+            note += f" in {each.rtl.register}" if each.rtl and each.rtl.register else ""
+            marks[at.file][at.line].append(note)
     for file, notes in list(marks.items())[:_MOST_FILES]:
         lines = _read((folder or Path()) / file)
         near = {line + step for line in notes for step in range(-_CONTEXT, _CONTEXT + 1)}
@@ -33,7 +35,11 @@ def listings(findings: Sequence[FaultFinding], folder: Path | None) -> Iterator[
 
 def _read(path: Path) -> list[str]:
     try:
-        if path.suffix.lower() not in _SOURCES or not path.is_file() or path.stat().st_size > _MOST_BYTES:
+        if (
+            path.suffix.lower() not in _SOURCES + _RTL
+            or not path.is_file()
+            or path.stat().st_size > _MOST_BYTES
+        ):
             return []
         return path.read_text("utf-8-sig", "replace").removesuffix("\n").split("\n")
     except OSError:

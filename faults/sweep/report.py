@@ -35,9 +35,19 @@ _MOST_SITES = 200
 _MOST_FINDINGS = 100
 ANSWERS = (Outcome.HARMLESS, Outcome.DETECTED, Outcome.WRONG)
 """The outcomes of a design that is no signer."""
+_AGAINST = (
+    "Each output was graded against the fault-free signature. A key that this signature does not use can "
+    "sign a wrong value unseen, so a changed signature that is not exploitable here is not proven safe."
+)
 _GRADING = {
-    "sign": "Each output was graded against the fault-free signature. A key that this signature does not use "
-    "can sign a wrong value unseen, so a changed signature that is not exploitable here is not proven safe.",
+    "sign": _AGAINST,
+    "start": "The design makes only the start of a signature, and the host made the rest. The host signed "
+    "the root that this start leads to, as a signer does that has computed the wrong value and not merely "
+    f"written it. {_AGAINST}",
+    "prf": "The design made one PRF call of a real signature. The host did all the rest without a fault, "
+    "went on from the design's answer, and released the signature unless the design hung or raised its "
+    "alarm. The attacks on SK.seed saw only that signature, the fault-free one, the public key and the "
+    "design.",
     "boot": "A boot loader was offered an image with an invalid signature. Here “accepted” means that it "
     "ran the image, which counts as exploitable, and “harmless” that it refused it as usual.",
     "verify": "A verifier was offered signatures that it must refuse. Here “accepted” means that it took "

@@ -20,6 +20,10 @@ from slhlab.targets.provenance import Provenance
 
 _MOST_LINES = 3
 _MOST_MISSED = 0.05
+_LATE = (
+    "{} that got through did raise the alarm, but only after the output had been taken. If your host waits "
+    "for it, let the driver tick before it ends, or for a whole signer before dut.answer"
+)
 FEWEST_INJECTIONS = 72
 """A sample without an escape must be this large to bound their share at 5%."""
 
@@ -109,6 +113,10 @@ def conclude(
             sentences.append(f"This was a sample: with 95% confidence, {_could_miss(most)}.")
         doubts = [*doubts, *_doubts(swept, most)]
     warnings = [text for counts in swept for text in counts.survey.warnings]
+    if late := sum(
+        entry.late_alarms for counts in swept for kind, entry in counts.tally if kind.gets_through
+    ):
+        warnings.append(_LATE.format(counted(late, "fault")))
     warnings += [str(doubt) for doubt in doubts if not doubt.applies(fails)]
     doubts = [doubt for doubt in doubts if doubt.applies(fails)]
     subject = [settings.get("target"), settings.get("params") and get_params(settings["params"]).label]
@@ -198,7 +206,8 @@ def _coverage(swept: Sequence[Counts], settings: Mapping[str, Any]) -> Coverage:
     struck = [place for counts in swept for place, outcomes in counts.by_place.items() if outcomes]
     missed = [place for place in survey.places if place not in struck]
     left_out = {**survey.spared, **dict.fromkeys(missed, "no fault struck there")}
-    if survey.operation == "sign":
+    if survey.operation in ("sign", "start"):
         left_out |= dict.fromkeys(("key load", "key generation"), "only signing is disturbed")
-    secrets = SECRETS if survey.operation in ("sign", "load", "keygen") else ()
-    return Coverage(secrets, list(dict.fromkeys(struck)), extent, share, left_out, accounts)
+    secrets = [each for each in SECRETS if survey.operation != "prf" or each != "SK.prf"]
+    secrets = [] if survey.operation in ("verify", "boot", "answer") else secrets
+    return Coverage(secrets, survey.phases or list(dict.fromkeys(struck)), extent, share, left_out, accounts)

@@ -67,6 +67,8 @@ def replay_row(folder: Path | str, row: int) -> tuple[Replay, bool]:
             raise InputError(f"row {row} of {folder / FILE_NAME} names an injection that the sweep lacks")
         replay = injector.replay(number)
     stored[3:7] = *map(as_text, stored[3:6]), *(_renamed(name, settings["level"]) for name in stored[6:7])
+    if stored[5:6] == ["logic"]:  # earlier releases gave no other site to a gate without a line
+        stored[5] = as_text(replay.injection.group)
     return replay, list(map(str, cells(row, stored[1], number, replay.injection))) == stored
 
 

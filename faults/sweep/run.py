@@ -4,17 +4,19 @@ import json
 import os
 import zlib
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
+from statistics import fmean
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab._progress import note
+from slhlab._progress import counted, duration, note
 from slhlab._stored import FIRST_VERSION, check_version
 from slhlab.errors import InputError
 from slhlab.faults.grading import Outcome
@@ -79,11 +81,11 @@ class _Job:
             yield _Injectors(self.sources, opened)
 
     def run(self, tools: _Injectors, indices: range, advance: Advance) -> list[Injection]:
-        injections = []
-        for source, number in map(self.locate, indices):
-            injections.append(tools[source].replay(number).injection)
-            advance(1)
-        return injections
+        numbers = defaultdict(list)
+        for source, number in (located := [*map(self.locate, indices)]):
+            numbers[source].append(number)
+        found = {source: iter([*tools[source].injections(own, advance)]) for source, own in numbers.items()}
+        return [next(found[source]) for source, _ in located]
 
 
 class _Rows:
@@ -163,7 +165,12 @@ def run_sweep(
             job = replace(job, starts=tuple(starts))
         Estimate(None, INTERPRETER_BYTES, _ROW_BYTES * max(0, total - folder.done)).check(out)
         # An injection takes from 0.3 ms to seconds, and a checkpoint waits for whole shards.
-        shard = max(surveys[0].batch, 256 if exhaustive and simulated else 1)
+        batch, left = surveys[0].batch, max(0, total - folder.done)
+        together = min(surveys[0].most_batches, max(1, -(-left // (batch * execution.threads))))
+        shard = max(batch * together, 256 if exhaustive and simulated else 1)
+        if left and simulated:
+            seconds = -(-left // batch) * batch * fmean(source.seconds_each() for source in sources)
+            note(f"{counted(left, 'injection')}, which take about {duration(seconds)} of CPU time")
         if folder.version == FIRST_VERSION and 0 < folder.done <= total and simulated:
             with resources.borrow() as injectors:
                 _regrade(job, injectors, folder)

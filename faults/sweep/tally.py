@@ -30,13 +30,18 @@ class Kind(NamedTuple):
 
 @dataclass
 class Entry:
-    """The faults of one kind. `example` replays one, whose are `method` and the `row` of injections.csv."""
+    """The faults of one kind. `example` replays one. `method`, `row` and `log2_work` are that one's.
+
+    `late_alarms` counts those that the design did notice, but too late.
+    """
 
     executed: int
     inferred: int
     example: str
     method: str = ""
     row: int | None = None
+    log2_work: float | None = None
+    late_alarms: int = 0
 
     @property
     def count(self) -> int:
@@ -55,7 +60,9 @@ class Tally:
         grade, text = injection.grade, injection.replay or injection.fault
         graded = grade.outcome, grade.secret, grade.verifies, injection.fault.count(";") + 1
         kind = Kind(injection.place, injection.group, *graded, injection.firmware)
-        self._enter(kind, Entry(executed, inferred, text, grade.method, row))
+        work = grade.reuse.log2_work if grade.reuse else None
+        late = executed + inferred if injection.late_alarm else 0
+        self._enter(kind, Entry(executed, inferred, text, grade.method, row, work, late))
         for clue in grade.clues:
             self._note(clue, text)
 
@@ -87,11 +94,14 @@ class Tally:
         return tally
 
     def _enter(self, kind: Kind, entry: Entry) -> None:
-        """The example is the first that was executed."""
+        """The example is the first that was executed, or the one that allows the cheapest forgery."""
         if not entry.count or (known := self.entries.setdefault(kind, entry)) is entry:
             return
-        if entry.executed and not known.executed:
+        is_cheaper = entry.log2_work and known.log2_work and entry.log2_work < known.log2_work
+        if entry.executed and (is_cheaper or not known.executed):
             known.example, known.method, known.row = entry.example, entry.method, entry.row
+            known.log2_work = entry.log2_work
+        known.late_alarms += entry.late_alarms
         known.executed += entry.executed
         known.inferred += entry.inferred
 

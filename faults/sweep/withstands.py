@@ -12,6 +12,7 @@ _SUBJECTS = {
     "verify": "the verifier",
     "boot": "the boot loader",
     "answer": "the design",
+    "prf": "the unit",
 }
 _NOUNS = ("flip", "skip", "cut")  # the models whose names can be counted
 _NUMBERS = {2: "two", 3: "three", 4: "four"}

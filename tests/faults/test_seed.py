@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from faults.fault_support import SMALL
+from faults.keccak_model import keccak
 
 from slhlab import slhdsa
 from slhlab.faults import HashSource, Request
@@ -22,35 +23,6 @@ from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 
 SIZES = (16, 24, 32)
 TALL = "shake:n=16,h=64,d=32,a=2,k=4"  # whose addresses are as long as in a standard set
-
-
-def round_constants():
-    constants, lfsr = [], 1
-    for _ in range(24):
-        constants.append(0)
-        for j in range(7):
-            constants[-1] |= (lfsr & 1) << (2**j - 1)
-            lfsr = (lfsr << 1 ^ (lfsr >> 7) * 0x71) & 0xFF
-    return constants
-
-
-def keccak(data, rounds):
-    def rotate(lane, by):
-        return (lane << by % 64 | lane >> 64 - by % 64) % 2**64
-
-    block = bytearray((data + b"\x1f").ljust(200, b"\0"))
-    block[135] ^= 0x80
-    a = list(struct.unpack("<25Q", block))
-    for constant in map(round_constants().__getitem__, rounds):
-        c = [a[x] ^ a[x + 5] ^ a[x + 10] ^ a[x + 15] ^ a[x + 20] for x in range(5)]
-        a = [a[i] ^ c[(i - 1) % 5] ^ rotate(c[(i + 1) % 5], 1) for i in range(25)]
-        b, x, y = [a[0], *[0] * 24], 1, 0
-        for t in range(24):
-            lane, x, y = a[x + 5 * y], y, (2 * x + 3 * y) % 5
-            b[x + 5 * y] = rotate(lane, (t + 1) * (t + 2) // 2)
-        a = [b[y + x] ^ ~b[y + (x + 1) % 5] & b[y + (x + 2) % 5] for y in range(0, 25, 5) for x in range(5)]
-        a[0] ^= constant
-    return struct.pack("<25Q", *a)
 
 
 PRIMES = [p for p in range(2, 312) if all(p % q for q in range(2, p))]

@@ -2,8 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
@@ -11,6 +12,7 @@ from slhlab._settings import check_seed, choose
 from slhlab.catalog.fault_models import models_at
 from slhlab.errors import InputError
 from slhlab.slhdsa import Params, SecretKey, encode_message, keygen
+from slhlab.slhdsa.hashes import Address
 from slhlab.targets.target import Capability
 
 Item = TypeVar("Item")
@@ -22,8 +24,11 @@ DOUBLES = ("same-time", "same-site")
 """How a fault is repeated in the second pass or instance: blindly, or by an attacker who can aim at will."""
 INSTRUCTION = "instruction"
 """The level whose sweeps choose their own faults."""
+HIDDEN = "hidden"
+"""The name of the one of `Request.calls` whose output the signature does not reveal."""
 OPERATIONS = ("sign", "verify", "load", "keygen")
 _MOST_FAULTS = 64
+_CHOSEN_COST = 2000  # the instruction level's own sweep takes about as long as so many random faults
 
 
 class Draws:
@@ -50,13 +55,17 @@ class Draws:
 
 @dataclass(frozen=True)
 class Request:
-    """The one signature that all injections of a sweep disturb. `message` is M'."""
+    """The one signature that all injections of a sweep disturb. `message` is M'.
+
+    For a hash unit, `calls` names some of the signature's PRF calls. The first is the usual one to strike.
+    """
 
     key: SecretKey
     message: bytes
     opt_rand: bytes
+    calls: Mapping[str, Address] = field(default_factory=dict, compare=False)
 
-    @property
+    @cached_property
     def plain_message(self) -> bytes:
         """The message as a user would pass it, without the header of M'."""
         return self.message[len(encode_message(b"", params=self.key.params)) :]
@@ -129,6 +138,18 @@ class Overhead:
     memory_bytes: int | None = None
 
 
+class RtlLine(NamedTuple):
+    """Where a fault struck a netlist. Logic has no `register`, and a library's cell no file and no line."""
+
+    register: str | None
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        what = self.register or "logic"
+        return f"{what} at {self.file}:{self.line}" if self.file else what
+
+
 @dataclass(frozen=True)
 class Survey:
     """What an injector has learnt from its fault-free run.
@@ -136,10 +157,14 @@ class Survey:
     Attributes:
         population: The injections of an exhaustive sweep. They may stand for more faults: `equivalent` more.
         places: The parts of the run, in order. `windows` gives the cycles of those that can be aimed at.
+        phases: What the coverage names in their stead, where the places are only stretches of time.
         method: What the faults strike, in sentences for the report. `notes` and `warnings` add to it.
         spared: The parts of the design that no fault strikes, each with the reason.
         operation: What the design does. To boot, it is `offered` an image with the signature of another.
-        batch: So many injections in a row cost little more than one.
+            With "prf" it makes one call of a signature, and with "start" only a signature's first bytes.
+        batch: So many injections in a row cost little more than one. It pays to hand up to `most_batches`
+            of them to `inject_many`.
+        origins: The place in the RTL of each `group` that a fault may have.
         source_folder: What the files of each `FirmwareLine` are relative to.
     """
 
@@ -152,11 +177,14 @@ class Survey:
     warnings: Sequence[str] = ()
     spared: Mapping[str, str] = field(default_factory=dict)
     windows: Mapping[str, range] = field(default_factory=dict)
-    operation: Literal["sign", "load", "keygen", "verify", "boot", "answer"] = "sign"
+    operation: Literal["sign", "load", "keygen", "verify", "boot", "answer", "prf", "start"] = "sign"
     offered: tuple[bytes, bytes] | None = None
     equivalent: int = 0
     batch: int = 8
     source_folder: Path | None = None
+    phases: Sequence[str] = ()
+    most_batches: int = 1
+    origins: Mapping[str, RtlLine] = field(default_factory=dict)
 
 
 class FirmwareLine(NamedTuple):
@@ -178,6 +206,17 @@ class Seen(NamedTuple):
     exposed: bytes = b""
 
 
+Model = Callable[[Sequence[bytes]], list[bytes | None]]
+"""An attacker's own copy of a hash unit, under one fault. It gives the answer, if any, for each SK.seed."""
+
+
+class PrfCall(NamedTuple):
+    """What a hash unit has computed. It comes with a `model` if its answer has hardly mixed SK.seed."""
+
+    address: Address
+    model: Model | None = None
+
+
 class Disturbed(NamedTuple):
     """One run with faults, as its host saw it.
 
@@ -187,6 +226,8 @@ class Disturbed(NamedTuple):
         output: What lies where the signature belongs, whatever the ending. `exposed` is all else that has
             changed within the host's reach.
         firmware: The line that the last fault struck, if that was in a program.
+        call: Of a hash unit, whose `output` is then the answer to this call.
+        late_alarm: Whether the design raised its alarm, but only when the output had been taken.
     """
 
     fault: str
@@ -196,6 +237,8 @@ class Disturbed(NamedTuple):
     output: bytes | None = None
     exposed: bytes = b""
     firmware: FirmwareLine | None = None
+    call: PrfCall | None = None
+    late_alarm: bool = False
 
 
 class Injector(ABC):
@@ -207,6 +250,12 @@ class Injector(ABC):
     @abstractmethod
     def inject(self, number: int) -> Disturbed:
         """The faults follow from the FaultSpec and `number` alone. A crash or a hang is no error."""
+
+    def inject_many(self, numbers: Sequence[int], advance: Callable[[int], None]) -> Iterator[Disturbed]:
+        """The same for several, in their order. It tells `advance` of its progress, in injections."""
+        for number in numbers:
+            yield self.inject(number)
+            advance(1)
 
     def inject_text(self, faults: Sequence[str]) -> Disturbed:
         raise InputError("this target takes no fault by its text: replay a row of a sweep")
@@ -224,13 +273,19 @@ class Graded(Protocol):
     def secret(self) -> str: ...
     @property
     def gets_through(self) -> bool: ...
+    @property
+    def clues(self) -> Sequence[object]: ...
 
 
 class Judge(NamedTuple):
-    """Grades what the host has seen. A wrong value that is `notable` must be graded, and never inferred."""
+    """Grades what the host has seen. A wrong value that is `notable` must be graded, and never inferred.
+
+    `in_full` grades a whole run, and keeps the details of a reused key.
+    """
 
     grade: Callable[[Ending, bytes | None, bytes], Graded]
     notable: Sequence[bytes]
+    in_full: Callable[[Disturbed], Graded]
 
 
 class Account(NamedTuple):
@@ -240,18 +295,23 @@ class Account(NamedTuple):
     faults: int
     every_single: bool
     notes: Sequence[str]
+    items: str = "stretches of code"
 
 
 class Counted(NamedTuple):
-    """The faults at one instruction that had one grade. `sample` is a random one of the inferred."""
+    """The faults at one site that had one grade. `sample` is a random one of the inferred.
+
+    The `site` is a line of firmware, or else the `group` of `Disturbed`.
+    """
 
     example: str
     sample: str
     place: str
-    firmware: FirmwareLine
+    site: FirmwareLine | str
     grade: Graded
     executed: int
     inferred: int
+    late_alarm: bool = False
 
 
 class SweepingInjector(Injector):
@@ -261,9 +321,9 @@ class SweepingInjector(Injector):
     def signed(self) -> tuple[Request, bytes | None]:
         """The request with the program's own PK.root, and its signature unless that is the reference's."""
 
-    @abstractmethod
     def offered(self, run: Disturbed) -> tuple[bytes, bytes] | None:
         """The message and the signature that a verifier had in this run."""
+        return None
 
     @abstractmethod
     def prepare(self, judge: Judge) -> Account:
@@ -279,11 +339,18 @@ class SweepingInjector(Injector):
 
 
 class Faults(Capability):
-    """Faults can be injected into it, at each of `levels`. The first is the usual one."""
+    """Faults can be injected into it, at each of `levels`. The first is the usual one.
+
+    It `is_a_unit` if it only computes the PRF, for a signer whose other work the host does. A signer may
+    take an M' of no other length than `message_bytes`. Fewer faults than `at_once` cost as much.
+    """
 
     missing = "takes no simulated faults"
     levels: Sequence[str]
     simulated = True
+    is_a_unit = False
+    at_once = 1
+    message_bytes: int | None = None
 
     @abstractmethod
     def injector(self, spec: FaultSpec, request: Request) -> Injector:
@@ -292,6 +359,16 @@ class Faults(Capability):
     @abstractmethod
     def seconds_each(self, spec: FaultSpec) -> float:
         """A rough time for one injection on one core. Raises InputError if `spec` does not suit it."""
+
+    def own_sweep(self, spec: FaultSpec) -> tuple[float, str] | None:
+        """The rough time and the extent of the sweep that it chooses, if it is given no number of faults.
+
+        Without one, faults are drawn at random. With one, its injector is a `SweepingInjector`.
+        """
+        if spec.level != INSTRUCTION:
+            return None
+        seconds = self.seconds_each(spec) * _CHOSEN_COST * (100 if spec.exhaustive else 1)
+        return seconds, f"{'every fault' if spec.exhaustive else 'chosen faults'} in every instruction"
 
     def countermeasures(self, level: str) -> Sequence[str]:
         """The builds that the lab can make of it. A design that brings its own protection has none."""

@@ -1,109 +1,151 @@
 """Faults on the nets and flip-flops of a netlist, 512 at a time. A subclass says how it is driven."""
 
-import re
 from abc import abstractmethod
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from slhlab._settings import choose_near
-from slhlab.catalog.fault_models import models_at
-from slhlab.errors import InputError
 from slhlab.sim.gates.engine import LANES, GateEngine
-from slhlab.sim.gates.liberty import outer_nets
-from slhlab.targets.fault_text import FaultText, spell, split_faults
-from slhlab.targets.faulting import Disturbed, Draws, Ending, FaultSpec, Injector
+from slhlab.targets.faulting import Disturbed, Draws, Ending, FaultSpec, Injector, PrfCall
+from slhlab.targets.gate_sites import MODELS, Fault, Run, Sites
 
 METHOD = (
     "Every injection disturbed the same run, on the netlist of the RTL as it is written. A flip of a gate "
     "lasts for one cycle, and one of a flip-flop until that is next written. A stuck net stays so."
 )
 SPARED = {"large memories": "no fault strikes their cells"}
-_MODELS = tuple(models_at("gate"))
-
-Seen = tuple[Ending, bytes | None, bytes]
-"""The `ending`, `output` and `exposed` of one `Disturbed`."""
 
 
-class _Fault(NamedTuple):
+class Played(NamedTuple):
+    """What one copy did, as `Disturbed` has it. Its answer may be `spoiled` whether it is released or not."""
+
+    ending: Ending
+    output: bytes | None = None
+    exposed: bytes = b""
+    call: PrfCall | None = None
+    late_alarm: bool = False
+    spoiled: bool = False
+
+
+class Block(NamedTuple):
+    """A fault of one model at each of these sites in each of these cycles, together with the `first` ones.
+
+    They are numbered cycle after cycle, or else `by_site`.
+    """
+
+    first: tuple[Fault, ...]
     model: str
-    cycle: int
-    net: int
+    sites: Sequence[int]
+    cycles: Sequence[int]
+    by_site: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.sites) * len(self.cycles)
+
+    def faults(self, number: int) -> tuple[Fault, ...]:
+        if self.by_site:
+            site, cycle = divmod(number, len(self.cycles))
+        else:
+            cycle, site = divmod(number, len(self.sites))
+        return *self.first, Fault(self.model, self.cycles[cycle], self.sites[site])
 
 
-def check_gate_spec(spec: FaultSpec) -> None:
-    if spec.double or spec.after:
-        raise InputError("the settings double and after do not apply to the gate level")
+def size_of(blocks: Iterable[Block]) -> int:
+    return sum(block.size for block in blocks)
+
+
+def faults_in(blocks: Iterable[Block], number: int) -> tuple[Fault, ...]:
+    """The faults of several blocks are numbered on."""
+    for block in blocks:
+        if number < (size := block.size):
+            return block.faults(number)
+        number -= size
+    raise IndexError(number)
 
 
 class GateInjector(Injector):
-    """Strikes in the cycles of `window`. A site is a pattern of net names, or `flip-flops`."""
+    """Strikes in the cycles of `window`.
+
+    Attributes:
+        struck: The nets that the spec's sites match.
+        cycles: Those that the text of a fault may name.
+        calls: The names of a hash unit's calls. A sweep strikes `call`, which is empty for the usual one.
+    """
+
+    calls: Sequence[str] = ()
+    call = ""
+    by_site = False
 
     def __init__(self, spec: FaultSpec, engine: GateEngine, window: range) -> None:
-        self._spec, self.engine, self.window, netlist = spec, engine, window, engine.netlist
-        stored, outer = range(2, 2 + len(netlist.storage)), outer_nets(netlist)
-        spared = {*netlist.hidden, *netlist.watched}
-        self._nets = {
-            netlist.name(net): net
-            for net in (*stored, *range(netlist.n_sources, netlist.n_nets))
-            if (net in stored or outer[net]) and net not in spared
-        }
-        chosen: dict[int, None] = {}
-        for pattern in spec.sites:
-            found = [
-                net
-                for name, net in self._nets.items()
-                if fnmatchcase(name, pattern.replace("[", "[[]")) or netlist.wire(net) == pattern
-            ]
-            found = [net for net in stored if net not in spared] if pattern.lower() == "flip-flops" else found
-            chosen |= dict.fromkeys(found or [self._nets[choose_near("net", pattern, self._nets)]])
-        self._sites, self._models = list(chosen), list(dict.fromkeys(spec.models))
-        self.population = len(self._sites) * len(window) * len(self._models)
+        self.spec, self.engine, self.window, self.cycles = spec, engine, window, window
+        self.sites = Sites(engine.netlist)
+        self.struck, self.models = self.sites.matching(spec.sites), list(dict.fromkeys(spec.models))
         self._batch = lru_cache(1)(self._inject_batch)
 
     @abstractmethod
-    def play(self, copies: int) -> Sequence[Seen]:
-        """Drive so many copies, whose faults the engine already has."""
+    def play(self, runs: Sequence[Run]) -> Sequence[Played]:
+        """Drive a copy for each run. `arm` gives the engine their faults."""
 
     @abstractmethod
     def place(self, cycle: int) -> str: ...
+
+    @cached_property
+    def firsts(self) -> Sequence[tuple[Fault, ...]]:
+        """What an injection has beside the faults of the sweep: one of these."""
+        return [()]
+
+    @cached_property
+    def aimed(self) -> Sequence[Block]:
+        """The injections that come first in any sweep, since chance would hardly meet them."""
+        return []
+
+    def blocks(self, firsts: Iterable[tuple[Fault, ...]], sites: Sequence[int]) -> list[Block]:
+        return [
+            Block(first, model, sites, self.window, self.by_site) for first in firsts for model in self.models
+        ]
+
+    @cached_property
+    def _every(self) -> list[Block]:
+        return [*self.aimed, *self.blocks(self.firsts, self.struck)]
+
+    @property
+    def population(self) -> int:
+        return size_of(self._every)
 
     def inject(self, number: int) -> Disturbed:
         return self._batch(number // LANES)[number % LANES]
 
     def inject_text(self, faults: Sequence[str]) -> Disturbed:
-        parsed = []
-        for text in split_faults(faults):
-            fields = FaultText(text, _MODELS)
-            cycle, name = fields.number("cycle", self.window), fields.string("net")
-            fields.finish()
-            parsed.append(_Fault(fields.name, cycle, self._nets[choose_near("net", name, self._nets)]))
-        return self._run([parsed])[0]
+        return self.disturb([self.sites.parse(faults, self.cycles, self.calls)])[0]
 
-    def _faults(self, number: int) -> list[_Fault]:
-        spec, window, faults = self._spec, self.window, []
-        if spec.exhaustive:
-            rest, site = divmod(number, len(self._sites))
-            model, cycle = divmod(rest, len(window))
-            faults.append(_Fault(self._models[model % len(self._models)], window[cycle], self._sites[site]))
+    def numbered(self, number: int) -> Run:
+        spec, faults = self.spec, []
+        if spec.exhaustive or number < size_of(self.aimed):
+            *first, fault = faults_in(self._every, number)
+            faults.append(fault)
+        else:
+            first = [*Draws(spec.seed, "first", number).choice(self.firsts)]
         while len(faults) < spec.faults:
             draws = Draws(spec.seed, "gate", number, len(faults))
-            faults.append(_Fault(draws.choice(self._models), draws.choice(window), draws.choice(self._sites)))
-        return faults
+            faults.append(
+                Fault(draws.choice(self.models), draws.choice(self.window), draws.choice(self.struck))
+            )
+        return Run([*first, *faults], self.call)
+
+    def arm(self, runs: Sequence[Run]) -> None:
+        faults = [(copy, fault) for copy, run in enumerate(runs) for fault in run.faults]
+        self.engine.strike([(net, copy, MODELS.index(model), cycle) for copy, (model, cycle, net) in faults])
+
+    def disturb(self, runs: Sequence[Run]) -> list[Disturbed]:
+        return [self.described(run, played) for run, played in zip(runs, self.play(runs), strict=True)]
+
+    def described(self, run: Run, played: Played) -> Disturbed:
+        """It goes by the first of the sweep's own faults."""
+        _, cycle, net = run.faults[-min(self.spec.faults, len(run.faults))]
+        where = self.sites.text(run), self.place(cycle), self.sites.group[net]
+        return Disturbed(*where, *played[:3], call=played.call, late_alarm=played.late_alarm)
 
     def _inject_batch(self, batch: int) -> list[Disturbed]:
-        return self._run([self._faults(batch * LANES + lane) for lane in range(LANES)])
-
-    def _run(self, runs: Sequence[Sequence[_Fault]]) -> list[Disturbed]:
-        netlist, found = self.engine.netlist, []
-        self.engine.strike(
-            [(f.net, copy, _MODELS.index(f.model), f.cycle) for copy, run in enumerate(runs) for f in run]
-        )
-        for run, seen in zip(runs, self.play(len(runs)), strict=True):
-            text = ";".join(spell(f.model, {"cycle": f.cycle, "net": netlist.name(f.net)}) for f in run)
-            _, cycle, net = run[0]
-            stored = net < netlist.n_sources
-            group = re.sub(r"\[\d+\]", "[*]", netlist.wire(net)) if stored else netlist.line(net)
-            found.append(Disturbed(text, self.place(cycle), group or "logic", *seen))
-        return found
+        stop = min((batch + 1) * LANES, self.population) if self.spec.exhaustive else (batch + 1) * LANES
+        return self.disturb([*map(self.numbered, range(batch * LANES, stop))])

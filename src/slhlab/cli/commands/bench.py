@@ -142,6 +142,21 @@ def _faults(_: _Choice) -> _Part:
     return rows, _columns("Hash-level faults: CPU milliseconds, and injections", rows, columns)
 
 
+def _unit_faults(_: _Choice) -> _Part:
+    from slhlab.benchmarks.faults import bench_unit
+
+    rows = bench_unit()
+    columns: _Columns = {
+        "struck": "work",
+        "faults": "faults",
+        "wrong answers signed": "built_into_signatures",
+        "U": "sweep_over_u",
+    }
+    return rows, _columns(
+        "A hash unit's faults, swept and graded in every cycle of a PRF call", rows, columns
+    )
+
+
 def _signatures(_: _Choice) -> _Part:
     from slhlab.benchmarks.faults import bench_analysis
 
@@ -192,6 +207,7 @@ _PARTS = {
     "model": _model,
     "ttest": _ttest,
     "faults": _faults,
+    "unit-faults": _unit_faults,
     "signatures": _signatures,
     "own": _own,
     "cores": _cores,

@@ -171,6 +171,11 @@ def _sweeps(plan: Plan, base: Experiment) -> Iterator[Test]:
         for operation in faults.operations(INSTRUCTION)[1:]:
             sources = target_sources(target, faults, None, ["none"], seed=plan.seed, operation=operation)
             yield Test(f"faults-{operation}", "faults", _OWN in claimed, SweepCheck(sources))
+    elif target.offers(Faults) and base.signs and faults.levels[0] == "gate":
+        with suppress(Unavailable):  # if it has no alarm. No claim is about two faults
+            sources = target_sources(target, faults, None, ["none"], seed=plan.seed, after="auto")
+            if faults.is_a_unit or plan.level != "quick":
+                yield Test("faults-pairs", "faults", False, SweepCheck(sources))
 
 
 def _sweep(plan: Plan, base: Experiment, countermeasure: str, n_sweeps: int) -> SweepCheck:
@@ -193,9 +198,11 @@ def _sweep(plan: Plan, base: Experiment, countermeasure: str, n_sweeps: int) -> 
             raise Unavailable("a whole signature is too long for the quick level: take --level 3")
         params = _small(params)
     (source,) = target_sources(target, faults, None, [countermeasure], seed=plan.seed, params=params)
+    if faults.is_a_unit:  # which chooses its own faults too
+        return SweepCheck([source])
     if plan.level == "quick":
         count = min(count, round(_QUICK_FAULT_SECONDS / n_sweeps / source.seconds_each() / 10) * 10)
-    return SweepCheck([source], max(FEWEST_INJECTIONS, count))
+    return SweepCheck([source], max(FEWEST_INJECTIONS, faults.at_once if params else 0, count))
 
 
 def tests_of_set(plan: Plan, traces: TraceSet) -> Iterator[Test]:

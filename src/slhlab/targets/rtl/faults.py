@@ -1,28 +1,28 @@
-"""Faults on the gates of a user's design. Its driver's `expect` tells a wrong answer."""
+"""Faults on the gates of a user's design: what a sweep of it takes, and which injector serves it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from slhlab._settings import choose_near
-from slhlab.errors import ToolError, Unavailable
+from slhlab._settings import choose
+from slhlab.errors import InputError, Unavailable
 from slhlab.sim.gates.engine import LANES
-from slhlab.targets import gate_faults
-from slhlab.targets.faulting import Draws, Faults, FaultSpec, Injector, Overhead, Request, Survey
-from slhlab.targets.inputs import KeyLoad, TraceInput
+from slhlab.targets.faulting import HIDDEN, Draws, Faults, FaultSpec, Injector, Request
+from slhlab.targets.gate_sites import Sites
+from slhlab.targets.inputs import MESSAGE_BYTES, KeyLoad, TraceInput
 from slhlab.targets.rtl.design import Design
-from slhlab.targets.rtl.driver import Faulted
+from slhlab.targets.rtl.fault_injector import DrivenInjector
 from slhlab.targets.rtl.gates import DrivenGates
-from slhlab.targets.rtl.simulator import parse_window, survey
+from slhlab.targets.rtl.signer_faults import SignerInjector
+from slhlab.targets.rtl.simulator import parse_window, samples_of, survey, whole_run
+from slhlab.targets.rtl.unit_faults import UnitInjector, affordable
+from slhlab.targets.window import Window
 
-_METHOD = (
-    f"{gate_faults.METHOD} A fault is detected if an alarm is raised at any time after the trigger. "
-    "Otherwise it is wrong if an expect fails, or a wait takes more than twice its time. Other inputs may "
-    "hide or show other faults, and a harmless or detected fault may still tell an attacker something."
-)
-_SECONDS_EACH = 0.02
+_CHECKED_CYCLES = 256  # of a signer, in which its netlist is compared with Verilator
+_NET_SECONDS = 4e-9  # for one net in one cycle of a batch
+_FAULT_SECONDS = 1.5e-5  # beside its simulation
+_GRADING_SECONDS = 4e-4
 
 
 @dataclass(frozen=True)
@@ -31,69 +31,85 @@ class DrivenFaults(Faults):
     design: Callable[[], Design]
 
     levels = ("gate",)
+    at_once = SignerInjector.lanes
+
+    @property
+    def is_a_unit(self) -> bool:  # type: ignore[override]
+        return self.design().spec.computes == "prf"
+
+    @property
+    def message_bytes(self) -> int | None:  # type: ignore[override]
+        return MESSAGE_BYTES if self.design().spec.computes == "signature" else None
 
     def seconds_each(self, spec: FaultSpec) -> float:
-        gate_faults.check_gate_spec(spec)
-        parse_window(self.name, spec.window)
-        if not survey(design := self.design()).expects:
+        design = self.design()
+        if spec.double:
+            raise InputError("the setting double does not apply to the gate level: take --after auto")
+        if spec.after == "auto" and not design.spec.alarm:
+            raise Unavailable(
+                f"--after auto needs a fault that is detected, and {self.name} names no `alarm`"
+            )
+        if not (design.spec.computes or survey(design).expects):
             driver = design.spec.driver.name
             raise Unavailable(f"{driver} has no dut.expect, so nothing would tell a wrong answer")
-        return _SECONDS_EACH
+        # A signer's batch need not simulate the cycles before its faults.
+        window = self._window(spec)[0]
+        skipped = window.start if design.spec.computes == "signature" else 0
+        return self._simulating(skipped) + (_GRADING_SECONDS if design.spec.computes else 0)
+
+    def own_sweep(self, spec: FaultSpec) -> tuple[float, str] | None:
+        if not self.is_a_unit or spec.exhaustive or spec.faults > 1:
+            return None
+        bench = self._bench(self.design())
+        sites, cycles = Sites(bench.netlist), len(samples_of(self._window(spec)[0], bench.plan))
+        struck = sites.matching(spec.sites)
+        stored, each = sum(map(sites.is_stored, struck)), self._simulating() * cycles * len(spec.models)
+        whole = stored * each, (len(struck) - stored) * each
+        flip_flops, logic = (part * share for part, share in zip(whole, affordable(*whole), strict=True))
+        seconds = 4 * flip_flops + 1.75 * logic if spec.after == "auto" else flip_flops + logic
+        return seconds, f"{stored:,} flip-flops and {len(struck) - stored:,} gates in {cycles:,} cycles"
 
     def settings(self, spec: FaultSpec) -> dict[str, Any]:
         alarms = self.design().spec.alarm
         return super().settings(spec) | {"alarm": alarms if alarms[1:] else "".join(alarms) or None}
 
     def injector(self, spec: FaultSpec, request: Request) -> Injector:
-        return _DrivenInjector(spec, DrivenGates(self.design(), parse_window(self.name, spec.window)))
-
-
-class _DrivenInjector(gate_faults.GateInjector):
-    def __init__(self, spec: FaultSpec, bench: DrivenGates) -> None:
-        super().__init__(spec, bench.open(), bench.window)
-        self._bench, self._alarms, draws = bench, bench.design.spec.alarm, Draws(spec.seed, "gate inputs")
+        design, (window, call) = self.design(), self._window(spec)
+        if design.spec.computes == "prf":
+            call = call and choose("PRF call of this signature", call, request.calls)
+            return UnitInjector(spec, self._bench(design), request, call, window, self._simulating())
+        if design.spec.computes:
+            return SignerInjector(spec, self._bench(design), request, window)
+        bench, draws = DrivenGates(design, window), Draws(spec.seed, "gate inputs")
         load = KeyLoad((), (), b"", b"", draws.take(20), True)
-        secret = draws.take(-(-bench.design.spec.secret_bits // 8))
-        self._given = TraceInput(0, 0, secret, b"", b"", b"", draws.take(32), b"", load, 0)
-        outputs = [name for name, port in self.engine.ports.items() if not port.is_input]
-        watched: list[tuple[list[int], list[int]]] = []
-        for alarm in self._alarms:
-            nets = bench.netlist.ports[choose_near("output, for the alarm,", alarm.lstrip("!~ "), outputs)][0]
-            watched.append(([], nets) if alarm[0] in "!~" else (nets, []))
-        bench.check(self.engine, [self._given])
-        for alarm, nets_by_level in zip(self._alarms, watched, strict=True):
-            self.engine.watch_alarms(*nets_by_level)
-            bench.play(self.engine, [self._given])
-            if self.engine.alarms().any():
-                remedy = "high, write no !" if alarm[0] in "!~" else "low, write !"
-                raise ToolError(f"{alarm} is raised even without a fault. If it is active {remedy} before it")
-        self.engine.watch_alarms(*([net for each in watched for net in each[level]] for level in (0, 1)))
-        lines = (place["driver"] for place in bench.locate(range(len(bench.window))))
-        self._places = [f"{line['file']}:{line['line']}" for line in lines]
+        secret = draws.take(-(-design.spec.secret_bits // 8))
+        given = TraceInput(0, 0, secret, b"", b"", b"", draws.take(32), b"", load, 0)
+        return DrivenInjector(spec, bench, given, bench.plan, window)
 
-    def survey(self) -> Survey:
-        netlist = self._bench.netlist
-        cost = Overhead(cycles=len(self.window), flip_flops=len(netlist.storage))
-        no_alarm = "the target file names no `alarm`, so no fault can count as detected"
-        return Survey(
-            self.population,
-            list(dict.fromkeys(self._places)),
-            cost,
-            cost,
-            _METHOD,
-            warnings=[] if self._alarms else [no_alarm],
-            spared={**self._bench.left_out, **(gate_faults.SPARED if netlist.memories else {})},
-            operation="answer",
-            batch=LANES,
-        )
+    def _window(self, spec: FaultSpec) -> tuple[Window, str]:
+        """The cycles, and the name of a hash unit's call, if the spec gives that instead."""
+        name = spec.window.strip().lower()
+        if self.is_a_unit and (name in ("fors", HIDDEN) or name.startswith("layer")):
+            return Window("all"), name
+        if name == "first-prf" and self.design().spec.computes == "signature":
+            raise InputError(
+                f"a sweep of {self.name} takes the window all, or A:B in cycles from the trigger"
+            )
+        return parse_window(self.name, spec.window), ""
 
-    def place(self, cycle: int) -> str:
-        return self._places[cycle - self.window.start]
+    def _bench(self, design: Design) -> DrivenGates:
+        if design.spec.computes != "signature":
+            return DrivenGates(design, Window("all"))
+        return DrivenGates(design, Window.parse(f"0:{min(_CHECKED_CYCLES, whole_run(design).cycles)}"))
 
-    def play(self, copies: int) -> list[gate_faults.Seen]:
-        seen = Faulted(np.zeros(copies, np.bool_), np.zeros(copies, np.bool_))
-        self._bench.design.driver.run(self.engine, [self._given] * copies, self._bench.plan, False, seen)
-        return [
-            ("detected" if raised else "wrong" if failed else "harmless", None, b"")
-            for raised, failed in zip(self.engine.alarms(), seen.failed | seen.hung, strict=True)
-        ]
+    @cached_property
+    def _size(self) -> tuple[int, int]:
+        """Its nets, and the cycles of one run."""
+        bench = self._bench(design := self.design())
+        cycles = whole_run(design).cycles if design.spec.computes == "signature" else len(bench.window)
+        return bench.netlist.n_nets, cycles
+
+    def _simulating(self, skipped: int = 0) -> float:
+        """The seconds of one fault's simulation, as a part of its batch. A unit runs most faults twice."""
+        (nets, cycles), runs = self._size, 2 if self.is_a_unit else 1
+        return _FAULT_SECONDS + runs * nets * max(0, cycles - skipped) * _NET_SECONDS / LANES

@@ -10,7 +10,6 @@ from slhlab.errors import ToolError
 from slhlab.slhdsa import Params, sign, sign_internal, verify
 from slhlab.slhdsa.sizes import draft_bytes
 from slhlab.targets.faulting import Draws, Ending, Overhead, Request
-from slhlab.targets.gate_faults import Seen
 from slhlab.targets.inputs import SPLIT_BYTES, KeyLoad
 from slhlab.targets.soc import mailbox
 from slhlab.targets.soc.boot import provisioned_loader
@@ -18,6 +17,9 @@ from slhlab.targets.soc.booted import BootedSoc
 from slhlab.targets.soc.design import Design
 from slhlab.targets.soc.faults.upsets import Answer, Stopped, Trials
 from slhlab.targets.soc.regmap import MAP
+
+Seen = tuple[Ending, bytes | None, bytes]
+"""The `ending`, `output` and `exposed` of one `Disturbed`."""
 
 ENDINGS: dict[int, Ending] = {MAP.STATUS_OK: "released", MAP.STATUS_FAULT: "detected"}
 """By the status in the mailbox. Any other is a crash."""

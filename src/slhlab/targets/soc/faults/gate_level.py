@@ -1,5 +1,7 @@
 """Faults on the gates of the SoC while it signs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,7 @@ from slhlab.sim.gates.lower import netlist_of
 from slhlab.slhdsa import Params
 from slhlab.targets import gate_faults
 from slhlab.targets.faulting import FaultSpec, Overhead, Survey
+from slhlab.targets.gate_sites import Run
 from slhlab.targets.soc.booted import BootedSoc
 from slhlab.targets.soc.design import hdl
 from slhlab.targets.soc.faults.commands import ENDINGS, Signing, measure
@@ -37,7 +40,7 @@ class SocGateInjector(gate_faults.GateInjector):
         engine = boot_gates(soc, netlist_of(hdl(design)))
         super().__init__(spec, engine, choose_window(spec, range(trials.cycles), decision))
         self._loading = soc.command(command.requests[0])
-        if self.play(1)[0][:2] != ("released", command.fault_free):
+        if self.play([Run(())])[0][:2] != ("released", command.fault_free):
             raise ToolError(f"even without a fault, the netlist of {design.target} does not sign rightly")
 
     def survey(self) -> Survey:
@@ -50,14 +53,16 @@ class SocGateInjector(gate_faults.GateInjector):
             spared=gate_faults.SPARED,
             windows=self._places.windows(),
             batch=LANES,
+            origins=self.sites.origins(),
         )
 
     def place(self, cycle: int) -> str:
         return self._places.place(cycle)
 
-    def play(self, copies: int) -> list[gate_faults.Seen]:
+    def play(self, runs: Sequence[Run]) -> list[gate_faults.Played]:
         engine, (load, sign), limit = self.engine, self._command.requests, self._command.trials.limit
-        engine.start(copies)
+        self.arm(runs)
+        engine.start(len(runs))
         post(engine, [load])
         run_command(engine, self._loading, None)
         post(engine, [sign])
@@ -80,7 +85,9 @@ class SocGateInjector(gate_faults.GateInjector):
             ending = "crash" if halted else "hang" if busy else ENDINGS.get(status, "crash")
             changed = words != before
             changed[start // 4 : (start + size) // 4] = False
-            seen.append((ending, words.tobytes()[start : start + size], words[changed].tobytes()))
+            seen.append(
+                gate_faults.Played(ending, words.tobytes()[start : start + size], words[changed].tobytes())
+            )
         return seen
 
     def _port(self, name: str) -> NDArray[np.bool_]:

@@ -9,7 +9,6 @@ from slhlab.catalog.countermeasures import countermeasures_at
 from slhlab.errors import InputError
 from slhlab.slhdsa.sizes import signing_hash_calls
 from slhlab.targets.faulting import INSTRUCTION, Faults, FaultSpec, Injector, Overhead, Request
-from slhlab.targets.gate_faults import check_gate_spec
 from slhlab.targets.instructions import injector as instructions
 from slhlab.targets.program import Compiled
 from slhlab.targets.soc.design import Design, build_firmware
@@ -41,8 +40,8 @@ class SocFaults(Faults):
                 raise InputError("the built-in firmware takes no faults in its key load")
             return instructions.seconds_each(spec)
         check_soc_spec(spec)
-        if spec.level == "gate":
-            check_gate_spec(spec)
+        if spec.level == "gate" and (spec.double or spec.after):
+            raise InputError("the settings double and after do not apply to the gate level of the SoC")
         if spec.double == "same-site" and self._built(spec).protection.shuffles:
             raise InputError("in the SoC, shuffled hides when a site comes round again: use same-time")
         return signing_hash_calls(spec.params) * _SECONDS_A_CALL[self.design.keccak_shares]
