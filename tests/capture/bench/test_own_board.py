@@ -413,7 +413,7 @@ def sweep_and_analyse(cli, table, options, out, injections, *more):
 def test_a_skipped_instruction_gives_a_graded_faulty_signature(own, cli, tmp_path, scope, change):
     table, folder, options = own(scope, TINY, change)
     options = ("--target", folder / "target.toml", *options[2:]) if change else options
-    sweep_and_analyse(cli, table, options, tmp_path / "out", 4, "--glitch-cycles", "0:4000000")
+    sweep_and_analyse(cli, table, options, tmp_path / "out", 8, "--glitch-cycles", "0:4000000")
 
 
 # All of it
@@ -451,16 +451,11 @@ def test_at_full_size_from_the_first_trace_to_a_graded_faulty_signature(own, cli
     table, _, options = own("lite", "shake-128f")
     first = cli("tvla", *options, "--traces", 200, "--out", tmp_path / "tvla", "--json")
     assert first.json["verdict"] == "leak" and "The limit is 1,428 s" in first.err
-    print(first.err, first.json["summary"], table.now)
     result = cli("evaluate", *options, "--traces", 1000, "--out", tmp_path / "all", "--json").json
     verdicts = {each["name"]: each["verdict"] for each in result["tests"]}
-    print(
-        [(each["name"], each["verdict"], each["summary"]) for each in result["tests"]],
-        result["not_run"],
-        table.now,
-    )
-    assert result["verdict"] == verdicts["signing-order-1"] == "leak"
-    print(sweep_and_analyse(cli, table, options, tmp_path / "sweep", 4), table.now)
+    assert (verdicts["signing-order-1"], verdicts["key-recovery"]) == ("leak", "recovered")
+    outcomes = sweep_and_analyse(cli, table, options, tmp_path / "sweep", 8)
+    print(first.err, verdicts, outcomes, f"{table.now:,.0f} s at the bench", sep="\n")
 
 
 def test_every_check_gives_a_result_or_a_reason(own, tmp_path, no_plots):
