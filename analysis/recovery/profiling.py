@@ -97,7 +97,7 @@ class _Profiler:
         covariance = columns @ columns.T / columns.shape[1]
         costs = np.array([dictionary.cost(term) for term in pool])
         rows = self.independent_rows(covariance[-1, -1])
-        chosen = _stepwise(covariance, costs, rows, list(range(len(fit.terms))))
+        chosen = stepwise(covariance, costs, rows, list(range(len(fit.terms))))
         weights = np.linalg.solve(covariance[np.ix_(chosen, chosen)], covariance[chosen, -1])
         residual = (columns[-1] - weights @ columns[chosen]).astype(np.float32)
         return _Fit([pool[i] for i in chosen], weights, means[-1] - weights @ means[chosen], residual)
@@ -152,7 +152,7 @@ def densest(found: NDArray[np.intp], n_samples: int, width: int) -> range:
     return range(max(0, first - slack), min(n_samples, last + 1 + slack))
 
 
-def _stepwise(
+def stepwise(
     covariance: NDArray[np.float64], costs: NDArray[np.float64], rows: float, chosen: list[int]
 ) -> list[int]:
     """The columns that best explain the last one, by likelihood less their costs."""

@@ -3,7 +3,7 @@
 That finds a value of the reference in any design, whatever the order of its bits and of its steps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from slhlab.targets.simulator import Inspector
 
 TRACES = 64
 _LOOKING = 12  # traces, in which a bit that follows the inputs all but surely changes once
+_BYTES_AT_ONCE, _CYCLES_AT_ONCE = 1 << 24, 1024  # of one trace
 
 Histories = NDArray[np.uint64]
 
@@ -28,20 +29,27 @@ class Changes(NamedTuple):
 
 def histories(rows: NDArray[np.uint8]) -> Histories:
     """For a row of bytes from each of the traces, the history of each bit, from the lowest of byte 0 on."""
-    found = np.zeros((rows.shape[1], 8), np.uint64)
-    for row in rows:
-        found = found << np.uint64(1) | np.unpackbits(row[:, None], axis=1, bitorder="little")
-    return found.ravel()
+    columns = np.ascontiguousarray(rows.T)
+    planes = [np.packbits(columns >> bit & 1, axis=1).view(np.uint64) for bit in range(8)]
+    return np.hstack(planes).ravel()
 
 
-def changes(inspector: Inspector, inputs: Sequence[TraceInput], span: range) -> Changes:
-    """Those of all registers in a span of cycles, for `TRACES` inputs."""
-    moved = np.zeros((len(span), 1), np.bool_)
-    for (values,) in inspector.watch(inputs[:_LOOKING], inspector.registers, [span]):
-        moved = moved | (values[1:] != values[:-1])
-    cycle, byte = np.nonzero(moved)
-    traces = inspector.watch(inputs, inspector.registers, [span])
-    pairs = np.array([(values[cycle, byte], values[cycle + 1, byte]) for (values,) in traces])
-    before, after = histories(pairs[:, 0]), histories(pairs[:, 1])
-    kept = before != after
-    return Changes(span.start + np.repeat(cycle, 8)[kept], before[kept], after[kept])
+def upright(found: Histories) -> Histories:
+    """One number for a history and its inverse, since a design may hold a bit either way up."""
+    return np.minimum(found, ~found)
+
+
+def changes(inspector: Inspector, inputs: Sequence[TraceInput], cycles: int) -> Iterator[Changes]:
+    """Those of all registers in the first cycles, a stretch at a time, for `TRACES` inputs."""
+    size = sum(register.data.size for register in inspector.registers)
+    step = int(np.clip(_BYTES_AT_ONCE // size, 1, _CYCLES_AT_ONCE))
+    for start in range(0, cycles, step):
+        span, moved = range(start, min(cycles, start + step)), np.zeros((1, 1), np.bool_)
+        for (values,) in inspector.watch(inputs[:_LOOKING], inspector.registers, [span]):
+            moved = moved | (values[1:] != values[:-1])
+        cycle, byte = np.nonzero(moved)
+        traces = inspector.watch(inputs, inspector.registers, [span])
+        pairs = np.array([(values[cycle, byte], values[cycle + 1, byte]) for (values,) in traces])
+        before, after = histories(pairs[:, 0]), histories(pairs[:, 1])
+        kept = before != after
+        yield Changes(start + np.repeat(cycle, 8)[kept], before[kept], after[kept])

@@ -180,7 +180,7 @@ class SpecificTest(Method):
             if split.value.name in self.names and split.view in self.views
         ]
         found = {split.value.name for split in splits}
-        if not found or (self.names != _NAMES and len(found) < len(self.names)):
+        if not found or (self.names not in (_NAMES, SECRET) and len(found) < len(self.names)):
             missing = " or ".join(name for name in self.names if name not in found)
             views = "" if self.views == VIEWS else f" to test by {' or '.join(self.views)}"
             error = InputError if values else Unavailable

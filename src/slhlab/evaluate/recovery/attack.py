@@ -24,6 +24,7 @@ from slhlab.evaluate.recovery.profile import (
     UNPROFILED,
     Profile,
     from_set,
+    held_values,
     simulate,
     simulated_set,
     sites_within,
@@ -133,8 +134,12 @@ class RecoveryCheck(Check[RecoveryResult]):
             if key and key.public_key.to_bytes() != public.to_bytes():
                 raise InputError(f"the given key is not the one that {victim.path} was captured with")
             sources = Sources(self.target, self.rtl, self.firmware)
+            held = held_values(victim) if self.profiled and not isinstance(profile, Profile) else None
+            left_out = victim.target.left_out if victim.target else {}
             if on_simulator := self.profiled and not profile and victim.target is not None:
-                profile = stack.enter_context(simulated_set(victim)) if steps.settings() else simulate(victim)
+                profile = (
+                    stack.enter_context(simulated_set(victim)) if steps.settings() else simulate(victim, held)
+                )
             known = None
             if isinstance(profile, str | Path):
                 known = CapturedSet(Prepared(opened(profile), steps), "profile", sources, params)
@@ -143,7 +148,7 @@ class RecoveryCheck(Check[RecoveryResult]):
                 raise InputError("the profile's traces were prepared in another way")
             victim = CapturedSet(Prepared(raw, steps, like), "one-key", sources, params)
             if known:
-                profile = replace(from_set(victim, known), prepared=like)
+                profile = replace(from_set(victim, known, held), prepared=like)
                 profile = replace(profile, source="simulator") if on_simulator else profile
             confirm, guesses = _confirms(params, public), _most_guesses(params, effort)
             if isinstance(profile, Profile):
@@ -173,7 +178,8 @@ class RecoveryCheck(Check[RecoveryResult]):
                 found = replace(found, by_traces=growth(correlated, whole, truth, trials, effort, guesses))
         guessable = [NOT_BLIND] if is_guessable(victim.provenance, public) else []
         warnings = [*guessable, *victim.warnings, *profile.warnings]
-        return conclude(found, self._settings(victim), Provenance.read(victim.provenance), warnings)
+        provenance = Provenance.read(victim.provenance)
+        return conclude(found, self._settings(victim), provenance, warnings, victim.of_a_unit, left_out)
 
 
 def recover(

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import temporary_folder
-from slhlab._progress import progress
+from slhlab._progress import note, progress
 from slhlab._stored import differences
 from slhlab.analysis.recovery import Calls, Template, fit_template
+from slhlab.analysis.recovery.held import Held, find_held
 from slhlab.analysis.recovery.profiling import FEWEST_TRACES, PASSES, locate
-from slhlab.capture import Prepared, Source
+from slhlab.capture import Prepared, Schedule, Source, TraceInput
 from slhlab.capture.backends.simulated import Simulated
 from slhlab.capture.experiment_file import recorded_experiment
 from slhlab.capture.recording import capture
@@ -27,12 +28,15 @@ from slhlab.evaluate.recovery.sets import (
     CapturedSet,
     Conditions,
     Cut,
+    Fields,
     Site,
     cut_calls,
     first_calls,
     quietest_deviation,
 )
 from slhlab.slhdsa import Params
+from slhlab.slhdsa.hashes import Address, AddressType
+from slhlab.targets.bit_histories import TRACES, changes
 from slhlab.targets.capabilities import HashCalls, Registers
 from slhlab.targets.inputs import MESSAGE_BYTES
 from slhlab.targets.simulator import Setup
@@ -46,6 +50,7 @@ _MOST_CALLS = 4000
 _CALLS_A_TRACE = 8
 _SPARE_CYCLES = 50_000  # the most that is simulated to reach a further call
 _BATCH = 20
+_OF_A_UNIT = Address(type=AddressType.FORS_PRF)  # a set of a hash unit gives each true address
 
 
 @dataclass(frozen=True)
@@ -106,11 +111,40 @@ def _sites(victim: CapturedSet, params: Params, window: Window) -> list[Site]:
         victim.conditions.samples_per_cycle,
         Setup(params, window, 1, victim.conditions.message_bytes),
     )
-    return [
-        Site(scale * call.start, scale * call.stop, call.address, call.follows)
-        for call in _target(victim).get(Registers).inspector(setup).timeline.calls
-        if call.function == "PRF" and call.address
+    timeline = _target(victim).get(Registers).inspector(setup).timeline
+    sites = [
+        Site(scale * call.start, scale * call.stop, call.address or _OF_A_UNIT, call.follows)
+        for call in timeline.calls
+        if call.function == "PRF"
     ]
+    # Nothing says that a user's design makes its calls alike. So the first is used, with all before it.
+    return [site._replace(start=0) for site in sites[:1]] if _is_opaque(victim) else sites
+
+
+def _is_opaque(victim: CapturedSet) -> bool:
+    """Whether it is of a design of which the lab knows only what its registers show."""
+    return bool(victim.target and not victim.target.get(HashCalls).shows_its_phases)
+
+
+def _known_fields(schedule: Schedule, inputs: Sequence[TraceInput]) -> Fields:
+    stored = schedule.fields(inputs)
+    return {name: np.array([list(row) for row in rows], np.uint8) for name, rows in stored.items()}
+
+
+def held_values(victim: CapturedSet) -> Held | None:
+    """What the registers of the set's design hold of its first PRF call, if they can be watched here."""
+    if not _is_opaque(victim) or _other_build(victim):
+        return None
+    settings, site = victim.settings | {"schedule": "profile"}, _window_sites(victim)[0]
+    experiment = recorded_experiment(settings, _target(victim), TRACES)
+    schedule, inspector = Schedule(experiment), _target(victim).get(Registers).inspector(experiment.setup)
+    known = _known_fields(schedule, inputs := [schedule[i] for i in range(TRACES)])
+    (calls,) = cut_calls(
+        experiment.parameter_set, known, [np.zeros((TRACES, 1))], [Cut([site], np.arange(1))]
+    )
+    note(f"Looking up what the registers of {experiment.subject.name} hold")
+    cycles = site.stop // victim.conditions.samples_per_cycle
+    return find_held(calls, known["sk_seed"], changes(inspector, inputs, cycles))
 
 
 def _window_sites(victim: CapturedSet) -> list[Site]:
@@ -136,10 +170,20 @@ def sites_within(sites: Sequence[Site], offsets: NDArray[np.intp], n_samples: in
     return [site for site in sites if -offsets[0] <= site.start < n_samples - offsets[-1]]
 
 
-def _fit(kind: str, calls: Calls, keys: NDArray[np.uint8], cut: Cut, noise: float) -> Template | None:
-    with progress(f"Fitting the template of {kind} calls, passes", PASSES) as advance:
-        template = fit_template(calls, keys[calls.trace], noise, advance)
-    return template and replace(template, points=cut.offsets[template.points])
+def _fit(
+    kind: str, calls: Calls, keys: NDArray[np.uint8], cut: Cut, noise: float, held: Held | None, exact: bool
+) -> Template | None:
+    """What registers hold is the whole truth about `exact` counts of their toggles, and else one guess."""
+    found = [held.template(calls, keys[calls.trace], noise, exact)] if held else []
+    if not (held and exact):
+        with progress(f"Fitting the template of {kind} calls, passes", PASSES) as advance:
+            found.append(fit_template(calls, keys[calls.trace], noise, advance))
+
+    def information(template: Template) -> float:
+        return float(np.log1p(template.signal / (template.unexplained + noise**2 + 1e-9)).sum())
+
+    best = max(filter(None, found), key=information, default=None)
+    return best and replace(best, points=cut.offsets[best.points])
 
 
 def _located(known: CapturedSet) -> tuple[list[Site], bytes]:
@@ -154,7 +198,7 @@ def _located(known: CapturedSet) -> tuple[list[Site], bytes]:
     return [site], prefix
 
 
-def from_set(victim: CapturedSet, known: CapturedSet) -> Profile:
+def from_set(victim: CapturedSet, known: CapturedSet, held: Held | None) -> Profile:
     conditions, total = known.conditions, known.traces.n_traces
     if difference := conditions.difference(victim.conditions):
         raise InputError(f"the profile {known.path} and {victim.path} differ in {difference}")
@@ -191,8 +235,9 @@ def from_set(victim: CapturedSet, known: CapturedSet) -> Profile:
                 ]
             )
         )
+    noise, exact = known.noise if shown is None else shown, conditions.counts_toggles
     templates = {
-        kind: _fit(kind, calls, known.fields["sk_seed"], cut, known.noise if shown is None else shown)
+        kind: _fit(kind, calls, known.fields["sk_seed"], cut, noise, held, exact)
         for kind, calls, cut in zip(spans, found, cuts, strict=True)
     }
     return Profile(conditions, sites, templates, str(known.path), used, shown, known.warnings, prefix)
@@ -214,7 +259,7 @@ def _check_simulator(victim: CapturedSet) -> None:
         raise InputError(f"{victim.path} has messages of {conditions.message_bytes} bytes: {remedy}")
 
 
-def simulate(victim: CapturedSet) -> Profile:
+def simulate(victim: CapturedSet, held: Held | None) -> Profile:
     _check_simulator(victim)
     conditions, sites = victim.conditions, _window_sites(victim)
     # Added noise is best left out here, and allowed for in the search. A filter or an ADC mixes it in.
@@ -231,13 +276,14 @@ def simulate(victim: CapturedSet) -> Profile:
         settings = victim.settings | {"window": window, "noise": noise, "schedule": "profile"}
         experiment = replace(recorded_experiment(settings, _target(victim), count), params=params)
         source = Source(experiment, Simulated(experiment, quietly=True))
-        stored = source.schedule.fields([source.schedule[i] for i in range(count)])
-        known = {name: np.array([list(row) for row in rows], np.uint8) for name, rows in stored.items()}
+        known = _known_fields(source.schedule, [source.schedule[i] for i in range(count)])
         opening: list[NDArray[Any]] = []
         (calls,) = cut_calls(params, known, _record(source, kind, opening), [cut])
         if not conditions.counts_toggles:
             shown = quietest_deviation(np.concatenate(opening))
-        templates[kind] = _fit(kind, calls, known["sk_seed"], cut, shown or 0.0)
+        templates[kind] = _fit(
+            kind, calls, known["sk_seed"], cut, shown or 0.0, held, conditions.counts_toggles
+        )
     return Profile(conditions, sites, templates, "simulator", count, shown)
 
 

@@ -174,7 +174,12 @@ class RecoveryResult(Result):
 
 
 def conclude(
-    attack: Attack, settings: dict[str, Any], provenance: Provenance, warnings: Sequence[str]
+    attack: Attack,
+    settings: dict[str, Any],
+    provenance: Provenance,
+    warnings: Sequence[str],
+    of_a_unit: bool,
+    left_out: dict[str, str],
 ) -> RecoveryResult:
     conditions = attack.profile.conditions
     window = f", {conditions.window}" if conditions.window else ""
@@ -186,9 +191,9 @@ def conclude(
         summary=attack.summary(),
         coverage=Coverage(
             ["SK.seed"],
-            list(dict.fromkeys(kinds)),
+            ["PRF calls of FORS and WOTS+"] if of_a_unit else list(dict.fromkeys(kinds)),
             f"{counted(attack.n_calls, 'PRF call')} in {counted(attack.n_traces, 'trace')}",
-            left_out={"attacks of higher order": "key recovery never combines samples"},
+            left_out=left_out | {"attacks of higher order": "key recovery never combines samples"},
         ),
         provenance=provenance,
         settings=settings,

@@ -13,13 +13,14 @@ from slhlab._stored import differences
 from slhlab.analysis.recovery.calls import Calls
 from slhlab.analysis.recovery.keccak import shake_states
 from slhlab.analysis.recovery.profiling import FEWEST_TRACES
-from slhlab.capture.field_inputs import OBSERVED, params_of, read_fields
+from slhlab.capture.field_inputs import OBSERVED, observed_fields, params_of, read_fields
 from slhlab.capture.preparing import Preparation, Prepared
 from slhlab.capture.recorded import Sources, recorded
 from slhlab.errors import InputError
 from slhlab.slhdsa import Family, Params, PublicKey
 from slhlab.slhdsa.hashes import Address, AddressType, Hashes
 from slhlab.slhdsa.reference import fors_indices, split_digest
+from slhlab.targets.inputs import MESSAGE_BYTES
 from slhlab.targets.window import Window
 from slhlab.traces import QualityCheck, TraceSet
 
@@ -105,7 +106,7 @@ class CapturedSet:
         if not traces.n_traces:
             raise InputError(f"{self.path} holds no traces")
         found = params_of(traces, params)
-        names = (*OBSERVED, "sk_seed") if schedule == "profile" else OBSERVED
+        names = (*observed_fields(traces), *(["sk_seed"] if schedule == "profile" else []))
         self.fields: Fields = read_fields(traces, names, found.n)
         self._quality = QualityCheck(self.traces.source, strict=True)
         self.traces.check = self._quality.update
@@ -131,12 +132,19 @@ class CapturedSet:
             window=target.window(self._setting("window", str)),
             leakage=self._setting("leakage", str | None),
             samples_per_cycle=self._setting("samples_per_cycle", int, 1),
-            message_bytes=self.fields["message"].shape[1],
+            message_bytes=MESSAGE_BYTES if self.of_a_unit else self.fields["message"].shape[1],
             build={name: self._setting(name, str | None) for name in target.identity()},
         )
 
+    @property
+    def of_a_unit(self) -> bool:
+        """Whether each trace is one PRF call, whose address the set gives."""
+        return "address" in self.fields
+
     def observed(self, prefix: bytes) -> Fields:
         """The fields, with `prefix` before each message."""
+        if not prefix:
+            return self.fields
         start = np.tile(np.frombuffer(prefix, np.uint8), (self.traces.n_traces, 1))
         return {**self.fields, "message": np.hstack([start, self.fields["message"]])}
 
@@ -181,12 +189,15 @@ def cut_calls(
         count += len(batch)
         for piece, chosen in zip(pieces, columns, strict=True):
             piece.append(batch[:, chosen].reshape(-1, chosen.shape[1]))
+    result, is_sha2 = [], not params.prf_on_keccak
+    if "address" in observed:
+        inputs = np.hstack([observed["pk_seed"], observed["address"]])[:count]
+        return [Calls(inputs, np.concatenate(piece), np.arange(count), None, is_sha2) for piece in pieces]
     seeds, roots, messages, randomizers = (observed[name][:count] for name in OBSERVED)
     places = [
         split_digest(params, Hashes(params, bytes(seed)).h_msg(bytes(r), bytes(root), bytes(message)))
         for seed, root, message, r in zip(seeds, roots, messages, randomizers, strict=True)
     ]
-    result, is_sha2 = [], not params.prf_on_keccak
     for cut, piece in zip(cuts, pieces, strict=True):
         trace = np.repeat(np.arange(count), len(cut.sites))
         addresses = b"".join(_placed(params, site, *place) for place in places for site in cut.sites)
@@ -224,11 +235,12 @@ class FirstCall(NamedTuple):
     follows: int
 
     @staticmethod
-    def each(params: Params) -> list["FirstCall"]:
+    def each(of: CapturedSet) -> list["FirstCall"]:
         """The message may lack the header of a pure signature. FORS starts at leaf 0 or the selected one."""
-        return [
-            FirstCall(prefix, follows) for prefix in (b"", bytes(2)) for follows in (0, (1 << params.a) - 1)
-        ]
+        if of.of_a_unit:
+            return [FirstCall(b"", 0)]
+        every = (1 << of.conditions.params.a) - 1
+        return [FirstCall(prefix, follows) for prefix in (b"", bytes(2)) for follows in (0, every)]
 
     def site(self, samples: range) -> Site:
         return Site(samples.start, samples.stop, Address(type=AddressType.FORS_PRF), self.follows)
@@ -245,5 +257,5 @@ def first_calls(of: CapturedSet) -> Iterator[tuple[FirstCall, Calls]]:
     samples, filled = np.empty((count, length), of.traces.dtype), 0
     for batch in of.batches(count):
         samples[filled : (filled := filled + len(batch))] = batch
-    for guess in FirstCall.each(of.conditions.params):
+    for guess in FirstCall.each(of):
         yield guess, replace(guess.cut(of, range(1), [samples]), samples=samples)

@@ -31,13 +31,11 @@ def correlate(
     conditions, total = victim.conditions, victim.traces.n_traces
     if total < FEWEST_TRACES:
         raise InputError(f"without --profile the attack takes at least {FEWEST_TRACES} traces, not {total}")
-    if len(np.unique(victim.fields["randomizer"], axis=0)) < FEWEST_TRACES:
+    if len(np.unique(victim.fields["address" if victim.of_a_unit else "randomizer"], axis=0)) < FEWEST_TRACES:
         raise InputError(f"without --profile the signatures must differ, and those of {victim.path} repeat")
     # The leaf's index is no part of the words that locate the call.
     places = {guess.prefix: locate_public(calls) for guess, calls in first_calls(victim) if not guess.follows}
-    regions = {
-        guess: region for guess in FirstCall.each(conditions.params) if (region := places[guess.prefix])
-    }
+    regions = {guess: region for guess in FirstCall.each(victim) if (region := places[guess.prefix])}
     attempt, calls, tried = Attempt(None, 0, np.zeros(8 * conditions.params.n)), None, 0
     profile = Profile(conditions, [], {FIRST: None}, UNPROFILED, 0, None)
     for guess, region in regions.items():

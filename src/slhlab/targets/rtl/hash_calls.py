@@ -8,7 +8,7 @@ import numpy as np
 
 from slhlab.slhdsa import Params
 from slhlab.slhdsa.hashes import Address, AddressType
-from slhlab.targets import bit_histories
+from slhlab.targets.bit_histories import TRACES, changes, histories, upright
 from slhlab.targets.capabilities import HashCalls
 from slhlab.targets.inputs import TraceInput
 from slhlab.targets.rtl.computing import Prf
@@ -19,7 +19,6 @@ from slhlab.targets.timeline import HashCall
 from slhlab.targets.window import Window
 
 _SEARCHED = (256, 1024, 4096, 16_384)  # cycles, until the first calls have been seen
-_BYTES_AT_ONCE = 1 << 25  # of one trace's registers
 _LEAVES = 4  # of the first FORS tree
 
 _openings: dict[str, list[HashCall]] = {}
@@ -65,19 +64,16 @@ def _first_outputs(params: Params, given: TraceInput) -> Iterator[tuple[_Call, b
 
 def _seen_within(design: Design, params: Params, cycles: int) -> list[HashCall]:
     """The calls whose output appears in registers on the same cycle of every trace, with the masks off."""
-    drawn = (made_up(2 + index, design.spec.secret_bits) for index in range(bit_histories.TRACES))
+    drawn = (made_up(2 + index, design.spec.secret_bits) for index in range(TRACES))
     inputs = [each._replace(key_load=replace(each.key_load, masks=False)) for each in drawn]
     cycles = survey(design, cycles).stretches[-1].samples.stop
     simulator = DrivenSimulator(design, Window("cycles", 0, cycles))
     outputs = [dict(_first_outputs(params, each)) for each in inputs]
     rows = {call: np.array([list(each[call]) for each in outputs], np.uint8) for call in outputs[0]}
-    wanted = {call: bit_histories.histories(own) for call, own in rows.items()}
-    wanted = {call: np.minimum(own, ~own) for call, own in wanted.items()}  # a bit may be held inverted
+    wanted = {call: upright(histories(own)) for call, own in rows.items()}
     every, first = np.concatenate([*wanted.values()]), dict[int, int]()
-    step = max(1, _BYTES_AT_ONCE // sum(register.data.size for register in simulator.registers))
-    for start in range(0, cycles, step):
-        found = bit_histories.changes(simulator, inputs, range(start, min(cycles, start + step)))
-        held = np.minimum(found.after, ~found.after)
+    for found in changes(simulator, inputs, cycles):
+        held = upright(found.after)
         for at in np.flatnonzero(np.isin(held, every)):
             first.setdefault(int(held[at]), int(found.cycle[at]))
     seen = {call: [first[bit] for bit in own.tolist() if bit in first] for call, own in wanted.items()}
