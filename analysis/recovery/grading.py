@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis.recovery.ranking import log2_rank
-from slhlab.analysis.recovery.search import Attempt, Evidence, Search
+from slhlab.analysis.recovery.search import Attempt, Evidence, search_for
 
 _TRIALS_BELOW_FAILURE = 3
 
@@ -103,7 +103,7 @@ class Grader:
                 for (template, calls), rows in zip(self.evidence, part, strict=True)
                 if rows.any()
             ]
-            search = Search(evidence, self.noise)
+            search = search_for(evidence, self.noise)
             attempts.append(search.attack(self.sk_seed.__eq__, self.effort, self.most_guesses))
             self.advance(1)
         return grade(count, attempts, self.sk_seed)

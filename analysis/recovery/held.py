@@ -68,6 +68,7 @@ class Held:
             variances * [1 if exact else 1 + len(fit) for fit in fits.values()] / len(calls),
             f"{'SHA-256' if calls.is_sha2 else 'Keccak'} as the design's registers hold it",
             self.circuit.parts if self.circuit.adds else (),
+            of_registers=True,
         )
 
 

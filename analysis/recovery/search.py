@@ -7,17 +7,20 @@ depend on few key bits lead the way, and those that depend on many take over onc
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import combinations, islice
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import combinations, compress, islice
+from operator import xor
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.recovery import _search
+from slhlab.analysis.recovery import _search, few_points
 from slhlab.analysis.recovery.calls import Calls
-from slhlab.analysis.recovery.circuit import Words
+from slhlab.analysis.recovery.circuit import Words, key_words
 from slhlab.analysis.recovery.climbing import Step
+from slhlab.analysis.recovery.parities import read_parities, set_bits
 from slhlab.analysis.recovery.ranking import likeliest_keys
 from slhlab.analysis.recovery.template import Template
 from slhlab.analysis.simd import simd_path
@@ -25,8 +28,10 @@ from slhlab.errors import InputError
 
 _ERROR_RATES = np.geomspace(0.4, 0.004, 12)
 _PROBE_KEYS, _PROBE_CALLS = 16, 8
+_PREDICTED_AT_ONCE = 4096  # calls
 _LEAST_VARIANCE = 0.05  # of a unit weight squared: no sample is trusted without limit
 _WORK = 2e7  # in terms of 8 calls, over all key bits: some tens of seconds
+_CALLS_FOR_MANY_POINTS = 256
 _MOST_DISPUTED = 28  # bits on which runs may differ, for trying their pairs and triples to be worth it
 _SETTLED = 3  # runs that end on the same key, after which more would change nothing
 
@@ -56,9 +61,20 @@ def _prediction_errors(template: Template, public: Words, random: np.random.Gene
     rates = np.append(0, _ERROR_RATES)[:, None, None]
     bits = random.random((_PROBE_KEYS, 8 * template.n)) < 0.5
     keys = _pack(bits ^ (random.random((len(rates), *bits.shape)) < rates)).reshape(-1, template.n // 4)
-    expected = template.predict(np.tile(public, len(keys)), np.repeat(keys.T, public.shape[1], axis=1))
+    batches = np.array_split(keys, 1 + len(keys) * public.shape[1] // _PREDICTED_AT_ONCE)
+    expected = np.hstack(
+        [
+            template.predict(np.tile(public, len(some)), np.repeat(some.T, public.shape[1], axis=1))
+            for some in batches
+            if len(some)
+        ]
+    )
     expected = expected.reshape(-1, len(rates), _PROBE_KEYS, public.shape[1]).swapaxes(0, 1)
     return expected[1:] - expected[:1]
+
+
+def _own_variance(template: Template) -> NDArray[np.float64]:
+    return template.unexplained + template.uncertainty + _LEAST_VARIANCE * np.median(template.weights**2)
 
 
 def _stage_weights(
@@ -82,7 +98,7 @@ def _stage_weights(
         shared = np.maximum(scatter - ((error - sibling) ** 2).mean(axis=(2, 3)) / 2, 0)
         scatter += shared * (count / n_trees - 1)
         shift += shared * (1 / n_trees - 1 / count)
-    own = template.unexplained + template.uncertainty + _LEAST_VARIANCE * np.median(template.weights**2)
+    own = _own_variance(template)
     variances = [own + noise**2 / count + shift, own + noise**2 + scatter]
     return np.stack([0.5 / variance for variance in variances], axis=2)
 
@@ -96,21 +112,26 @@ class Search:
         self._n_bits = 8 * evidence[0].template.n
         self._random = np.random.default_rng(0)
         self._likelihood = _search.Likelihood(self._n_bits // 32, simd_path() in ("avx2", "avx512"))
-        self._sweep_work = 0.0
-        stages, prepared = [], []
+        self._sweep_work, self._steps = 0.0, list[Step]()
         for template, calls in evidence:
             if not len(calls) or calls.samples.shape[1] != len(template.points):
                 raise InputError(
                     f"the template has {len(template.points)} points, and the samples the shape "
                     f"{calls.samples.shape}"
                 )
-            public, samples = calls.public_words(), (calls.samples - template.offsets.astype(np.float32)).T
-            self._likelihood.add(template.gates, template.terms, template.weights, public, samples)
-            self._sweep_work += (len(template.terms) + len(template.gates) / 3) * (len(calls) / 8 + 2)
-            stages.append(_stage_weights(template, calls, noise, self._random))
-            prepared.append((template, public, samples))
-        self._stages = np.concatenate(stages, axis=1)
+        self._stages = self._prepare(evidence, noise)
+
+    def _prepare(self, evidence: Sequence[Evidence], noise: float) -> NDArray[np.float64]:
+        """Take in the evidence, and return the weights of all its points, as `_stage_weights` does."""
+        prepared = [(template, *self._add(template, calls)) for template, calls in evidence]
         self._steps = [Step(number, prepared, noise) for number in range(len(evidence[0].template.parts))]
+        return np.concatenate([_stage_weights(*each, noise, self._random) for each in evidence], axis=1)
+
+    def _add(self, template: Template, calls: Calls) -> tuple[Words, NDArray[np.float32]]:
+        public, samples = calls.public_words(), (calls.samples - template.offsets.astype(np.float32)).T
+        self._likelihood.add(template.gates, template.terms, template.weights, public, samples)
+        self._sweep_work += (len(template.terms) + len(template.gates) / 3) * (len(calls) / 8 + 2)
+        return public, samples
 
     def plan(self, effort: float) -> list[int]:
         """The sweeps at each stage, for each run. Easy keys fall to the first, short runs."""
@@ -204,6 +225,58 @@ class Search:
                 if confirm(key):
                     return Attempt(key, len(tried), odds())
         return Attempt(None, len(tried), odds())
+
+
+class _GuidedSearch(Search):
+    """For Keccak in hardware: see few_points.py. It starts from the parities that the first round tells."""
+
+    def _prepare(self, evidence: Sequence[Evidence], noise: float) -> NDArray[np.float64]:
+        ((template, calls),) = evidence
+        known, self._runs = read_parities(template, calls, noise), 0
+        self._start, (self._moves, others) = (
+            known.solutions(self._n_bits)[0],
+            few_points.moves(template.n, known),
+        )
+        self._likelihood.set_moves([*map(set_bits, self._moves + others)])
+        self._barred = np.array([0.0] * len(self._moves) + [np.nan] * len(others))
+        if len(template.points) <= few_points.MOST_POINTS:
+            weights = self._weigh_apart(template, calls, noise)
+        else:  # so many points need few calls, unless they are noisy
+            some = calls.take(slice(int(_CALLS_FOR_MANY_POINTS * max(1, noise**2 / 4))))
+            weights = np.pad(super()._prepare([Evidence(template, some)], noise), ((0, 0), (0, 0), (0, 1)))
+        self._sweep_work *= max(1, len(self._moves) / self._n_bits)
+        self._along = weights[:, :, 2]
+        return weights[:, :, :2]
+
+    def _weigh_apart(self, template: Template, calls: Calls, noise: float) -> NDArray[np.float64]:
+        """The points of round 2 get a group of their own, which the early stages skip."""
+        errors = _prediction_errors(template, calls.public_words(), self._random)
+        deep, directions = few_points.is_deep(errors), few_points.directions(calls)
+        for points in filter(len, (np.flatnonzero(~deep), np.flatnonzero(deep))):
+            self._add(few_points.part(template, points), replace(calls, samples=calls.samples[:, points]))
+            self._likelihood.set_directions(directions)
+        self._sweep_work /= 2
+        weights = few_points.weights(errors, directions, _own_variance(template), noise)
+        return weights[:, np.argsort(deep, kind="stable")]
+
+    def anneal(self, sweeps: int, advance: Callable[[int], None]) -> tuple[bytes, NDArray[np.float64]]:
+        """If the first run fails, some parity may be wrong. So later runs are set free half way."""
+        number = reduce(xor, compress(self._moves, self._random.random(len(self._moves)) < 0.5), self._start)
+        key, self._runs = key_words(number, self._n_bits // 8), self._runs + 1
+        for stage, (weights, along) in enumerate(zip(self._stages, self._along, strict=True)):
+            barred = 0.0 if self._runs > 1 and 2 * stage >= len(self._stages) else self._barred
+            for thresholds in self._random.logistic(size=(sweeps, 1, len(self._barred))):
+                key, _ = self._likelihood.sample(key, weights, thresholds + barred, along)
+            advance(sweeps)
+        key, _ = self._likelihood.sample(key, weights, np.zeros((2, len(self._barred))) + barred, along)
+        found = key.astype("<u4").view(np.uint8)
+        return found.tobytes(), np.unpackbits(found, bitorder="little").astype(np.float64)
+
+
+def search_for(evidence: Sequence[Evidence], noise: float) -> Search:
+    """The search that suits this evidence."""
+    guided = len(evidence) == 1 and few_points.applies(*evidence[0])
+    return (_GuidedSearch if guided else Search)(evidence, noise)
 
 
 def check_effort(effort: float) -> None:

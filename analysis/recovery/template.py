@@ -25,6 +25,7 @@ class Template:
         uncertainty: For each point, the variance of the model's error that comes from a finite profile.
         circuit: The kind of implementation that the words are of.
         parts: The words of the key, if it must be found one word after another.
+        of_registers: Whether the terms were read off the design's flip-flops.
     """
 
     n: int
@@ -38,6 +39,7 @@ class Template:
     uncertainty: NDArray[np.float64]
     circuit: str = ""
     parts: Sequence[Part] = ()
+    of_registers: bool = False
 
     def predict(self, public: Words, key: Words) -> NDArray[np.float64]:
         """(points, calls): the samples that the model expects."""

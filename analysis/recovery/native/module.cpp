@@ -1,8 +1,10 @@
 // The Python face of search.h. Every index is checked here, so the search itself need not.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "search.h"
 
@@ -39,7 +41,24 @@ bool is_valid(const Gate &gate, size_t position, size_t n_inputs, size_t key_wor
 
 class Likelihood {
   public:
-    Likelihood(size_t key_words, bool avx2) : key_words_(key_words), avx2_(avx2) {}
+    Likelihood(size_t key_words, bool avx2) : key_words_(key_words), avx2_(avx2) {
+        for (uint32_t bit = 0; bit < 32 * key_words; bit++)
+            moves_.push_back({bit});
+    }
+
+    void set_moves(std::vector<Move> moves) {
+        require(groups_.empty(), "moves come before any calls");
+        for (const Move &move : moves)
+            require(!move.empty() && *std::max_element(move.begin(), move.end()) < 32 * key_words_,
+                    "a move is a list of bits of the key");
+        moves_ = std::move(moves);
+    }
+
+    void set_directions(Array<float> rows) {
+        require(!groups_.empty() && rows.ndim() == 2 && size_t(rows.shape(1)) == groups_.back().n_calls(),
+                "directions have a column for each of the calls that were added last");
+        groups_.back().set_directions(rows.data(), rows.shape(0));
+    }
 
     void add(Array<uint32_t> gates, Array<uint32_t> terms, Array<float> weights, Array<uint32_t> inputs,
              Array<float> samples) {
@@ -66,7 +85,7 @@ class Likelihood {
         for (size_t s = 1; s < first_term.size(); s++)
             first_term[s] += first_term[s - 1];
         groups_.emplace_back(std::move(circuit), std::move(sums), std::move(first_term), inputs.data(),
-                             samples.data(), samples.shape(1), key_words_, avx2_);
+                             samples.data(), samples.shape(1), moves_, avx2_);
         n_samples_ += samples.shape(0);
     }
 
@@ -84,18 +103,24 @@ class Likelihood {
         return result;
     }
 
-    py::tuple sample(Array<uint32_t> start, Array<double> weights, Array<double> thresholds) {
+    py::tuple sample(Array<uint32_t> start, Array<double> weights, Array<double> thresholds,
+                     std::optional<Array<double>> along) {
         const size_t n_bits = 32 * key_words_;
         require(size_t(start.size()) == key_words_, "the key has the wrong length");
         require(size_t(weights.size()) == 2 * n_samples_, "each sample has two weights");
-        require(thresholds.ndim() == 2 && size_t(thresholds.shape(1)) == n_bits,
-                "a sweep has a threshold for each bit");
+        require(!along || size_t(along->size()) == n_samples_,
+                "each sample has one weight along the directions");
+        std::vector<Misfit> each;
+        for (size_t s = 0; s < n_samples_; s++)
+            each.push_back({weights.data()[2 * s], weights.data()[2 * s + 1], along ? along->data()[s] : 0});
+        require(thresholds.ndim() == 2 && size_t(thresholds.shape(1)) == moves_.size(),
+                "a sweep has a threshold for each move");
         Array<uint32_t> key(key_words_, start.data());
         Array<double> ones(n_bits);
         std::fill_n(ones.mutable_data(), n_bits, 0.0);
         {
             py::gil_scoped_release release;
-            sweep(groups_, key.mutable_data(), n_bits, weights.data(), thresholds.data(), thresholds.shape(0),
+            sweep(groups_, key.mutable_data(), moves_, each.data(), thresholds.data(), thresholds.shape(0),
                   ones.mutable_data());
         }
         return py::make_tuple(key, ones);
@@ -104,6 +129,7 @@ class Likelihood {
   private:
     size_t key_words_, n_samples_ = 0;
     bool avx2_;
+    std::vector<Move> moves_;
     std::vector<Group> groups_;
 };
 
@@ -134,8 +160,10 @@ Array<uint8_t> distances(Array<uint32_t> words, Array<uint32_t> first, Array<uin
 PYBIND11_MODULE(_search, module) {
     py::class_<Likelihood>(module, "Likelihood")
         .def(py::init<size_t, bool>())
+        .def("set_moves", &Likelihood::set_moves)
+        .def("set_directions", &Likelihood::set_directions)
         .def("add", &Likelihood::add)
         .def("misfits", &Likelihood::misfits)
-        .def("sample", &Likelihood::sample);
+        .def("sample", &Likelihood::sample, py::arg(), py::arg(), py::arg(), py::arg("along") = py::none());
     module.def("distances", &distances);
 }

@@ -12,9 +12,9 @@ import numpy as np
 from slhlab import slhdsa
 from slhlab._guard import matches
 from slhlab._progress import counted, progress
-from slhlab.analysis.recovery import Attempt, Evidence, Search
+from slhlab.analysis.recovery import Attempt, Evidence
 from slhlab.analysis.recovery.grading import Grader, counts_below, grade
-from slhlab.analysis.recovery.search import check_effort
+from slhlab.analysis.recovery.search import check_effort, search_for
 from slhlab.capture import Preparation, Prepared
 from slhlab.capture.recorded import Sources
 from slhlab.capture.schedule import NOT_BLIND, is_guessable
@@ -229,7 +229,7 @@ def _search(
 ) -> Attempt:
     if not evidence:
         return Attempt(None, 0, np.zeros(8 * params.n))
-    search = Search(evidence, noise)
+    search = search_for(evidence, noise)
     with progress("Searching, sweeps", search.steps(effort)) as advance:
         return search.attack(_confirms(params, public), effort, _most_guesses(params, effort), advance)
 
