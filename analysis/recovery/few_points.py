@@ -7,14 +7,13 @@ the keys that those products allow, weighs the linear part apart, and takes step
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis.recovery.calls import ADDRESS_BYTES, Calls
-from slhlab.analysis.recovery.circuit import Op, needed_for
+from slhlab.analysis.recovery.circuit import Op
 from slhlab.analysis.recovery.parities import Equations
 from slhlab.analysis.recovery.template import Template
 
@@ -84,27 +83,10 @@ def weights(errors: Floats, along: Floats, own: Floats, noise: float) -> Floats:
     found[:, :, 2] -= found[:, :, 1]  # the scatter includes that part
     energy = (errors**2).mean(axis=(2, 3))
     found[(energy > _SATURATED * energy[0]) & is_deep(errors)] = 0
-    return found
+    return np.asarray(found)
 
 
 def is_deep(errors: Floats) -> NDArray[np.bool_]:
     """The points that a key with a few wrong bits predicts little better than any other, as in round 2."""
     energy = errors.var(axis=3).mean(axis=2)
     return np.asarray(energy[len(energy) // 3] > _SATURATED * energy[0])
-
-
-def part(template: Template, points: NDArray[np.intp]) -> Template:
-    """The template of some of its points."""
-    kept = np.isin(template.terms[:, 0], points)
-    gates, numbers = needed_for(template.gates, template.terms[kept, 1:].ravel().tolist())
-    terms = [(np.searchsorted(points, p), numbers[a], numbers[b]) for p, a, b in template.terms[kept]]
-    return replace(
-        template,
-        gates=gates,
-        terms=np.array(terms, np.uint32),
-        weights=template.weights[kept],
-        **{
-            name: getattr(template, name)[points]
-            for name in ("points", "offsets", "signal", "unexplained", "uncertainty")
-        },
-    )

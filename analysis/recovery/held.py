@@ -37,6 +37,8 @@ class Held:
 
     def template(self, calls: Calls, keys: NDArray[np.uint8], noise: float, exact: bool) -> Template | None:
         """Fit the samples of calls with known keys. If `exact`, sample i counts the toggles of cycle i."""
+        if not self.cycles:
+            return None
         words, cycles = evaluate(self.circuit.gates, calls.public_words(), to_words(keys)), [*self.cycles]
         sums = np.array([_search.distances(words, *np.transpose(own)).sum(0) for own in self.cycles.values()])
         sums, samples = sums.astype(np.float64), calls.samples.T.astype(np.float64)
@@ -145,8 +147,8 @@ class _Bits:
         return (a, b) if mask == _ALL else (circuit.masked(circuit.gate(Op.XOR, a, b), mask), 0)
 
 
-def find_held(calls: Calls, keys: NDArray[np.uint8], changes: Iterable[Changes]) -> Held | None:
-    """What the registers hold in these calls, whose `changes` they are. None if none shows the key."""
+def find_held(calls: Calls, keys: NDArray[np.uint8], changes: Iterable[Changes]) -> Held:
+    """What the registers hold in these calls, whose `changes` they are."""
     circuit, cycles, n_terms = calls.circuits()[0], {}, 0
     bits = _Bits(circuit, calls.public_words(), to_words(keys))
     for cycle, before, after in (each for found in changes for each in bits.toggles(found)):
@@ -154,4 +156,4 @@ def find_held(calls: Calls, keys: NDArray[np.uint8], changes: Iterable[Changes])
             cycles[cycle] = pairs
         if (n_terms := n_terms + len(pairs)) > _MOST_TERMS:
             break
-    return Held(circuit, cycles) if cycles else None
+    return Held(circuit, cycles)

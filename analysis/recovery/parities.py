@@ -184,7 +184,7 @@ def _sums(template: Template, calls: Calls) -> Iterator[tuple[Toggles, NDArray[n
         for (_, a, b), size in zip(template.terms[own].tolist(), template.weights[own].tolist(), strict=True):
             for bit in map(_xor, words[a], words[b]):
                 toggles[bit] += size
-        change = {bit: size for bit in toggles | before if (size := toggles[bit] - before[bit])}
+        change: Toggles = {bit: size for bit in toggles | before if (size := toggles[bit] - before[bit])}
         if None not in toggles | before and 2 * len(change) < len(toggles):
             yield change, samples[point] - samples[point - 1], left[point] + left[point - 1], 2
         else:

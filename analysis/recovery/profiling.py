@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis.recovery import _search
-from slhlab.analysis.recovery.calls import Calls
+from slhlab.analysis.recovery.calls import Calls, to_words
 from slhlab.analysis.recovery.circuit import Op, PrfCircuit, needed_for
 from slhlab.analysis.recovery.dictionary import Dictionary, Floats, Term, standardized
 from slhlab.analysis.recovery.template import Template
@@ -222,6 +222,20 @@ def fit_template(
         advance(1)
     leaking = {sample: fit for sample, fit in fits.items() if profiler.shows_key(fit)}
     return _assemble(profiler, leaking) if leaking else None
+
+
+def confirmed(template: Template, calls: Calls, keys: NDArray[np.uint8]) -> Template | None:
+    """The points that wrong keys predict worse in calls which the template was not fitted to, if any.
+
+    A fit may explain what is public in a sample by secret words that happen to cancel.
+    """
+    public, samples = calls.public_words(), calls.samples[:, template.points].T
+    right, wrong = (
+        samples - template.predict(public, to_words(each)) for each in (keys, np.roll(keys, 1, 0))
+    )
+    loss = wrong**2 - right**2
+    points = np.flatnonzero(loss.mean(axis=1) * math.sqrt(len(calls)) > _KEY_Z * loss.std(axis=1))
+    return template.part(points) if len(points) else None
 
 
 def _assemble(profiler: _Profiler, fits: dict[int, _Fit]) -> Template:

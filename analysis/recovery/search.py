@@ -74,7 +74,9 @@ def _prediction_errors(template: Template, public: Words, random: np.random.Gene
 
 
 def _own_variance(template: Template) -> NDArray[np.float64]:
-    return template.unexplained + template.uncertainty + _LEAST_VARIANCE * np.median(template.weights**2)
+    return (
+        template.unexplained + template.uncertainty + _LEAST_VARIANCE * float(np.median(template.weights**2))
+    )
 
 
 def _stage_weights(
@@ -125,6 +127,7 @@ class Search:
         """Take in the evidence, and return the weights of all its points, as `_stage_weights` does."""
         prepared = [(template, *self._add(template, calls)) for template, calls in evidence]
         self._steps = [Step(number, prepared, noise) for number in range(len(evidence[0].template.parts))]
+        self._degrees = np.concatenate([template.degrees(public) for template, public, _ in prepared])
         return np.concatenate([_stage_weights(*each, noise, self._random) for each in evidence], axis=1)
 
     def _add(self, template: Template, calls: Calls) -> tuple[Words, NDArray[np.float32]]:
@@ -151,6 +154,11 @@ class Search:
             advance(sweeps * len(self._stages))
             return number.to_bytes(self._n_bits // 8, "little"), ones
         key = _pack(self._random.random(self._n_bits) < 0.5)
+        # With thousands of calls, a point that mixes key bits traps the search even at a small weight. So the
+        # first sweeps hear almost only the points that show bits one by one.
+        for power in (8, 4, 2):
+            weights = self._stages[0] / self._degrees[:, None] ** power
+            key, _ = self._likelihood.sample(key, weights, self._random.logistic(size=(1, self._n_bits)))
         for weights in self._stages:
             ones = np.zeros(self._n_bits)
             for _ in range(sweeps):  # one at a time, so that an interrupt is heard
@@ -253,7 +261,7 @@ class _GuidedSearch(Search):
         errors = _prediction_errors(template, calls.public_words(), self._random)
         deep, directions = few_points.is_deep(errors), few_points.directions(calls)
         for points in filter(len, (np.flatnonzero(~deep), np.flatnonzero(deep))):
-            self._add(few_points.part(template, points), replace(calls, samples=calls.samples[:, points]))
+            self._add(template.part(points), replace(calls, samples=calls.samples[:, points]))
             self._likelihood.set_directions(directions)
         self._sweep_work /= 2
         weights = few_points.weights(errors, directions, _own_variance(template), noise)

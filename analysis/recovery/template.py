@@ -1,13 +1,16 @@
 """A fitted model of the samples of a PRF call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slhlab.analysis.recovery import _search
-from slhlab.analysis.recovery.circuit import Gate, Part, Words, evaluate
+from slhlab.analysis.recovery.circuit import Gate, Part, Words, evaluate, needed_for
+
+_TRIALS = 1024
+_OF_EACH_POINT = ("points", "offsets", "signal", "unexplained", "uncertainty")
 
 
 @dataclass(frozen=True)
@@ -48,3 +51,25 @@ class Template:
         starts = np.searchsorted(point, np.arange(len(self.points)))
         sums: NDArray[np.float64] = np.add.reduceat(distances * self.weights[:, None], starts)
         return sums + self.offsets[:, None]
+
+    def part(self, points: NDArray[np.intp]) -> "Template":
+        """The template of some of its points, which are given by their ascending places."""
+        kept = np.isin(self.terms[:, 0], points)
+        gates, numbers = needed_for(self.gates, self.terms[kept, 1:].ravel().tolist())
+        terms = [(np.searchsorted(points, p), numbers[a], numbers[b]) for p, a, b in self.terms[kept]]
+        own = {name: getattr(self, name)[points] for name in _OF_EACH_POINT}
+        return replace(self, gates=gates, terms=np.array(terms, np.uint32), weights=self.weights[kept], **own)
+
+    def degrees(self, public: Words) -> NDArray[np.float64]:
+        """For each point, how many key bits a toggle of it mixes on average, and at least 1.
+
+        That is the error which all single wrong bits add up to, against twice that of a random key.
+        """
+        random, trials = np.random.default_rng(0), np.arange(_TRIALS)
+        public = public[:, random.integers(public.shape[1], size=_TRIALS)]
+        key, other = random.integers(0, 1 << 32, (2, self.n // 4, _TRIALS), np.uint32)
+        near = key.copy()
+        near[trials // 32 % len(key), trials] ^= (1 << trials % 32).astype(np.uint32)
+        right = self.predict(public, key)
+        one, many = (np.square(self.predict(public, each) - right).mean(axis=1) for each in (near, other))
+        return np.asarray(np.maximum(1, 4 * self.n * one / (many + 1e-12)))

@@ -123,13 +123,14 @@ class RecoveryCheck(Check[RecoveryResult]):
         return victim.settings | self.preparation.settings() | {"set": str(victim.path)}
 
     def _attack(self, usual_trials: int) -> RecoveryResult:
-        profile, key, effort, steps = self.profile, self.key, self.effort, self.preparation
+        profile, key, effort = self.profile, self.key, self.effort
         with ExitStack() as stack:
 
             def opened(path: str | Path) -> TraceSet:
                 return stack.enter_context(open_traces(path, channel=self.channel))
 
             victim = self._captured(raw := opened(self.traces))
+            steps = self.preparation.following_the_clock_of(raw)
             params, public = victim.conditions.params, victim.public_key()
             if key and key.public_key.to_bytes() != public.to_bytes():
                 raise InputError(f"the given key is not the one that {victim.path} was captured with")
@@ -178,8 +179,8 @@ class RecoveryCheck(Check[RecoveryResult]):
                 found = replace(found, by_traces=growth(correlated, whole, truth, trials, effort, guesses))
         guessable = [NOT_BLIND] if is_guessable(victim.provenance, public) else []
         warnings = [*guessable, *victim.warnings, *profile.warnings]
-        provenance = Provenance.read(victim.provenance)
-        return conclude(found, self._settings(victim), provenance, warnings, victim.of_a_unit, left_out)
+        settings, provenance = self._settings(victim) | steps.settings(), Provenance.read(victim.provenance)
+        return conclude(found, settings, provenance, warnings, victim.of_a_unit, left_out)
 
 
 def recover(

@@ -14,7 +14,7 @@ from slhlab._progress import note, progress
 from slhlab._stored import differences
 from slhlab.analysis.recovery import Calls, Template, fit_template
 from slhlab.analysis.recovery.held import Held, find_held
-from slhlab.analysis.recovery.profiling import FEWEST_TRACES, PASSES, locate
+from slhlab.analysis.recovery.profiling import FEWEST_TRACES, PASSES, confirmed, locate
 from slhlab.capture import Prepared, Schedule, Source, TraceInput
 from slhlab.capture.backends.simulated import Simulated
 from slhlab.capture.experiment_file import recorded_experiment
@@ -174,10 +174,16 @@ def _fit(
     kind: str, calls: Calls, keys: NDArray[np.uint8], cut: Cut, noise: float, held: Held | None, exact: bool
 ) -> Template | None:
     """What registers hold is the whole truth about `exact` counts of their toggles, and else one guess."""
-    found = [held.template(calls, keys[calls.trace], noise, exact)] if held else []
-    if not (held and exact):
+    keys = keys[calls.trace]
+    found = [held.template(calls, keys, noise, exact)] if held else []
+    if not (exact and any(found)):
+        # Where no register holds the key, a guess is checked on a part of the calls that it has not seen.
+        count = max(FEWEST_TRACES, len(calls) // 2) if held and not held.cycles else len(calls)
         with progress(f"Fitting the template of {kind} calls, passes", PASSES) as advance:
-            found.append(fit_template(calls, keys[calls.trace], noise, advance))
+            guess = fit_template(calls.take(slice(count)), keys[:count], noise, advance)
+        if guess and len(calls) - count >= FEWEST_TRACES:
+            guess = confirmed(guess, calls.take(slice(count, None)), keys[count:])
+        found.append(guess)
 
     def information(template: Template) -> float:
         return float(np.log1p(template.signal / (template.unexplained + noise**2 + 1e-9)).sum())
@@ -264,7 +270,7 @@ def simulate(victim: CapturedSet, held: Held | None) -> Profile:
     conditions, sites = victim.conditions, _window_sites(victim)
     # Added noise is best left out here, and allowed for in the search. A filter or an ADC mixes it in.
     noise = 0.0 if conditions.counts_toggles else victim.noise
-    count = _MOST_CALLS // 2 if noise else _CLEAN_TRACES
+    count = _MOST_CALLS // 2 if noise or (held and not held.cycles) else _CLEAN_TRACES
     templates, shown = {}, None
     for kind, span in _spans(conditions, sites):
         params, window, cut = conditions.params, str(conditions.window), Cut(span.sites[:1], span.offsets)
