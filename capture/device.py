@@ -22,7 +22,11 @@ class Batch:
 
 
 class Device(Protocol):
-    """An open instrument. One worker uses it at a time."""
+    """An open instrument or simulator, which one worker uses at a time.
+
+    Attributes:
+        n_samples, dtype: The length of its traces, and the NumPy type of their samples.
+    """
 
     n_samples: int
     dtype: np.dtype[Any]
@@ -62,10 +66,10 @@ def incident_warnings(incidents: Mapping[str, Any]) -> list[str]:
 
 
 class Backend(Protocol):
-    """A picklable recipe for devices.
+    """Implement this, and `Device`, to take traces from a source of your own. It must be picklable.
 
     Attributes:
-        name: As --backend spells it.
+        name: Its name in results.
         simulated: Whether any number of devices can be opened, on any machine, and all give the same traces.
     """
 
@@ -78,4 +82,5 @@ class Backend(Protocol):
     def provenance(self) -> dict[str, Any]:
         """What is recorded with the results, such as the versions of tools."""
 
-    def open(self) -> AbstractContextManager[Device]: ...
+    def open(self) -> AbstractContextManager[Device]:
+        """Return a context manager that opens one `Device`."""
