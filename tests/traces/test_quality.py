@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from slhlab import InputError
+from slhlab.campaign import capture
+from slhlab.capture import Experiment
 from slhlab.traces import QualityCheck, StoreWriter, check_quality, open_traces
 
 
@@ -72,6 +74,13 @@ def test_simulated_toggles_are_not_called_clipped(tmp_path):
         with StoreWriter(tmp_path / str(simulated), provenance={"simulated": simulated}) as writer:
             writer.append(toggles)
         assert check_quality(open_traces(writer.path)).clipped_samples == (0 if simulated else 100)
+
+
+@pytest.mark.parametrize(("limits", "clips"), [("0:600", True), ("-200:2000", False)])
+def test_a_simulated_converter_can_clip(tmp_path, limits, clips):
+    experiment = Experiment("accel", traces=20, noise=10, leakage=f"adc=8,range={limits}")
+    with open_traces(capture(experiment, tmp_path / "set").path) as traces:
+        assert bool(check_quality(traces).clipped_samples) == clips
 
 
 def test_info_and_tvla_report_it(cli, tmp_path, noise):

@@ -93,6 +93,13 @@ class _Edge:
         return sorted(self.levels, reverse=self.sign > 0)
 
 
+def _cannot_clip(source: TraceSet) -> bool:
+    """A simulator's samples pile up at their extremes, but are cut off only if it models a converter."""
+    provenance, settings = (source.attributes.get(name) for name in ("provenance", "settings"))
+    has_converter = isinstance(settings, dict) and "adc=" in str(settings.get("leakage"))
+    return isinstance(provenance, dict) and bool(provenance.get("simulated")) and not has_converter
+
+
 class QualityCheck:
     """Looks for clipping, constant traces (failed captures), repeated traces, NaN and infinities.
 
@@ -112,9 +119,7 @@ class QualityCheck:
         limits: tuple[float, float] | None = None,
     ) -> None:
         self._locate: Callable[[int], str] = source.locate if source else "trace {}".format
-        provenance = source.attributes.get("provenance") if source else None
-        simulated = isinstance(provenance, dict) and provenance.get("simulated")
-        self._edges = [] if simulated or limits else [_Edge(-1), _Edge(1)]
+        self._edges = [] if limits or (source and _cannot_clip(source)) else [_Edge(-1), _Edge(1)]
         self._strict = strict
         self._limits = limits
         self._dtype: np.dtype[Any] = np.dtype(np.float64)
