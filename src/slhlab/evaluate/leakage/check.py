@@ -191,6 +191,9 @@ class LeakageCheck(StatisticalCheck[TvlaResult]):
         if feed.prepared:
             screened = feed.prepared.doubts(screened, assessment)
         doubts, leaks = [*doubts, *screened, *controls.doubts], bool(assessment.n_over)
+        if any(doubt.code == "misaligned" for doubt in screened):
+            # That is why the test is blind, so advice about its traces and inputs would mislead.
+            doubts = [doubt for doubt in doubts if doubt.code != "blind-test"]
         known = measurement.experiment if measurement.of_target else None
         last = Milestone(assessment.n_traces, assessment.max_abs_t, assessment.critical_value)
         growth = [*tally.growth(assessment.n_traces, self.alpha, assessment.order), last]
