@@ -38,17 +38,34 @@ def new_figure(x_label: str, y_label: str, height: float = 3.2) -> tuple[Canvas,
     return canvas, axes
 
 
-def legend(axes: Axes) -> None:
+def legend(axes: Axes, columns: int = 5) -> None:
     """Above the plot, where it hides no peak."""
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, frameon=False, fontsize=9, borderpad=0)
+    axes.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=9, borderpad=0
+    )
 
 
-def embed(canvas: Canvas, caption: str) -> Figure:
-    """Turn a plot into a block of a report. The same plot always gives the same bytes."""
+def embed(canvas: Canvas, caption: str, for_phones: bool = False) -> Figure:
+    """Turn a plot into a block of a report. The same plot always gives the same bytes.
+
+    `for_phones` draws it a second time, narrow enough to be read without scrolling.
+    """
+    wide = _data_uri(canvas)
+    if not for_phones:
+        return Figure(wide, caption)
+    canvas.set_size_inches(4, 3.6)
+    legend(canvas.axes[0], columns=2)
+    for axis in (canvas.axes[0].xaxis, canvas.axes[0].yaxis):
+        if axis.get_scale() == "log":
+            axis.set_major_locator(ticker.LogLocator())
+    return Figure(wide, caption, _data_uri(canvas))
+
+
+def _data_uri(canvas: Canvas) -> str:
     svg = io.BytesIO()
     with rc_context({"svg.hashsalt": "slhlab", "path.simplify": False}):
         canvas.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return Figure("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), caption)
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
 def keep_peaks(values: NDArray[np.float64], columns: int = _COLUMNS) -> NDArray[np.intp]:

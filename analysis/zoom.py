@@ -34,10 +34,16 @@ class Calls:
 
 
 def zoomable_t(
-    assessment: Assessment, caption: str, x_label: str, bands: Sequence[Band] = (), calls: Calls | None = None
+    assessment: Assessment,
+    caption: str,
+    x_label: str,
+    bands: Sequence[Band] = (),
+    calls: Calls | None = None,
+    brief: bool = False,
 ) -> Html:
+    """`brief` keeps the plot's data small, for a page that has several."""
     t = assessment.t
-    stride = -(-len(t) // _MOST_POINTS)
+    stride = -(-len(t) // (_FINE_POINTS if brief else _MOST_POINTS))
     if stride > 1:
         caption += f" The finest view has the largest |t| of every {stride} samples; t.npy has them all."
         groups = np.pad(t, (0, -len(t) % stride)).reshape(-1, stride)

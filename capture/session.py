@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from slhlab._progress import note
+from slhlab._progress import show_step
 from slhlab.capture import Device, Source
 from slhlab.capture.device import Instrument
 from slhlab.errors import InputError
@@ -52,7 +52,7 @@ class Session:
             sharing = 1 if execution.scheduler else min(threads, Execution().threads)
             estimate = replace(estimate, seconds=remaining * self.seconds_a_trace() / sharing)
             workers = "1 worker" if execution.scheduler or threads == 1 else f"{threads} workers"
-            note(
+            show_step(
                 f"{remaining:,} traces of {self.device.n_samples:,} samples, with {workers}: about {estimate}"
             )
         return execution

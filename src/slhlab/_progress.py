@@ -3,14 +3,29 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+
+from slhlab._advice import for_the_reader
+from slhlab._jupyter import cell_display
 
 _QUIET_SECONDS = 10.0
 
 
 def note(text: str) -> None:
-    """Tell the user what is happening, without touching standard output."""
-    print(text, file=sys.stderr, flush=True)
+    """Tell the user something that is worth keeping, without touching standard output."""
+    text = for_the_reader(text)
+    if not text.startswith("warning:") and (display := cell_display()):
+        display.note(text)  # a notebook paints standard error red
+    else:
+        print(text, file=sys.stderr, flush=True)
+
+
+def show_step(text: str) -> None:
+    """Say what is being done now. A notebook shows that only while the cell runs."""
+    if display := cell_display():
+        display.step(for_the_reader(text))
+    else:
+        note(text)
 
 
 def counted(count: int, noun: str) -> str:
@@ -25,6 +40,22 @@ def duration(seconds: float) -> str:
     return f"{max(1, round(seconds))} s"
 
 
+class _Count:
+    def __init__(self, label: str, total: int | None, done: int) -> None:
+        self.label, self.total, self.done = label, total, done
+        self._began, self._done_at_first = time.monotonic(), done
+
+    @property
+    def amount(self) -> str:
+        return f"{self.label}: {self.done:,}" + (f" of {self.total:,}" if self.total else "")
+
+    def __str__(self) -> str:
+        if not self._done_at_first < self.done < (self.total or 0):
+            return self.amount
+        pace = (time.monotonic() - self._began) / (self.done - self._done_at_first)
+        return f"{self.amount}, about {duration(pace * ((self.total or 0) - self.done))} left"
+
+
 @contextmanager
 def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the amount of work just finished.
@@ -34,8 +65,8 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
     from rich import progress as bars
     from rich.console import Console
 
-    console = Console(stderr=True)
-    if console.is_terminal or console.is_jupyter:
+    display, console = cell_display(), Console(stderr=True, force_jupyter=False)
+    if console.is_terminal and not display:
         columns = (
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
@@ -47,13 +78,16 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
             yield lambda amount: bar.advance(task, amount)
         return
 
-    last = time.monotonic()
+    count, last = _Count(label, total, done), time.monotonic()
 
     def advance(amount: int) -> None:
-        nonlocal done, last
-        done += amount
-        if time.monotonic() - last >= _QUIET_SECONDS:
+        nonlocal last
+        count.done += amount
+        if display:
+            display.changed()
+        elif time.monotonic() - last >= _QUIET_SECONDS:
             last = time.monotonic()
-            note(f"{label}: {done:,}" + (f" of {total:,}" if total else ""))
+            note(count.amount)
 
-    yield advance
+    with display.showing(count) if display else nullcontext():
+        yield advance

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from slhlab._advice import for_the_reader
+
 
 @dataclass(frozen=True)
 class Doubt:
@@ -23,7 +25,7 @@ class Doubt:
         return self.undermines in ("both", "leak" if leaks else "pass")
 
     def __str__(self) -> str:
-        return f"{self.seen}: {self.remedy}"
+        return for_the_reader(f"{self.seen}: {self.remedy}")
 
     def to_dict(self) -> dict[str, object]:
         return {"code": self.code, "seen": self.seen, "remedy": self.remedy, "traces": list(self.traces)}

@@ -1,25 +1,14 @@
 """The errors that slhlab raises on purpose. Each message is one line that names the cause."""
 
-import re
-
-# An option is the argument of the same name in Python, but for these.
-_IN_PYTHON = {
-    "force": "overwrite=True",
-    "label-field": "load_labels(field=...)",
-    "label-order": "load_labels(order=...)",
-    "no-profile": "profiled=False",
-}
+from slhlab._advice import argument, for_the_reader, options_in
 
 
 class SlhlabError(Exception):
-    """Base of every expected failure. If its message names options, a note spells them for Python."""
+    """Base of every expected failure. Options in its message are spelt for Python, in a note or in place."""
 
     def __init__(self, message: object) -> None:
-        super().__init__(message)
-        options = dict.fromkeys(re.findall(r"(?<= --)[a-z][a-z-]+", re.sub("`.*?`", "", str(message))))
-        if spelt := [
-            f"--{name} is {_IN_PYTHON.get(name, name.replace('-', '_') + '=...')}" for name in options
-        ]:
+        super().__init__(text := for_the_reader(str(message)))
+        if spelt := [f"--{name} is {argument(name)}" for name in options_in(text)]:
             self.add_note(f"In Python, {' and '.join(spelt)}")
 
 

@@ -1,17 +1,20 @@
-"""Headless Chromium, driven through its debugging pipe, with no network."""
+"""Headless Chromium, driven through its debugging pipe, with no network but loopback."""
 
 import json
 import os
 import select
 import subprocess
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
-_PATIENCE = 120  # seconds
+_PATIENCE = 1200  # seconds
 _FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage"),
-    *("--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe"),
+    *("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-pipe"),
 ]
+_LOOKS = (Path(__file__).parent / "looks.js").read_text()
 # A zoomable plot unpacks its data after the page has loaded, and then replaces its still picture.
 _LOOK = """(async () => {
   const waiting = () => document.querySelectorAll("figure.zoom:not(:has(canvas))");
@@ -21,6 +24,7 @@ _LOOK = """(async () => {
     text: document.body.textContent,
     tags: [...document.querySelectorAll("*")].map((element) => element.localName),
     links: [...document.links].map((link) => link.href),
+    flaws: looks.flaws(document.body),
     broken: waiting().length + [...document.images].filter((image) => !image.naturalWidth).length,
   };
 })()"""
@@ -34,12 +38,15 @@ class Page:
     links: list[str]
     broken: int
     """Pictures and plots that did not appear."""
+    flaws: list[str]
+    """What a reader could not read, as looks.js finds it."""
     errors: list[str]
     requests: list[str]
     """For anything but the page itself and the data in it."""
 
     def assert_sound(self):
-        assert (self.errors, self.requests, self.broken) == ([], [], 0)
+        found = (self.errors, self.requests, self.broken, self.flaws)
+        assert found == ([], [], 0, []), found
 
 
 class Browser:
@@ -60,30 +67,49 @@ class Browser:
         with self._process as process:
             process.terminate()
 
-    def open(self, path):
-        url = path.absolute().as_uri()
+    @contextmanager
+    def tab(self, url, width=1280, height=900, offline=False):
+        """Yield a function that runs JavaScript in the loaded page, with looks.js, and awaits its value."""
         target = self._call("Target.createTarget", url="about:blank")["targetId"]
         session = self._call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
-        for domain in ("Page", "Runtime", "Log", "Network"):
-            self._call(f"{domain}.enable", session)
-        limits = {"latency": 0, "downloadThroughput": -1, "uploadThroughput": -1}
-        self._call("Network.emulateNetworkConditions", session, offline=True, **limits)
-        self._events = []
-        assert "errorText" not in self._call("Page.navigate", session, url=url)
-        while not self._seen("Page.loadEventFired"):
-            self._events.append(self._next())
-        found = self._call(
-            "Runtime.evaluate", session, expression=_LOOK, awaitPromise=True, returnByValue=True
-        )
+
+        def run(expression):
+            found = self._call(
+                "Runtime.evaluate", session, expression=expression, awaitPromise=True, returnByValue=True
+            )
+            assert "exceptionDetails" not in found, found["exceptionDetails"]
+            return found["result"].get("value")
+
+        run.call = lambda method, **params: self._call(method, session, **params)
+        try:
+            for domain in ("Page", "Runtime", "Log", *(["Network"] if offline else [])):
+                run.call(f"{domain}.enable")
+            if offline:
+                limits = {"latency": 0, "downloadThroughput": -1, "uploadThroughput": -1}
+                run.call("Network.emulateNetworkConditions", offline=True, **limits)
+            screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600}
+            run.call("Emulation.setDeviceMetricsOverride", **screen)
+            run.call("Emulation.setFocusEmulationEnabled", enabled=True)  # a hidden tab draws no frames
+            run.call("Page.addScriptToEvaluateOnNewDocument", source=_LOOKS)
+            self._events = []
+            assert "errorText" not in run.call("Page.navigate", url=url)
+            while not self._seen("Page.loadEventFired"):
+                self._events.append(self._next())
+            yield run
+        finally:
+            self._call("Target.closeTarget", targetId=target)
+
+    def open(self, path, width=1280):
+        with self.tab(path.absolute().as_uri(), width, offline=True) as run:
+            found = run(_LOOK)
         errors = [
             *(json.dumps(event["exceptionDetails"]) for event in self._seen("Runtime.exceptionThrown")),
             *(json.dumps(e["args"]) for e in self._seen("Runtime.consoleAPICalled") if e["type"] == "error"),
             *(e["entry"]["text"] for e in self._seen("Log.entryAdded") if e["entry"]["level"] == "error"),
         ]
         wanted = [event["request"]["url"] for event in self._seen("Network.requestWillBeSent")]
-        self._call("Target.closeTarget", targetId=target)
         requests = [each for each in wanted[1:] if not each.startswith("data:")]
-        return Page(**found["result"]["value"], errors=errors, requests=requests)
+        return Page(**found, errors=errors, requests=requests)
 
     def _seen(self, method):
         return [event["params"] for event in self._events if event.get("method") == method]

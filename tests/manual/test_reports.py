@@ -1,4 +1,4 @@
-"""Every kind of report opens offline in a real browser, and a user's markup stays text."""
+"""Every kind of report opens offline in a real browser, can be read on a phone, and keeps markup as text."""
 
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -15,10 +15,12 @@ from slhlab.traces import StoreWriter, open_traces
 MARKUP = "\"'><marquee><img src=x onerror=console.error(1)>$\\x$&amp;"
 CLOSING = f"</title></script></style>{MARKUP}"
 ACCEL = ("tvla", "--target", "accel", "--traces", 100, "--workers", 1)
+PHONE = 390  # pixels
 TINY = "shake:n=16,h=2,d=2,a=2,k=2"
 
 
 def opened(browser, folder):
+    browser.open(folder / "report.html", PHONE).assert_sound()
     page = browser.open(folder / "report.html")
     page.assert_sound()
     assert "marquee" not in page.tags
@@ -78,11 +80,42 @@ def test_the_report_of_a_campaign(browser, cli, capped, tmp_path, arguments, tit
     assert title in page.title and "Simulated" in page.text
 
 
+def test_the_pages_behind_an_overview_lead_back_to_it(browser, cli, capped, tmp_path):
+    campaign.capture(Experiment("accel", traces=100), tmp_path / "set")
+    cli("evaluate", tmp_path / "set", "--out", tmp_path / "out")
+    overview = opened(browser, tmp_path / "out")
+    assert overview.links and "Back to" not in overview.text and "canvas" in overview.tags
+    behind = opened(browser, Path(urlsplit(overview.links[0]).path).parent)
+    assert set(behind.links) == {(tmp_path / "out/report.html").as_uri()}
+    cli("tvla", tmp_path / "set", "--out", tmp_path / "out/own")
+    assert "Back to" not in (tmp_path / "out/own/report.html").read_text()
+
+
+def test_fingers_zoom_both_kinds_of_picture(browser, cli, capped, tmp_path):
+    assert cli(*ACCEL, "--out", tmp_path).status == 0
+    with browser.tab((tmp_path / "report.html").as_uri(), PHONE) as run:
+        run(
+            "looks.until(() => window.plot = document.querySelector('canvas')).then(() => "
+            "plot.scrollIntoView())"
+        )
+        assert "FORS" in run("plot.nextSibling.textContent")  # the largest |t| in view, near the end
+        y = run("plot.getBoundingClientRect().top") + 150
+        for kind, places in (("touchStart", (120, 160)), ("touchMove", (90, 300)), ("touchEnd", ())):
+            points = [{"x": x, "y": y, "id": i} for i, x in enumerate(places)]
+            run.call("Input.dispatchTouchEvent", type=kind, touchPoints=points)
+        run("looks.until(() => !plot.nextSibling.textContent.includes('FORS'))")
+        width = "document.querySelector('.still img').clientWidth"
+        before = run(width)
+        run("document.querySelector('.still img').click()")
+        assert run(width) == 2 * before
+
+
 @pytest.mark.long
 def test_the_demonstration_and_a_pass_behind_it(browser, capped, tmp_path):
     demo(tmp_path / MARKUP, campaign.Execution())
     assert len(opened(browser, tmp_path / MARKUP).links) == len(RUNS)
-    assert "Masks off" in opened(browser, tmp_path / MARKUP / "masked").text
+    behind = opened(browser, tmp_path / MARKUP / "masked")
+    assert "Masks off" in behind.text and "Back to the overview" in behind.text
 
 
 def test_the_report_of_a_recovery(browser, capped, tmp_path):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from slhlab import slhdsa
-from slhlab._progress import note
+from slhlab._progress import show_step
 from slhlab.benchmarks.host import measure_u
 from slhlab.errors import ToolError
 from slhlab.slhdsa import Params
@@ -89,7 +89,7 @@ def bench_hardware(sets: Sequence[Params], targets: Sequence[str] = ("accel", "m
         usable = [params for params in sets if design.refusal(params) is None]
         signer = MeteredSigner(design)
         for params in usable:
-            note(f"Counting cycles: {params.label} on {target}")
+            show_step(f"Counting cycles: {params.label} on {target}")
             rows += _measure(signer, target, params)
     return rows
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from slhlab import __version__
-from slhlab._progress import counted, duration, note
+from slhlab._progress import counted, duration, note, show_step
 from slhlab.errors import Unavailable
 from slhlab.report.coverage import Coverage
 from slhlab.report.result import NOT_RUN, Result
@@ -82,12 +82,12 @@ class Suite:
     def run(self, out: Path, execution: Execution) -> Iterator[tuple[str, Result]]:
         """State the cost, and yield one result at a time. That of a check which cannot run says why."""
         seconds = sum(cost.seconds for cost in self.costs.values())
-        note(f"{counted(len(self.costs), 'test')}, which take about {duration(seconds)} of CPU time:")
+        show_step(f"{counted(len(self.costs), 'test')}, which take about {duration(seconds)} of CPU time:")
         for name, cost in self.costs.items():
-            note(f"  {name}: {cost.amount}" if cost.amount else f"  {name}")
+            show_step(f"  {name}: {cost.amount}" if cost.amount else f"  {name}")
         for name, check in self.checks.items():
             if name in self.costs:
-                note(f"[{list(self.costs).index(name) + 1}/{len(self.costs)}] {name}")
+                show_step(f"[{list(self.costs).index(name) + 1}/{len(self.costs)}] {name}")
             try:
                 result = _run(check, out / name, execution)
             except Unavailable as reason:

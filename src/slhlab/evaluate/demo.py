@@ -81,17 +81,18 @@ class DemoResult(Result):
             "Critical value",
             "Detected by trace",
         ]
-        growth = plot_growth([Growth(name, result.growth) for name, result in self.runs.items()])
+        plot = plot_growth([Growth(name, result.growth) for name, result in self.runs.items()])
+        growth = embed(plot, "Each run's critical value is dashed.", for_phones=True)
         sections = [
             Section("Verdicts", [Table(header, rows, "Each name links to its full report.")]),
-            Section("Largest |t| against traces", [embed(growth, "Each run's critical value is dashed.")]),
+            Section("Largest |t| against traces", [growth]),
         ]
         curves = [result.noise_sweep[0] for result in self.runs.values()]
         if any(curve.points for curve in curves):
             caption = (
                 "The traces that give an even chance of detection, projected from each run's leaking samples."
             )
-            sweep = embed(plot_noise_sweep(curves, "Noise, in toggles"), caption)
+            sweep = embed(plot_noise_sweep(curves, "Noise, in toggles"), caption, for_phones=True)
             sections.append(Section("Traces to detection against noise", [sweep]))
         for run, result in zip(RUNS, self.runs.values(), strict=True):
             blocks = [Text(f"{run.description} {result.summary}"), *result.highlights()]

@@ -11,11 +11,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._advice import for_the_reader
 from slhlab._files import replacing, to_json
 from slhlab._privacy import OWNER_ONLY, fingerprint, holds_given_key
 from slhlab.doubts import Doubt
 from slhlab.report.coverage import Coverage
-from slhlab.report.page import Badge, Block, Facts, Figure, Report, Section, Text, Tone
+from slhlab.report.page import Badge, Block, Facts, Figure, Html, Report, Section, Text, Tone
+from slhlab.runner.folder import is_claimed
 from slhlab.targets.provenance import Provenance
 
 FORMAT_VERSION = 1
@@ -74,6 +76,7 @@ class Result:
         doubts: The reasons for an inconclusive verdict. `warnings` leave the verdict standing.
         facts: The headline figures of the page.
         private: Whether result.json holds a secret key, other than its fixed key.
+        folder: Where its page was written, if it was.
     """
 
     title: str
@@ -87,6 +90,7 @@ class Result:
     doubts: Sequence[Doubt] = ()
     warnings: Sequence[str] = ()
     private: bool = False
+    folder: Path | None = field(default=None, compare=False, repr=False)
 
     @property
     def has_given_key(self) -> bool:
@@ -112,7 +116,8 @@ class Result:
 
     def highlights(self) -> list[Block]:
         """What a page about several results shows of this one."""
-        figures = [block for each in self.as_sections() for block in each.blocks if isinstance(block, Figure)]
+        blocks = [block for each in self.as_sections() for block in each.blocks]
+        figures = [block for block in blocks if isinstance(block, Figure | Html)]
         return [*figures[:1], *(Text(line.strip()) for line in self.as_lines()[:4])]
 
     def to_dict(self) -> dict[str, Any]:
@@ -131,12 +136,12 @@ class Result:
 
     def remarks(self) -> list[str]:
         """What a terminal shows below the verdict and the summary."""
-        return [
-            *self.as_lines(),
+        said = [
             *self.coverage.lines(),
             *(f"doubt: {doubt}" for doubt in self.doubts),
             *(f"warning: {warning}" for warning in self.warnings),
         ]
+        return [*self.as_lines(), *map(for_the_reader, said)]
 
     def report(self) -> Report:
         described = {
@@ -160,16 +165,19 @@ class Result:
             [*map(str, self.doubts), *self.warnings],
             "Simulated" if self.provenance.simulated else "",
             self.coverage.lines(),
+            self.folder,
+            bool(self.folder and is_claimed(self.folder.parent)),
         )
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        printer.text(f"{self.verdict.text}: {self.summary}")
+        printer.text(for_the_reader(f"{self.verdict.text}: {self.summary}"))
 
     def write(self, out: Path, page: bool = True) -> None:
         """Write the files into a folder that has been claimed. A failure leaves the earlier ones whole."""
+        object.__setattr__(self, "folder", out.resolve() if page else None)
         if not page:
             (out / "report.html").unlink(missing_ok=True)
         contents = {

@@ -22,6 +22,7 @@ ANOTHER = "choose another output folder"
 _CHECKPOINT = "checkpoint.npz"
 _FORMAT_VERSION = 1
 _HEADER = "checkpoint"
+_claimed: set[Path] = set()
 
 
 class OtherRun(InputError):
@@ -77,6 +78,8 @@ class OutputFolder:
                 self._compare(stored, [*stored, *self._settings])
             for name in self._names:
                 unshare(self.path / name)
+            _claimed.add(place := self.path.resolve())
+            held.callback(_claimed.discard, place)
             self._held = held.pop_all()
         return self
 
@@ -126,6 +129,11 @@ class OutputFolder:
             raise
         except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, RuntimeError):
             raise InputError(f"{self._checkpoint} is damaged: delete it to start again") from None
+
+
+def is_claimed(path: Path) -> bool:
+    """Whether a run of this process is writing into this folder now."""
+    return path.resolve() in _claimed
 
 
 def nest(prefix: str, state: Mapping[str, NDArray[Any]]) -> State:

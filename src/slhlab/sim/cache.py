@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from slhlab._progress import note
+from slhlab._progress import note, show_step
 from slhlab.errors import ToolError
 
 _SEAL = "sha256"
@@ -55,7 +55,7 @@ def cached(name: str, inputs: object, build: Callable[[Path], object], announce:
                 if (folder / _SEAL).exists():
                     note(f"{folder} is damaged, and is built again")
                 if announce:
-                    note(f"{announce} (once; it is cached)")
+                    show_step(f"{announce} (once; it is cached)")
                 for stale in (folder, partial):
                     shutil.rmtree(stale, ignore_errors=True)
                 try:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+from slhlab._jupyter import kernel_shell
 from slhlab._text import decode
 from slhlab.errors import InputError, SlhlabError, ToolError
 
@@ -22,8 +23,9 @@ class UserCode:
         self._path = path
         self.files, folder, text = [path], path.parent, decode(path.read_bytes())
         self.module = module = ModuleType("slhlab_driver")
-        # Standard output belongs to the command's result.
-        vars(module).update(__file__=str(path), print=partial(print, file=sys.stderr))
+        # Standard output belongs to the command's result, but a notebook paints standard error red.
+        own_print = print if kernel_shell() else partial(print, file=sys.stderr)
+        vars(module).update(__file__=str(path), print=own_print)
         with _importing, self.blamed():
             before = set(sys.modules)
             sys.modules[module.__name__] = module

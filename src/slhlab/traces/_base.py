@@ -13,6 +13,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._advice import for_the_reader
 from slhlab._files import no_room, to_json
 from slhlab._stored import check_version
 from slhlab._text import decode
@@ -186,7 +187,7 @@ class TraceSet(ABC):
         return f"<TraceSet {self.path}: {self.format}, {self.n_traces} x {self.n_samples} {self.dtype}>"
 
     def _warn(self, warning: str) -> None:
-        if warning not in self.warnings:
+        if (warning := for_the_reader(warning)) not in self.warnings:
             self.warnings.append(warning)
 
     def _locate_range(self, rows: slice) -> str:

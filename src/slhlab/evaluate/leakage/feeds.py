@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from slhlab._guard import Inputs
-from slhlab._progress import note
+from slhlab._progress import note, show_step
 from slhlab.analysis.statistics.ttest import checked_labels
 from slhlab.analysis.statistics.verdict import Assessment
 from slhlab.capture import Batch, Experiment, Schedule, Source
@@ -213,7 +213,7 @@ class StoredFeed(Feed):
         memory = INTERPRETER_BYTES + state + self.prepared.memory + _RESULT_BYTES * (n_samples + n_traces)
         estimate = Estimate(None, memory, 8 * n_samples + _REPORT_BYTES)
         estimate.check(out)
-        note(f"{n_traces:,} traces of {n_samples:,} samples: about {estimate}")
+        show_step(f"{n_traces:,} traces of {n_samples:,} samples: about {estimate}")
         reader = _Reader(self.prepared.blocks(), self._classes, self._inputs, self.prepared.leave_out())
         return Work(reader, reader.shards, execution, None, 1)
 

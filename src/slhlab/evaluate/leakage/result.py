@@ -7,14 +7,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from slhlab.analysis.figures import embed, plot_t
 from slhlab.analysis.statistics.planning import NoiseCurve
 from slhlab.analysis.statistics.verdict import Assessment, Leak, Milestone
+from slhlab.analysis.zoom import zoomable_t
 from slhlab.capture import Experiment
 from slhlab.evaluate.leakage import leak_text, sections
 from slhlab.evaluate.leakage.findings import Control
 from slhlab.report.limits import GATE_LIMITS, SIMULATION_LIMITS
-from slhlab.report.page import Block, Facts, Figure, Link, Section, Table, Text
+from slhlab.report.page import Block, Facts, Html, Link, Section, Table, Text
 from slhlab.report.result import LEAKS, PASSES, Result
 from slhlab.targets.timeline import HashCall, Phase
 
@@ -65,10 +65,10 @@ class TvlaResult(Result):
             "Cycle of the window" if self.provenance.simulated and self.samples_per_cycle == 1 else "Sample"
         )
 
-    def plot(self, caption: str, height: float = 2.4) -> Figure:
-        """A still picture of t, for a page that shows several runs."""
+    def plot(self, caption: str) -> Html:
+        """t over time, for a page that shows several runs."""
         marks = sections.bands(self.phases, self.samples_per_cycle)
-        return embed(plot_t(self.assessment, self.x_label, height, marks), caption)
+        return zoomable_t(self.assessment, caption, self.x_label, marks, brief=True)
 
     def highlights(self) -> list[Block]:
         plot = self._leaking.plot("t at each sample. The critical value is dashed.")

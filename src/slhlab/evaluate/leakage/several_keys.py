@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from slhlab._progress import counted, note
+from slhlab._progress import counted, show_step
 from slhlab.analysis.statistics.thresholds import ALPHA
 from slhlab.capture import Experiment, Source
 from slhlab.errors import InputError
@@ -49,7 +49,7 @@ class FixedKeys(Finding):
             for key, shown in zip(self.keys, self.shown, strict=True)
         ]
 
-    def overview(self, n_traces: int, alpha: float) -> Section:
+    def overview(self, n_traces: int, alpha: float, folder: Path) -> Section:
         rows = [
             [Link(key.folder, f"{key.folder}/report.html"), shown, key.verdict.badge, *key[3:]]
             for key, shown in zip(self.keys, self.shown, strict=True)
@@ -59,7 +59,7 @@ class FixedKeys(Finding):
             f"Each key has {n_traces:,} traces of its own, and its share of alpha = {alpha:g}. "
             f"The rest of this page is about the worst of them, {self.worst}."
         )
-        return Section("Fixed keys", [Table(header, rows, caption)])
+        return Section("Fixed keys", [Table(header, rows, caption)], folder.resolve())
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class SeveralKeysCheck(StatisticalCheck[TvlaResult]):
             table, shown, remarks, worst, rank = [], [], {}, None, (-2, 0.0)
             for i, experiment in enumerate(runs):
                 name = f"key-{i}"
-                note(f"[{i + 1}/{len(runs)}] {name}")
+                show_step(f"[{i + 1}/{len(runs)}] {name}")
                 check = LeakageCheck(experiment, 1, self.alpha / len(runs), method)
                 with check.measured(out / name, execution) as run:
                     run.write(out / name)
@@ -124,7 +124,7 @@ class SeveralKeysCheck(StatisticalCheck[TvlaResult]):
             worst = replace(
                 worst,
                 warnings=[*worst.warnings, *others],
-                overview=summary.overview(self.experiment.n_traces, self.alpha),
+                overview=summary.overview(self.experiment.n_traces, self.alpha, out),
                 findings=[*worst.findings, summary],
                 private=shown != [key.fixed_key for key in table],
             )

@@ -17,18 +17,23 @@ _SAMPLES_SHOWN = 2000
 
 
 def side_by_side(results: Mapping[str, TvlaResult]) -> Section:
-    """The verdicts, and how each run's largest |t| grew."""
+    """The verdicts with their doubts and warnings, and how each run's largest |t| grew."""
     rows = [
         [name, result.verdict.badge, found.n_traces, found.max_abs_t, found.critical_value]
         for name, result in results.items()
         for found in [result.assessment]
     ]
-    warnings = [Text(f"{name}: {text}.") for name, result in results.items() for text in result.warnings]
+    remarks = [
+        Text(f"{name}, {kind}: {text}.")
+        for name, result in results.items()
+        for kind, texts in (("why it has no verdict", result.doubts), ("a warning", result.warnings))
+        for text in texts
+    ]
     growth = plot_growth([Growth(name, result.growth) for name, result in results.items()])
     caption = "A leak grows with the traces, while chance stays level. Critical values are dashed."
     table = Table(["Run", "Verdict", "Traces", "Largest |t|", "Critical value"], rows)
     simulated = all(result.provenance.simulated for result in results.values())
-    return Section("Simulated runs" if simulated else "Runs", [table, *warnings, embed(growth, caption)])
+    return Section("Simulated runs" if simulated else "Runs", [table, *remarks, embed(growth, caption)])
 
 
 def stored_run(name: str) -> Section:

@@ -11,7 +11,7 @@ from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.paper.published import FIGURE_5, FIGURE_6, FIGURE_7, Tvla
 from slhlab.paper.reproduce.marks import UNEXPLAINED, Comparison, Comparisons, Mark, Stored, agreement, within
 from slhlab.paper.stored import StoredRun
-from slhlab.report.page import Figure
+from slhlab.report.page import Block
 from slhlab.report.result import INCONCLUSIVE
 
 Run = TvlaResult | StoredRun
@@ -54,13 +54,13 @@ def origin_of(run: StoredRun) -> Stored:
     return Stored(run.command, run.current, run.n_traces)
 
 
-def t_plot(run: Run) -> Figure:
+def t_plot(run: Run) -> Block:
     seen = _Seen.of(run)
     settings = seen.result["settings"]
     about = f"{settings['target']}, {settings['params']}, window {seen.window}, simulated"
     if isinstance(run, StoredRun):
         return embed(run.plot_t(), f"{about} and stored. {run.summary()}")
-    return run.plot(f"{about}. {run.assessment.summary()}", 2.6)
+    return run.plot(f"{about}. {run.assessment.summary()}")
 
 
 def _verdict(quantity: str, theirs: str, paper: Tvla, seen: _Seen, cause: str = UNEXPLAINED) -> Comparison:

@@ -3,7 +3,7 @@
   const data = JSON.parse(figure.dataset.plot);
   const INK = "#1c2430", MUTED = "#5b6675", GRID = "#e6eaf0", BLUE = "#2563a8", RED = "#c2362b";
   const TINTS = ["#dfe7f3", "#f3e9d6"];
-  const LEFT = 56, RIGHT = 28, BOTTOM = 40, ROW = 20, HEIGHT = 340, FEWEST = 4;
+  const LEFT = 52, RIGHT = 20, BOTTOM = 40, ROW = 20, HEIGHT = 340, FEWEST = 4;
 
   async function unpack(text) {
     const letters = atob(text), packed = new Uint8Array(letters.length);
@@ -47,8 +47,9 @@
 
   const canvas = document.createElement("canvas"), pen = canvas.getContext("2d");
   const bar = document.createElement("div"), readout = document.createElement("p");
-  const top = 6 + (data.bands.length ? 2 * ROW : 0), bottom = HEIGHT - BOTTOM;
-  let from = 0, to = data.length, width = 0, leak = -1, grabbed = null;
+  const top = 6 + (!data.bands.length ? 0 : callStarts.length ? 2 * ROW : ROW), bottom = HEIGHT - BOTTOM;
+  let from = 0, to = data.length, width = 0, leak = -1;
+  const grabbed = new Map(); // the sample under each finger, or under the mouse's button, and where that is now
 
   // Sample i covers i to i + 1, and is drawn in the middle.
   const xOf = (sample) => LEFT + ((sample - from) / (to - from)) * width;
@@ -100,7 +101,7 @@
   function drawBands() {
     const first = Math.max(0, callIndex(from)), last = callIndex(to), detailed = last - first < width / 4;
     data.bands.forEach(([name, start, stop], i) => {
-      band(start, stop, 0, i, [name, name.replace("Layer ", "")], !detailed);
+      band(start, stop, 0, i, [name, name.replace("Layer ", "")], !detailed || !callStarts.length);
     });
     for (let i = first; detailed && i <= last; i++) {
       const name = callName(i);
@@ -110,6 +111,7 @@
   }
 
   function draw() {
+    if (!canvas.clientWidth) return;
     const ratio = window.devicePixelRatio || 1;
     width = Math.max(1, canvas.clientWidth - LEFT - RIGHT);
     Object.assign(canvas, { width: canvas.clientWidth * ratio, height: HEIGHT * ratio });
@@ -174,6 +176,15 @@
     show(centre - (centre - from) * bounded, centre + (to - centre) * bounded);
   }
 
+  // Keeps the samples that were grabbed under their fingers. One finger moves the view, and two also zoom it.
+  function follow(moved) {
+    const other = [...grabbed.values()].find((each) => each !== moved);
+    const pinched = other && (width * (other.sample - moved.sample)) / (other.x - moved.x);
+    const span = pinched > 0 ? Math.min(data.length, Math.max(FEWEST, pinched)) : to - from;
+    const start = moved.sample - ((moved.x - LEFT) / width) * span;
+    show(start, start + span);
+  }
+
   function nextLeak() {
     leak = (leak + 1) % data.leaks.length;
     show(data.leaks[leak][0] - 40, data.leaks[leak][1] + 40);
@@ -190,7 +201,7 @@
   if (data.leaks.length) buttons["Next leak"] = nextLeak;
   for (const [name, onclick] of Object.entries(buttons))
     bar.append(Object.assign(document.createElement("button"), { textContent: name, onclick }));
-  bar.append("Scroll or double-click to zoom, drag to move.");
+  bar.append("Scroll, pinch or double-click to zoom, and drag to move.");
 
   canvas.addEventListener("wheel", (event) => {
     if (event.deltaY > 0 && to - from === data.length) return; // let the page scroll past
@@ -199,13 +210,13 @@
   });
   canvas.ondblclick = (event) => zoom(0.125, sampleAt(event.offsetX));
   canvas.onpointerdown = (event) => {
-    grabbed = sampleAt(event.offsetX);
+    grabbed.set(event.pointerId, { sample: sampleAt(event.offsetX), x: event.offsetX });
     canvas.setPointerCapture(event.pointerId);
   };
-  canvas.onpointerup = canvas.onpointercancel = () => (grabbed = null);
+  canvas.onpointerup = canvas.onpointercancel = (event) => grabbed.delete(event.pointerId);
   canvas.onpointermove = (event) => {
     const sample = sampleAt(event.offsetX);
-    if (grabbed !== null) show(from + grabbed - sample, to + grabbed - sample);
+    if (grabbed.has(event.pointerId)) follow(Object.assign(grabbed.get(event.pointerId), { x: event.offsetX }));
     else if (sample >= from && sample < to) describe("At", Math.floor(sample));
   };
   canvas.onpointerleave = draw;
@@ -214,7 +225,7 @@
   canvas.setAttribute("role", "img");
   canvas.setAttribute("aria-label", figure.querySelector("img").alt);
   figure.querySelector("img").replaceWith(bar, canvas, readout);
-  window.addEventListener("resize", draw);
+  new ResizeObserver(draw).observe(canvas); // a notebook also hides cells, and has side bars
   window.addEventListener("hashchange", followLink);
   followLink();
 })(document.currentScript.parentElement);

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from slhlab._progress import duration, note
+from slhlab._progress import duration, show_step
 from slhlab.errors import InputError, ToolError
 
 READ = "slhlab has read the design"
@@ -76,8 +76,8 @@ def run_logged(command: Sequence[str], work: Path, log: Path, reading_gib: float
                     _limit(process, gib := cap)
                 if (seconds := time.monotonic() - started) >= max(said + _QUIET_SECONDS, 1.2 * said):
                     if not said:
-                        note(f"Yosys may take {cap:g} GiB of memory, and its log is {log}")
-                    note(f"Yosys, after {duration(said := seconds)}: {step}")
+                        show_step(f"Yosys may take {cap:g} GiB of memory, and its log is {log}")
+                    show_step(f"Yosys, after {duration(said := seconds)}: {step}")
         finally:
             process.kill()
             process.wait()

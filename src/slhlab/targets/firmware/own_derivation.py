@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from slhlab import slhdsa
-from slhlab._progress import note
+from slhlab._progress import show_step
 from slhlab.errors import ToolError
 from slhlab.slhdsa.params import FIPS_205, SPHINCS_3_1
 from slhlab.slhdsa.sizes import signing_hash_calls, xmss_calls
@@ -57,7 +57,7 @@ def check_verifies(machine: CoreMachine, given: TraceInput, signature: bytes, re
 
 def check(machine: CoreMachine) -> None:
     params = machine.system.params
-    note(
+    show_step(
         f"{machine.name} derives its own secrets, so it must first make a whole signature that verifies, of "
         f"{signing_hash_calls(params):,} hash calls (once; the answer is cached)"
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import count
 
 from slhlab import slhdsa
-from slhlab._progress import duration, note, progress
+from slhlab._progress import duration, progress, show_step
 from slhlab.errors import ToolError
 from slhlab.slhdsa import Params, reference
 from slhlab.slhdsa.params import FIPS_205, SPHINCS_3_1
@@ -82,7 +82,7 @@ def finish(machine: Machine, steps: Iterator[int], about: int) -> int:
         if not told and cycles >= 4 * _STEP:
             told, seconds = True, (time.monotonic() - began) * about / cycles
             if seconds > _LONG_SECONDS:
-                note(f"{machine.name} signs in about {about:,} cycles, which takes {duration(seconds)}")
+                show_step(f"{machine.name} signs in about {about:,} cycles, which takes {duration(seconds)}")
     return cycles
 
 
@@ -135,7 +135,7 @@ def check_start(machine: Machine, params: Params) -> None:
             raise other_standard(machine, other)
         if cycles > PATIENCE and not told:
             told = True
-            note(
+            show_step(
                 f"{machine.name} has not yet written the start of the signature, so it signs on, for up to "
                 f"{signing_hash_calls(params):,} hash calls (once; the answer is cached)"
             )

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab._progress import duration, note
+from slhlab._progress import duration, show_step
 from slhlab.slhdsa import Params
 from slhlab.targets.faulting import Request
 from slhlab.targets.firmware import signer
@@ -36,7 +36,7 @@ def _rehearse(
     name: str, program: Compiled, params: Params, given: TraceInput, about: int
 ) -> tuple[NDArray[np.void], int, int]:
     """The events, the cycles and the lowest address of the stack. Workers share them."""
-    note(
+    show_step(
         f"{name} signs in about {about:,} cycles, or {duration(about / boot(program).pace())} under "
         "Verilator. Each worker starts with two such runs, and an injection takes up to twice as long"
     )
