@@ -21,12 +21,13 @@ from slhlab.targets.faulting import FaultSpec
 
 # These hold the options of other programs, or of commands that Python lacks.
 NO_ADVICE = (
-    "cli",
+    "cli/",
     "paper/stored",
     "sim/synth",
     "sim/verilate.py",
     "sim/elaborate.py",
     "doctor.py",
+    "capture/backends/glitching.py",
     "_advice.py",
 )
 
@@ -93,7 +94,7 @@ def test_every_option_in_a_message_has_a_spelling():
     for path in (
         path for top in ("src/slhlab", "analysis", "capture", "faults") for path in (ROOT / top).rglob("*.py")
     ):
-        if path.is_symlink() or any(f"slhlab/{part}" in path.as_posix() for part in NO_ADVICE):
+        if path.is_symlink() or any(f"/{part}" in f"/{path.relative_to(ROOT)}" for part in NO_ADVICE):
             continue
         nodes = list(ast.walk(ast.parse(path.read_text())))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
@@ -102,4 +103,4 @@ def test_every_option_in_a_message_has_a_spelling():
                 words = re.sub("`[^`]*`?", "", in_python(node.value))
                 if len(node.value.split()) > 1:
                     left += [(path.name, flag) for flag in re.findall(r"--[a-z-]+", words) if flag in ours]
-    assert left == []
+    assert not left, "add them to _advice.py"

@@ -5,9 +5,9 @@ import re
 from slhlab._jupyter import kernel_shell
 
 # Options whose argument in Python has the same name.
-_SAME = """align align-to backend band-pass bench budget channel clock context cycles decimal digest dtype
-firmware fixed-key injections internal key leakage level masks model noise order out params prehash profile
-resample rtl samples schedule scope secret seed sum-cycles target traces trigger window"""
+_SAME = """after align align-to backend band-pass bench budget channel clock context cycles decimal digest
+dtype firmware fixed-key injections internal key leakage level masks noise operation order out params
+prehash profile resample rtl samples schedule scope secret seed sum-cycles target traces trigger window"""
 # `{}` stands for the option's value.
 _ARGUMENTS = {name: name.replace("-", "_") + "={}" for name in _SAME.split()} | {
     "bivariate": "test=BivariateTest({})",
@@ -33,7 +33,7 @@ _COMMANDS = {
     "tvla": "tvla",
 }
 # The words that are an option's value where they follow it. Any other is the sentence going on.
-_WORDS = r"all|columns|comma|elastic|held|off|one-key|point|profile|quick|rows|static|verilator"
+_WORDS = r"all|auto|columns|comma|elastic|held|off|one-key|point|profile|quick|rows|static|verilator"
 _VALUE = rf"(?:{_WORDS})\b|[A-Z\d](?:[\w:.=/]*\w)?|[a-z-]+[\d:=](?:[\w:.=/]*\w)?"
 _OPTION = re.compile(rf"(?<![^ (])--({'|'.join(_ARGUMENTS)})(?![\w/=-]|\.\w)(?: ({_VALUE}))?")
 _QUOTED = re.compile(r"(`[^`]*`|“slhlab [^”]*”|^ *slhlab \w+ .*--.*)")
