@@ -187,14 +187,32 @@ def test_firmware_on_the_soc_takes_skips_in_its_own_program(signer, sweep, cli):
     assert replayed(cli, result["findings"][0])["outcome"] == result["findings"][0]["outcome"]
 
 
-def test_faults_in_the_key_load_show_in_the_signature_after_it(signer, sweep, cli):
-    result = sweep(signer.target(**MICRO, core="rv32"), "--operation", "load", "--injections", "all").json
-    assert (
-        result["coverage"]["executed"] + result["coverage"]["inferred"] == result["coverage"]["faults"] < 1000
+@pytest.mark.parametrize("core", ["rv32", "soc"])
+def test_faults_in_the_key_load_show_in_the_signature_after_it(signer, sweep, cli, core):
+    result = sweep(signer.target(**MICRO, core=core), "--operation", "load", "--injections", "all").json
+    counts = result["coverage"]
+    assert counts["executed"] + counts["inferred"] == counts["faults"] < 3000
+    changed = [each for each in result["findings"] if each["outcome"] == "invalid"]
+    assert "slhlab_load_key" in [each["firmware"]["function"] for each in changed]
+    assert replayed(cli, changed[0])["outcome"] == "invalid"
+
+
+def test_a_skip_in_our_key_load_leaves_the_key_in_the_mailbox_unless_it_is_guarded(sweep):
+    options = (
+        "--level",
+        "instruction",
+        "--params",
+        MICRO["params"],
+        "--operation",
+        "load",
+        "--injections",
+        "all",
     )
-    changed = next(each for each in result["findings"] if each["outcome"] == "invalid")
-    assert changed["firmware"]["function"] == "slhlab_load_key"
-    assert replayed(cli, changed)["outcome"] == "invalid"
+    result = sweep("cpu", *options, "--countermeasure", "verify", out="unsealed").json
+    assert result["coverage"]["untried"] == 0 and not result["doubts"]
+    result = sweep("cpu", *options, out="plain").json
+    assert (result["verdict"], result["findings"][0]["outcome"]) == ("exploitable", "seed-recovered")
+    assert sweep("cpu", *options, "--countermeasure", "recompute").json["verdict"] == "none-found"
 
 
 def test_a_skip_in_key_generation_leaves_a_weak_seed(signer, sweep):

@@ -74,7 +74,7 @@ class SocFirmware(FirmwareTarget, Faults):
 
     def seconds_each(self, spec: FaultSpec) -> float:
         if spec.level == INSTRUCTION:
-            if spec.operation != "sign":
+            if spec.operation not in ("sign", "load"):
                 raise Unavailable(f'{self.name} only signs on the core soc: for more, write core = "rv32"')
             return instructions.seconds_each(spec)
         check_soc_spec(spec)
@@ -85,7 +85,7 @@ class SocFirmware(FirmwareTarget, Faults):
     def injector(self, spec: FaultSpec, request: Request) -> Injector:
         if spec.level == INSTRUCTION:
             return instructions.InstructionInjector(
-                SocOperation(self.name, self.program, spec, request), spec
+                SocOperation(self.name, self.program, spec, request, Design("cpu")), spec
             )
         randomness = Draws(spec.seed, "soc").take(SPLIT_BYTES)
         given = self.input_for(request.key, request.message, request.opt_rand, randomness)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from slhlab.errors import InputError
 from slhlab.sim.cores.cpu import Cpu, Registers
+from slhlab.sim.cores.faults import FOR_EVER
 from slhlab.slhdsa import reference, sign_internal, verify_internal
 from slhlab.slhdsa.hashes import Address, AddressType
 from slhlab.slhdsa.reference import W
@@ -23,10 +24,16 @@ OFFERS = ("message", "chain", "checksum")
 
 @dataclass(frozen=True)
 class Begun:
-    """A core at the start of a call. `then` are the registers of a second call, which takes no faults."""
+    """A core at the start of a call.
+
+    Attributes:
+        then: The registers of a second call, which takes no faults.
+        struck: How many instructions take faults, if the program goes on by itself after those.
+    """
 
     cpu: Cpu
     then: Registers | None = None
+    struck: int = FOR_EVER
 
 
 class Operation(ABC):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from slhlab._progress import progress
 from slhlab._settings import parse_span
 from slhlab.errors import InputError, ToolError
-from slhlab.sim.cores.faults import ENTRY, FOR_EVER, LIBRARY, WINDOW, Golden
+from slhlab.sim.cores.faults import ENTRY, LIBRARY, WINDOW, Golden
 from slhlab.slhdsa.hashes import Hashes
 from slhlab.slhdsa.params import Params
 from slhlab.slhdsa.sizes import layer_offset, signing_hash_calls, xmss_calls
@@ -66,7 +66,13 @@ class Study:
         begun, calls = operation.begin(self.offered), self._hash_calls(params)
         self._image = begun.cpu.image
         self.golden = Golden(
-            begun.cpu, begun.then, self._marks(), self.landmarks, calls, operation.output, self._span()
+            begun.cpu,
+            begun.then,
+            self._marks(),
+            self.landmarks,
+            calls,
+            operation.output,
+            self._span(begun.struck),
         )
         for now in self._shown(self.golden.profile(), "Timing the functions", None):
             if now > _MOST_A_CALL * (calls + 32):
@@ -127,10 +133,10 @@ class Study:
                 marks[first] |= ENTRY | (WINDOW if start in inside else 0)
         return marks
 
-    def _span(self) -> tuple[int, int]:
+    def _span(self, struck: int) -> tuple[int, int]:
         window = self._spec.window
         span = parse_span(window, "the window") if window[:1].isdigit() else None
-        return (span.start, span.stop) if span else (0, FOR_EVER)
+        return (span.start, min(span.stop, struck)) if span else (0, struck)
 
     def _shown(self, steps: Iterator[int], doing: str, total: int | None) -> Iterator[int]:
         done = 0
@@ -206,8 +212,10 @@ class Study:
 
     def _fewest(self, segment: int) -> int:
         """A wrong digest may select the right tree or leaf by chance, unless many of its bits are used and
-        wrong.
+        wrong. A damaged key is no hash value at all.
         """
+        if self._spec.operation == "load":
+            return _NEVER
         if not self._makes_the_digest[segment]:
             return 0
         params = self._signing.params

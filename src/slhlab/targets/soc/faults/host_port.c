@@ -5,12 +5,21 @@
 #include <stdint.h>
 
 enum { RUNNING, ANSWERED, WAITING };
+enum { MOST_QUEUED = LIMIT_MESSAGE / 4 + 64 };
 
 /* The host reads all of this. */
 struct {
     uint32_t state, started;
     uint32_t words[(RAM_BYTES - MAILBOX_BASE) / 4];
 } port;
+
+/* The words of a second command, which the host writes once the first has succeeded. */
+struct {
+    uint32_t count;
+    struct {
+        uint32_t index, word;
+    } writes[MOST_QUEUED];
+} queue;
 
 static uint32_t sealed, vouched;
 
@@ -39,11 +48,12 @@ uint32_t control_read(uint32_t offset) {
 }
 
 void control_write(uint32_t offset, uint32_t value) {
-#ifdef REG_VOUCH
-    if (offset == 4 * REG_VOUCH)
+    if (SEALED && offset == 4 * REG_VOUCH)
         sealed = 1, vouched = value;
-#endif
-    if (offset == 4 * REG_DONE)
+    if (offset != 4 * REG_DONE)
+        return;
+    if (!queue.count || port.words[(MAILBOX_STATUS - MAILBOX_BASE) / 4] != STATUS_OK)
         port.started = 0, stop(ANSWERED);
-    (void)value;
+    for (; queue.count; queue.count--)
+        port.words[queue.writes[queue.count - 1].index] = queue.writes[queue.count - 1].word;
 }

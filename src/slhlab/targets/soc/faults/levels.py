@@ -36,8 +36,6 @@ class SocFaults(Faults):
         assert spec.params
         self._built(spec).check_supports(spec.params, signing=spec.level != "boot")
         if spec.level == INSTRUCTION:
-            if spec.operation == "load":
-                raise InputError("the built-in firmware takes no faults in its key load")
             return instructions.seconds_each(spec)
         check_soc_spec(spec)
         if spec.level == "gate" and (spec.double or spec.after):
@@ -57,7 +55,7 @@ class SocFaults(Faults):
         if spec.level == INSTRUCTION:
             built = self._built(spec)
             program = Compiled(build_firmware(built).path.read_bytes(), built.firmware_folder)
-            operation = SocOperation(built.target, program, spec, request, built.protection.shuffles)
+            operation = SocOperation(built.target, program, spec, request, built)
             return instructions.InstructionInjector(operation, spec)
         params, command = request.key.params, self._command(spec, request)
         plain = FaultSpec(spec.level, params=params, seed=spec.seed)
