@@ -25,7 +25,12 @@ _READ_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class AlignResult:
-    """`n_at_limit` traces needed the largest shift allowed, and so may need a larger one."""
+    """What `align` stored at `path`.
+
+    Attributes:
+        largest_shift: The farthest that a trace was moved, in samples.
+        n_at_limit: How many traces needed the largest shift allowed, and so may need a larger one.
+    """
 
     path: Path
     n_traces: int

@@ -157,6 +157,11 @@ class PreparedSet:
             return "look at these traces, which stand out now that others are left out, and capture again"
         if doubt.code == "misaligned" and self._asked.align == "static":
             return "one shift for each trace did not mend that, so try `tvla --align elastic`"
+        if doubt.code == "misaligned" and self._asked.align and not self._asked.sum_cycles:
+            return (
+                "recover the clock by adding --sum-cycles with the samples in a cycle, or capture again "
+                "with a steadier trigger and clock"
+            )
         if doubt.code == "misaligned" and self._asked.align:
             return "alignment did not mend that, so capture again with a steadier trigger and clock"
         return doubt.remedy
