@@ -33,8 +33,9 @@ _MOST_NOISE = 1e9
 class Experiment(ExperimentSettings):
     """Everything that decides the traces. Trace i depends on these settings and i alone.
 
-    The settings are the options of `slhlab capture`: `Experiment("accel", traces=2000, noise=5)`. Without
-    `traces` or `window`, each check takes what is usual for it.
+    The settings are the options of `slhlab capture`, as in `Experiment("accel", traces=2000, noise=5)`. In
+    Python, `masks` is True or False, `key` is a `SecretKey`, and `bench` is a `Bench`. Without `traces` or
+    `window`, each check takes what is usual for it.
     """
 
     def __post_init__(self) -> None:
@@ -61,7 +62,8 @@ class Experiment(ExperimentSettings):
             raise InputError(f"a fixed key applies to the fixed-vs-random schedule, not to {self.schedule}")
         if not self.signs and (self.params or self.schedule in ("one-key", "held-prf")):
             raise InputError(
-                f"params, one-key and held-prf apply to a signer, which {self.subject.name} is not"
+                f"params, one-key and held-prf apply to a signer, which {self.subject.name} is not. "
+                "An [rtl] target file makes one, or its hash unit, with `computes`"
             )
         if self.schedule == "held-prf" and self.is_of_one_call:
             raise InputError(f"held-prf tests SK.prf, which {self.subject.name} never gets")

@@ -150,6 +150,9 @@ class _Bits:
 def find_held(calls: Calls, keys: NDArray[np.uint8], changes: Iterable[Changes]) -> Held:
     """What the registers hold in these calls, whose `changes` they are."""
     circuit, cycles, n_terms = calls.circuits()[0], {}, 0
+    for number, (op, a, b) in enumerate([*circuit.gates]):
+        if op is Op.AND_NOT and circuit.gates[a].op is not Op.CONSTANT:
+            circuit.gate(Op.XOR, number, b)  # the plain product, which a masked design may store
     bits = _Bits(circuit, calls.public_words(), to_words(keys))
     for cycle, before, after in (each for found in changes for each in bits.toggles(found)):
         if pairs := bits.pairs(before, after):

@@ -1,4 +1,4 @@
-"""Times the three ways in for a user's design, on the examples: firmware, a driver, and a waveform."""
+"""Times the three ways in for a user's design, on the examples, and the evaluation of a hash unit."""
 
 import ctypes
 import importlib.util
@@ -14,8 +14,11 @@ import numpy as np
 from slhlab.benchmarks.host import measure_u
 from slhlab.capture import Experiment, Source
 from slhlab.errors import ToolError
+from slhlab.evaluate.evaluation.plan import Plan
+from slhlab.evaluate.evaluation.run import evaluate
+from slhlab.runner.workers import Execution
 from slhlab.sim.verilate import verilate
-from slhlab.targets.capabilities import Traces
+from slhlab.targets.capabilities import Gates, Traces
 from slhlab.targets.rtl.target import RtlTarget
 from slhlab.targets.simulator import Setup
 from slhlab.targets.soc.regmap import source_folder
@@ -109,6 +112,33 @@ def _waveform(cycles: int) -> PeerRow:
     if counted != expected:
         raise ToolError("vcdvcd counts other toggles, so the times do not compare")
     return PeerRow("VCD file, cycles", cycles / cost, "vcdvcd", cycles / peer, peer / cost)
+
+
+@dataclass(frozen=True)
+class EvaluationRow:
+    """The CPU time of one whole evaluation, with its reports."""
+
+    unit: str
+    tests: int
+    verdict: str
+    evaluation_over_u: float
+
+
+def _evaluation(unit: str) -> EvaluationRow:
+    target = source_folder("examples") / "rtl" / "prf" / f"{unit}.toml"
+    experiment = Experiment(target)
+    experiment.subject.get(Gates).gates(experiment.setup).open()  # which makes the builds
+    with tempfile.TemporaryDirectory() as out:
+        cost, result = timed(lambda: evaluate(Plan(target=str(target)), out, Execution(1)), 1)
+    tests = result.to_dict()["tests"]
+    if doubtful := [each["name"] for each in tests if each["verdict"] == "inconclusive"]:
+        raise ToolError(f"{doubtful[0]} of {unit} was inconclusive, so the time does not count")
+    return EvaluationRow(unit, len(tests), str(result.verdict), cost)
+
+
+def bench_evaluation() -> list[EvaluationRow]:
+    """Builds are not timed."""
+    return [_evaluation(unit) for unit in ("plain", "masked", "duplicated")]
 
 
 def bench_own(scale: int = 1024) -> list[PeerRow]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slhlab._progress import counted, duration, note
+from slhlab._progress import counted, duration, note, show_step
 from slhlab.capture import Experiment, Schedule
 from slhlab.errors import Unavailable
 from slhlab.evaluate.branches import Branches
@@ -109,7 +109,7 @@ class _LeakFound(Exception):
 
 @dataclass(frozen=True)
 class TimingCheck(Check[Result]):
-    """Tests whether the course of the experiment's target follows a secret.
+    """Tests whether the timing of an experiment's target follows a secret, as `slhlab timing` does.
 
     Unless the experiment names a window, a signer is compared in every phase. Unless it names a number of
     traces, that follows from the length of a run.
@@ -193,7 +193,7 @@ class TimingCheck(Check[Result]):
                 tally.method, watched = comparator.method, f"{comparator.watched} {experiment.setup.window}"
                 work, unjudged = self._work(comparator, folder.done), comparator.left_out
                 cost = self._cost(comparator, work, tally)
-                note(f"{cost.amount}: about {duration(cost.seconds)} of CPU time")
+                show_step(f"{cost.amount}: about {duration(cost.seconds)} of CPU time")
             if has_long_runs(experiment) and tally.may_blame_published_values:
                 note("An earlier release found a leak here, so its traces are compared again")
                 tally.branches.clear()

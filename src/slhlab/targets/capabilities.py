@@ -34,7 +34,7 @@ class HashCalls(Capability):
         shows_its_phases: Whether it has the windows key-load and first-chains.
     """
 
-    missing = "is not a signer"
+    missing = "is not a signer or its hash unit: an [rtl] target file says so with `computes`"
     has_a_schedule = False
     first_secret_output: str | None = None
     sk_prf_load = "key-load"

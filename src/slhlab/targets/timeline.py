@@ -37,9 +37,13 @@ def describe_address(address: Address, follows: int = 0) -> dict[str, int | str]
 
 @dataclass(frozen=True, slots=True)
 class HashCall:
-    """One call of a FIPS 205 hash function, from sample `start` up to sample `stop`.
+    """One call of a FIPS 205 hash function.
 
-    A call that is under way at an edge of the window reaches beyond it; `stop` is then the window's end.
+    Attributes:
+        function: Its name, such as "PRF" or "F".
+        address: Its ADRS, with fields such as `layer` and `type`.
+        start, stop: Its samples, from `start` up to `stop`. A call that is under way at an edge of the window
+            reaches beyond it, and `stop` is then the window's end.
     """
 
     function: str

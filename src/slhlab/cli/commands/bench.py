@@ -157,6 +157,14 @@ def _unit_faults(_: _Choice) -> _Part:
     )
 
 
+def _unit_evaluation(_: _Choice) -> _Part:
+    from slhlab.benchmarks.own import bench_evaluation
+
+    rows = bench_evaluation()
+    columns: _Columns = {"unit": "unit", "tests": "tests", "verdict": "verdict", "U": "evaluation_over_u"}
+    return rows, _columns("evaluate --level quick, on the hash units of the examples", rows, columns)
+
+
 def _signatures(_: _Choice) -> _Part:
     from slhlab.benchmarks.faults import bench_analysis
 
@@ -208,6 +216,7 @@ _PARTS = {
     "ttest": _ttest,
     "faults": _faults,
     "unit-faults": _unit_faults,
+    "unit-evaluation": _unit_evaluation,
     "signatures": _signatures,
     "own": _own,
     "cores": _cores,

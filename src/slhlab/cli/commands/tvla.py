@@ -32,7 +32,8 @@ def tvla(
         option(
             "--specific",
             "NAMES",
-            "Specific t-tests and SNR instead, on prf-output, chain-value, theta-output, or all.",
+            "Specific t-tests and SNR instead, on prf-output, chain-value, theta-output, sha2-rounds, or "
+            "all.",
         ),
     ] = None,
     by: Annotated[

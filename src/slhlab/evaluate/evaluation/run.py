@@ -46,9 +46,10 @@ def evaluate(
     compare: Path | None = None,
     command: str | None = None,
 ) -> Result:
-    """Write result.json, junit.xml and report.html into `out`. The same call again resumes each test.
+    """Run every test that applies to a `Plan`, and write result.json, junit.xml and report.html into `out`.
 
-    `compare` is an earlier evaluation's folder. `command` is what the report gives for repeating this one.
+    The same call again resumes each test. `compare` is the folder of an earlier evaluation, whose verdicts
+    are compared with these. `command` is what the report gives for repeating this one.
     """
     out, execution, earlier = Path(out), execution or Execution(), compare and read_earlier(compare)
     settings = {

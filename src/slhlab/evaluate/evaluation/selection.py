@@ -40,7 +40,7 @@ _QUICK_SAMPLES, _QUICK_TRACES = 100_000_000, (1000, 10_000)
 _QUICK_CYCLES, _FEWEST_TRACES = 20_000_000_000, 200
 _LEAVES_CYCLES = 400
 _LONG_CHAINS = 100_000  # cycles, as in software, where the sums of each view take hundreds of MB
-_ATTACKED_TRACES = 1000
+_ATTACKED_TRACES, _ATTACKED_CALLS = 1000, 3000  # of a signer, and of a hash unit
 _INJECTIONS = {"quick": 200, "3": 2000, "4": 10_000}
 _MOST_QUICK_CALLS = 5000  # of a signature that the quick level simulates once for each fault
 _QUICK_FAULT_SECONDS = 300  # for all sweeps together
@@ -80,7 +80,8 @@ def tests_of_target(plan: Plan, base: Experiment) -> Iterator[Test]:
     unmasked = Impossible("the lab knows of no masks in this design")
     probing = ProbingCheck(clean if _shows_its_phases(base) else replace(clean, window=plan.window))
     yield Test("probing", "leakage", first_order, probing if base.subject.masked else unmasked)
-    attacked = replace(base, traces=min(plan.traces or _ATTACKED_TRACES, _ATTACKED_TRACES))
+    most = _ATTACKED_CALLS if base.is_of_one_call else _ATTACKED_TRACES
+    attacked = replace(base, traces=min(plan.traces or most, most))
     yield Test("key-recovery", "recovery", first_order, FreshKeyCheck(attacked))
     yield from _sweeps(plan, base)
 

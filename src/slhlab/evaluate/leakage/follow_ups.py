@@ -6,7 +6,7 @@ A random public input hides a secret as a mask would, as in `key ^ nonce`, and S
 from collections.abc import Callable
 from dataclasses import replace
 
-from slhlab._progress import note
+from slhlab._progress import note, show_step
 from slhlab.capture import Experiment
 from slhlab.doubts import Doubt
 from slhlab.errors import SlhlabError
@@ -63,7 +63,7 @@ def _runs(held: Experiment, group: str, alpha: float, run: Run) -> dict[str, Tvl
     """Two runs, unless the first leaks. Zeros and ones give most contrast, if the design takes them."""
     found: dict[str, TvlaResult] = {}
     for values, key in {"zeros": None, "ones": held.ones, "drawn": "random"}.items():
-        note(f"Before a pass: {', '.join(held.secrets)}, with the other inputs held ({values})")
+        show_step(f"Testing {', '.join(held.secrets)} with the other inputs held ({values})")
         traces, name = max(_FEWEST_TRACES, held.n_traces // _DIVISORS[len(found)]), f"{group}-{values}"
         try:
             found[name] = run(replace(held, fixed_key=key, traces=traces), name, alpha / len(_DIVISORS))
@@ -77,13 +77,38 @@ def _runs(held: Experiment, group: str, alpha: float, run: Run) -> dict[str, Tvl
     return found
 
 
+def _shows(experiment: Experiment, function: str) -> bool:
+    calls = experiment.subject.get(Registers).inspector(experiment.setup).timeline.calls
+    return any(call.function == function for call in calls)
+
+
+def _with_sk_prf(result: TvlaResult, experiment: Experiment, alpha: float, run: Run) -> TvlaResult:
+    """A hardware signer that leaks SK.seed is told about SK.prf too, which takes another way through it."""
+    held = _groups(experiment)["held-prf"]
+    if experiment.setup.window.start or not _shows(held, "PRF_msg"):
+        return result
+    runs = _runs(held, "held-prf", alpha * _SHARE_OF_ALPHA, run)
+    if not (found := [each for each in runs.values() if each.verdict in (LEAKS, PASSES)]):
+        return result
+    said = "leaks too" if found[-1].verdict == LEAKS else "showed no leak"
+    coverage = Coverage.joined([result.coverage, found[-1].coverage], result.coverage.extent, {})
+    return replace(
+        result,
+        summary=f"{result.summary} With the other inputs held, SK.prf {said}.",
+        coverage=replace(coverage, share=result.coverage.share),
+        follow_ups=runs,
+    )
+
+
 def follow_up(result: TvlaResult, alpha: float, run: Run) -> TvlaResult:
     experiment = result.repeatable
-    if not experiment or result.assessment.n_over:
+    if not experiment:
         return result
-    # A key load that leaves SK.seed alone may still handle SK.prf, and so may a driver that ends with R.
     signs = experiment.signs and not experiment.is_of_one_call
     driven = signs and not experiment.subject.get(HashCalls).shows_its_phases
+    if result.assessment.n_over:
+        return _with_sk_prf(result, experiment, alpha, run) if driven and result.verdict == LEAKS else result
+    # A key load that leaves SK.seed alone may still handle SK.prf, and so may a driver that ends with R.
     settled = BLIND | {"no-secret"} if driven or experiment.setup.window.name == "key-load" else BLIND
     if any(doubt.code not in settled for doubt in result.doubts):
         return result
@@ -97,9 +122,7 @@ def follow_up(result: TvlaResult, alpha: float, run: Run) -> TvlaResult:
             seen = "SK.prf, and what random public inputs hide, cannot be tested without the first PRF call"
             groups, doubts = {}, [*doubts, Doubt("no-follow-up", seen, str(error))]
     for group, function in _FIRST_CALLS.items() if driven and groups else ():
-        held = groups[group]
-        calls = held.subject.get(Registers).inspector(held.setup).timeline.calls
-        if not any(call.function == function for call in calls):
+        if not _shows(held := groups[group], function):
             seen = (
                 f"no register shows the output of a first {function} call, even with any masks off, so "
                 f"{held.secrets[0]} cannot be told from what the signature publishes"

@@ -90,7 +90,9 @@ def _high_or_low(
 
 
 class SpecificTest(Method):
-    """t-tests and SNR on every secret intermediate of these `names` that the window computes.
+    """A test of the secrets that are derived from the key. Pass it to `tvla` as `test`.
+
+    It makes a t-test and computes the SNR for each such value in the window.
 
     Args:
         names: "all", or some of "prf-output", "chain-value", "theta-output" and "sha2-rounds".

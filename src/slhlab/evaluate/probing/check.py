@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from slhlab._progress import note
+from slhlab._progress import show_step
 from slhlab._settings import choose
 from slhlab.analysis.statistics.thresholds import ALPHA
 from slhlab.capture import Experiment, Schedule
@@ -209,7 +209,7 @@ class ProbingCheck(StatisticalCheck[Result]):
         seconds = probes * (_SECONDS_A_PROBE[0] + _SECONDS_A_PROBE[1] * test.traces) / threads
         estimate = Estimate(seconds, INTERPRETER_BYTES + threads * each, 1 << 20)
         estimate.check(out)
-        note(
+        show_step(
             f"Testing up to {probes:,} {'probes' if test.order == 1 else 'pairs of probes'} in "
             f"{len(netlist.gates):,} gates, with {test.traces:,} traces: up to about {estimate}"
         )

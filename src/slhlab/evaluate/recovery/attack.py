@@ -189,7 +189,12 @@ def recover(
     out: str | Path | None = None,
     **settings: Any,
 ) -> RecoveryResult:
-    """Try to recover SK.seed from a set, and write a report if `out` is given. See `RecoveryCheck`."""
+    """Try to recover SK.seed from the stored traces of one key, and write a report if `out` is given.
+
+    `profile` is a set with random, known keys, from which the attack learns the device's leakage. A set that
+    the lab simulated needs none. The `settings` are options of `slhlab recover`, such as `effort=2`,
+    `target="target.toml"` or `profiled=False`.
+    """
     check = RecoveryCheck(traces, profile, **settings)
     return check.answer() if out is None else check.run(out)
 

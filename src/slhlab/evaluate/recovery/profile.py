@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slhlab._files import temporary_folder
-from slhlab._progress import note, progress
+from slhlab._progress import progress, show_step
 from slhlab._stored import differences
 from slhlab.analysis.recovery import Calls, Template, fit_template
 from slhlab.analysis.recovery.held import Held, find_held
@@ -50,6 +50,9 @@ _MOST_CALLS = 4000
 _CALLS_A_TRACE = 8
 _SPARE_CYCLES = 50_000  # the most that is simulated to reach a further call
 _BATCH = 20
+_NO_IDLE_CYCLE = (
+    0.0  # to judge the noise by, in hardware. It then counts as what a template leaves unexplained
+)
 _OF_A_UNIT = Address(type=AddressType.FORS_PRF)  # a set of a hash unit gives each true address
 
 
@@ -123,7 +126,8 @@ def _sites(victim: CapturedSet, params: Params, window: Window) -> list[Site]:
 
 def _is_opaque(victim: CapturedSet) -> bool:
     """Whether it is of a design of which the lab knows only what its registers show."""
-    return bool(victim.target and not victim.target.get(HashCalls).shows_its_phases)
+    target = victim.target
+    return bool(target and target.offers(Registers) and not target.get(HashCalls).shows_its_phases)
 
 
 def _known_fields(schedule: Schedule, inputs: Sequence[TraceInput]) -> Fields:
@@ -142,7 +146,7 @@ def held_values(victim: CapturedSet) -> Held | None:
     (calls,) = cut_calls(
         experiment.parameter_set, known, [np.zeros((TRACES, 1))], [Cut([site], np.arange(1))]
     )
-    note(f"Looking up what the registers of {experiment.subject.name} hold")
+    show_step(f"Looking up what the registers of {experiment.subject.name} hold")
     cycles = site.stop // victim.conditions.samples_per_cycle
     return find_held(calls, known["sk_seed"], changes(inspector, inputs, cycles))
 
@@ -230,7 +234,9 @@ def from_set(victim: CapturedSet, known: CapturedSet, held: Held | None) -> Prof
     cuts = [_spread(cut, min(_CALLS_A_TRACE, rows // used)) for cut in spans.values()]
     found = cut_calls(conditions.params, known.observed(prefix), known.batches(used), cuts)
     shown = None
-    if not conditions.counts_toggles:
+    if not conditions.counts_toggles and (held or known.of_a_unit):
+        shown = _NO_IDLE_CYCLE
+    elif not conditions.counts_toggles:
         shown = quietest_deviation(
             np.vstack(
                 [
@@ -286,7 +292,7 @@ def simulate(victim: CapturedSet, held: Held | None) -> Profile:
         opening: list[NDArray[Any]] = []
         (calls,) = cut_calls(params, known, _record(source, kind, opening), [cut])
         if not conditions.counts_toggles:
-            shown = quietest_deviation(np.concatenate(opening))
+            shown = _NO_IDLE_CYCLE if held else quietest_deviation(np.concatenate(opening))
         templates[kind] = _fit(
             kind, calls, known["sk_seed"], cut, shown or 0.0, held, conditions.counts_toggles
         )

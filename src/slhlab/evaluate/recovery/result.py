@@ -164,12 +164,13 @@ class Attack(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class RecoveryResult(Result):
-    """`sk_seed` is the recovered key, or None. `attack` says what that took."""
+    """The `Result` of `recover`. Its `attack` says how many traces and how much search it took."""
 
     attack: Attack
 
     @property
     def sk_seed(self) -> bytes | None:
+        """The recovered seed, or None."""
         return self.attack.sk_seed
 
 

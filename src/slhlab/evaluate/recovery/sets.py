@@ -122,10 +122,10 @@ class CapturedSet:
         ):
             return
         self.noise = float(self._setting("noise", int | float, 0.0))
-        if not (target := sources.target_of(traces)) or not 0 <= self.noise < 1e10:
-            raise InputError(
-                f"{self.path} has an impossible noise, or an unknown target: name its file with --target"
-            )
+        if not 0 <= self.noise < 1e10:
+            raise InputError(f"{self.path} has an impossible noise")
+        if not (target := sources.target_of(traces)):
+            raise InputError(f"{self.path} is of {name}, an unknown target: name its file with --target")
         self.target = target
         self.conditions = replace(
             self.conditions,
@@ -162,7 +162,15 @@ class CapturedSet:
             for _, batch in self.traces.batches(0, count):
                 yield batch
                 advance(len(batch))
-        self.warnings += [line for line in self._quality.result().warnings if line not in self.warnings]
+        found = self._quality.result()
+        lines = [line for line in found.warnings if line not in self.warnings]
+        if self.of_a_unit and found.repeated_traces <= count - len(
+            np.unique(self.fields["address"][:count], axis=0)
+        ):
+            lines = [
+                line for line in lines if "repeated exactly" not in line
+            ]  # as signatures share their top trees
+        self.warnings += lines
 
     def _setting(self, name: str, kind: Any, default: Any = None) -> Any:
         value = self.settings.get(name, default)

@@ -216,7 +216,9 @@ class Dut:
         elif self._plan is None or self._inputs[0].number >= 0:
             right = Bits.strings([computation.answer(given, length) for given in self._inputs])
             if (wrong := (self._answer != right.rows).any(axis=1)).any():
-                cause = explain(computation, self._inputs[at := int(wrong.argmax())], rows[at].tobytes())
+                # The first keys of a survey are the same in any order of their bytes.
+                at = np.flatnonzero(wrong)[-1 if self._plan is None else 0]
+                cause = explain(computation, self._inputs[at], rows[at].tobytes())
                 raise ToolError(
                     f"the answer is wrong for {computation.params}{self._in_trace(wrong)}: {cause}"
                 )

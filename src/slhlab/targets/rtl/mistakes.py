@@ -103,8 +103,11 @@ def explain(computation: Computation, given: TraceInput, found: bytes) -> str:
         return cause
     if not any(found):
         return "it is all zeros: see whether the driver starts the design, and waits for its end"
-    shown = ""
-    if given.number < 0:  # the lab's own key, and not the user's
-        shown = ", ".join(f"{name} {getattr(given, name).hex()}" for name in computation.names)
-        shown = f"for {shown} it gave {found[:n].hex()}, and not {right[:n].hex()}. "
-    return f"{shown}Byte 0 of each value lies in its lowest bits, and an answer in shares must be recombined"
+    advice = (
+        "mind that byte 0 of each value lies in its lowest bits, and that an answer in shares must be "
+        "recombined"
+    )
+    if given.number >= 0:  # the key may be the user's own
+        return advice
+    shown = ", ".join(f"{name} {getattr(given, name).hex()}" for name in computation.names)
+    return f"{advice}. It gave {found[:n].hex()}, and not {right[:n].hex()}, for {shown}"

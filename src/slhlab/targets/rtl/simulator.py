@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from slhlab import __version__, slhdsa
 from slhlab._files import replacing
 from slhlab._privacy import OWNER_ONLY
-from slhlab._progress import note
+from slhlab._progress import show_step
 from slhlab.errors import InputError
 from slhlab.sim.cache import cached
 from slhlab.sim.registers import Register, bits_set
@@ -87,7 +87,9 @@ def survey(design: Design, stop: int | None = None) -> DriverRun:
     engine, path = design.engine, design.spec.driver
     inputs = [made_up(index, design.spec.secret_bits) for index in range(_SURVEYED)]
     if signs and (cycles := min(whole_run(design).cycles, stop or MAX_SAMPLES)) > _CYCLES_IN_A_BATCH // 4:
-        note(f"Laying out {cycles:,} cycles of {design.spec.top}, which takes as long as {_SURVEYED} traces")
+        show_step(
+            f"Laying out {cycles:,} cycles of {design.spec.top}, which takes as long as {_SURVEYED} traces"
+        )
     found = design.driver.run(engine, inputs, None, stop=stop)
     if not (found.stretches and found.stretches[-1].samples.stop):
         cause = "does not tick after dut.trigger()" if found.triggers else "never calls dut.trigger()"
