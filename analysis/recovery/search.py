@@ -250,7 +250,7 @@ class _GuidedSearch(Search):
         if len(template.points) <= few_points.MOST_POINTS:
             weights = self._weigh_apart(template, calls, noise)
         else:  # so many points need few calls, unless they are noisy
-            variance = noise**2 + np.median(template.unexplained)
+            variance = noise**2 + float(np.median(template.unexplained))
             some = calls.take(slice(int(_CALLS_FOR_MANY_POINTS * max(1, variance / 4))))
             weights = np.pad(super()._prepare([Evidence(template, some)], noise), ((0, 0), (0, 0), (0, 1)))
         self._sweep_work *= max(1, len(self._moves) / self._n_bits)
