@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from slhlab.faults import _inject
-from slhlab.faults.grading import Grade, follow
+from slhlab.faults.grading import Grade, fault_free_signer, follow
 from slhlab.faults.hash_sites import HashFault, Site
 from slhlab.faults.releases import ReleaseGrader
 from slhlab.faults.seed.attack import PrfOutput, revealed_outputs
@@ -73,11 +73,15 @@ def completed(request: Request, fault_free: bytes, start: bytes) -> bytes:
     """The signature that begins with `start`, from a signer that goes on to sign the root which that gives.
 
     So a wrong value is taken to be one that the signer has computed, and not one that it has only written.
+    Another R counts only if all that follows it fits.
     """
     key, params, n = request.key, request.key.params, request.key.params.n
     signature, hashes = bytearray(start + fault_free[len(start) :]), Hashes(params, key.pk_seed)
-    if start[:n] != fault_free[:n] or signature == fault_free:
-        return bytes(signature)
+    if start[:n] != fault_free[:n]:
+        other = fault_free_signer(key, request.message)(bytes(signature[:n]))
+        return other if other.startswith(start) else bytes(signature)
+    if signature == fault_free:
+        return fault_free
     unwritten = [
         layer for layer in range(params.d) if layer_offset(params, layer) + n * params.len > len(start)
     ]

@@ -200,7 +200,8 @@ def _coverage(swept: Sequence[Counts], settings: Mapping[str, Any]) -> Coverage:
     if settings["exhaustive"] or swept[0].selection:
         extent, share = f"{graded:,} of {faults:,} faults", min(1.0, graded / max(1, faults))
         if accounts["inferred"]:
-            extent += f", of which {accounts['executed']:,} were executed and the others inferred"
+            how = "graded one by one" if survey.operation == "prf" else "executed"
+            extent += f", of which {accounts['executed']:,} were {how} and the others inferred"
     else:
         extent, share = f"{graded:,} random faults of {faults:,}", -expm1(-graded / faults)
     struck = [place for counts in swept for place, outcomes in counts.by_place.items() if outcomes]

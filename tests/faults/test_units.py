@@ -260,7 +260,9 @@ def test_the_host_completes_a_start_as_the_faulted_signer_would(monkeypatch):
         faulty = signed_with(monkeypatch, calls[name], bytes(range(16)))
         for end in (end // 16 * 16 for end in ends):
             assert completed(REQUEST, grader.fault_free, faulty[:end]) == faulty != grader.fault_free
-    assert completed(REQUEST, grader.fault_free, grader.fault_free[:40]) == grader.fault_free
+    other = slhdsa.sign_internal(REQUEST.key, REQUEST.message, bytes(16))
+    for right in (grader.fault_free, other):
+        assert completed(REQUEST, grader.fault_free, right[:48]) == right
 
 
 def test_one_round_with_any_constant_gives_the_seed(monkeypatch):

@@ -39,6 +39,9 @@ class Sites:
         logic = (net for net in range(netlist.n_sources, netlist.n_nets) if outer[net] and net not in spared)
         self._nets = {netlist.name(net): net for net in (*self.flip_flops, *logic)}
 
+    def __len__(self) -> int:
+        return len(self._nets)
+
     def matching(self, patterns: Sequence[str]) -> list[int]:
         """A pattern is one of net names, or `flip-flops`."""
         chosen: dict[int, None] = {}

@@ -10,6 +10,7 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
+from slhlab._progress import counted
 from slhlab._settings import choose_near
 from slhlab.errors import ToolError, Unavailable
 from slhlab.sim.engine import Rows, Step
@@ -79,6 +80,11 @@ class DrivenInjector(GateInjector):
             "Other inputs may hide or show other faults, and a harmless or detected fault may still tell an "
             "attacker something."
         )
+        spared = {**self.bench.left_out, **(SPARED if netlist.memories else {})}
+        if (others := len(self.sites) - len(self.struck)) > 0:
+            spared[counted(others, "other net")] = "they are not among the chosen sites"
+        if others := len(self.cycles) - len(self.window):
+            spared[counted(others, "other cycle")] = "they lie outside the window"
         return Survey(
             self.population,
             list(dict.fromkeys(self.places)),
@@ -86,7 +92,7 @@ class DrivenInjector(GateInjector):
             cost,
             " ".join([METHOD, *([_AUTO] if self.spec.after == "auto" else []), self.method, caveat]),
             warnings=[] if any(self.alarms) else [_NO_ALARM],
-            spared={**self.bench.left_out, **(SPARED if netlist.memories else {})},
+            spared=spared,
             operation="answer",
             batch=self.lanes,
             source_folder=design.folders[0],
