@@ -31,7 +31,9 @@ def one_text(hdl: Hdl, work: Path, *flags: str) -> str:
         or (path.name not in included and re.search(r"\bend(module|interface|package)\b", text))
     ]
     settings = [*(f"-D{name}" for name in hdl.defines), *(f"-I{path}" for path in hdl.includes)]
-    return VERILATOR.run("-E", "--relative-includes", "-Wno-fatal", *flags, *settings, *files)
+    text = VERILATOR.run("-E", "--relative-includes", "-Wno-fatal", *flags, *settings, *files)
+    # Yosys would apply the last such directive to every module, and Verilator has already enforced it.
+    return re.sub(r"`default_nettype[ \t]+none\b", "", text)
 
 
 def _bracketed(text: str, start: int) -> tuple[list[str], int]:

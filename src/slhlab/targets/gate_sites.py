@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import translate
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from slhlab._settings import choose_near
@@ -69,17 +68,12 @@ class Sites:
                 fed.setdefault(each, fed[net])
         return found | {net: fed[net] for net in self._nets.values() if net not in found}
 
-    def origins(self, paths: Sequence[str] = ()) -> dict[str, RtlLine]:
-        """The place of each group. A register that several lines write has that of its first bit.
-
-        The netlist knows only the name of a file. If just one of `paths` has that name, it stands instead.
-        """
+    def origins(self) -> dict[str, RtlLine]:
+        """The place of each group. A register that several lines write has that of its first bit."""
         found = {}
         for group, net in {group: net for net, group in reversed([*self.group.items()])}.items():
             register = group if self.is_stored(net) else None
             file, _, line = (self._netlist.line(net) if register else group).rpartition(":")
-            alike = [path for path in paths if Path(path).name == file]
-            file = alike[0] if len(alike) == 1 else file
             found[group] = RtlLine(register, file, int(line)) if file else RtlLine(register)
         return found
 

@@ -58,3 +58,39 @@ def test_a_sweep_that_could_not_grade_is_refused(gadget, cli, tmp_path):
     sweep(gadget(BODY, alarm="alarm_n")).assert_error(3, "raised even without a fault")
     sweep(gadget(BODY, alarm="alarm")).assert_error(2, "did you mean alarm_n?")
     sweep(gadget(BODY), "--site", "frist_q[0]").assert_error(2, "did you mean first_q[0]?")
+
+
+def test_findings_name_the_register_and_its_line_and_pairs_reach_the_comparison(target, run):
+    def line_of(finding):
+        return (target.parent / finding["rtl"]["file"]).read_text().split("\n")[finding["rtl"]["line"] - 1]
+
+    single = run("faults sweep", target, "--site", "first_q", "--site", "copy_q", "--injections", "all")
+    assert single["verdict"] == "none-found"
+    pairs = run(
+        "faults sweep",
+        target,
+        "--after",
+        "flip:cycle=1,net=first_q[3]",
+        "--site",
+        "copy_q",
+        "--injections",
+        "all",
+    )
+    (found,) = pairs["findings"]
+    assert found["faults"] == ["flip:cycle=1,net=first_q[3]", "flip:cycle=1,net=copy_q[3]"]
+    assert found["rtl"]["register"] == "copy_q" and "{first_q, copy_q, out_q} <=" in line_of(found)
+    chosen = run("faults sweep", target, "--after", "auto", "--injections", 100)
+    assert any("assign alarm_n" in line_of(each) for each in chosen["findings"])
+
+
+def test_an_array_has_the_line_of_its_declaration_and_one_files_nettype_is_not_anothers(
+    gadget, run, tmp_path
+):
+    (tmp_path / "a.v").write_text(
+        "module a (input clk, input [1:0] d, output y);  // its rows [0:3]\n  reg rows [0:3];\n"
+        "  always @(posedge clk) rows[d] <= 1;\n  assign type = rows[d];\n  assign y = type;\nendmodule\n"
+    )
+    (tmp_path / "b.v").write_text("`default_nettype none\nmodule b; endmodule\n")
+    target = gadget("dut.tick(2)\ndut.expect(dut['y'], 1)", top="a", sources=["a.v", "b.v"])
+    result = run("faults sweep", target, "--site", "rows*", "--model", "stuck0", "--injections", "all")
+    assert [each["rtl"] for each in result["findings"]] == [{"register": "rows[*]", "file": "a.v", "line": 2}]

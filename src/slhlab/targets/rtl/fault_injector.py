@@ -1,6 +1,7 @@
 """Faults on the gates of a user's design: its alarm, the pairs that reach it, and what its driver sees."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -15,10 +16,11 @@ from slhlab._settings import choose_near
 from slhlab.errors import ToolError, Unavailable
 from slhlab.sim.engine import Rows, Step
 from slhlab.sim.gates.engine import LANES
-from slhlab.targets.faulting import Draws, FaultSpec, Overhead, Request, Survey
+from slhlab.targets.faulting import Draws, FaultSpec, Overhead, Request, RtlLine, Survey
 from slhlab.targets.gate_faults import METHOD, SPARED, Block, GateInjector, Played, faults_in, size_of
 from slhlab.targets.gate_sites import Fault, Run
 from slhlab.targets.inputs import MASK_SEED_BYTES, KeyLoad, TraceInput
+from slhlab.targets.rtl.design import Design
 from slhlab.targets.rtl.driver import Faulted, Stretch
 from slhlab.targets.rtl.gates import DrivenGates
 from slhlab.targets.rtl.simulator import samples_of
@@ -96,7 +98,7 @@ class DrivenInjector(GateInjector):
             operation="answer",
             batch=self.lanes,
             source_folder=design.folders[0],
-            origins=self.sites.origins([os.path.relpath(f, design.folders[0]) for f in design.spec.sources]),
+            origins={group: located(design, at) for group, at in self.sites.origins().items()},
         )
 
     @cached_property
@@ -214,6 +216,28 @@ def input_for(request: Request, seed: int) -> TraceInput:
     return TraceInput(
         0, 0, key.sk_seed, key.sk_prf, key.pk_seed, key.pk_root, request.message, request.opt_rand, load, 0
     )
+
+
+def located(design: Design, at: RtlLine) -> RtlLine:
+    """With the path from the target file. Yosys gives an array no line, so that gets its declaration's."""
+    files, name = [*design.circuit.hdl.files, *design.circuit.hdl.found], (at.register or "").rstrip("[*]")
+    if at.file:
+        alike = [path for path in files if path.name == at.file]
+        return at._replace(file=os.path.relpath(alike[0], design.folders[0])) if len(alike) == 1 else at
+    for array in design.circuit.stored:
+        if array.bounds and re.sub(r"\[\d+\]", "[*]", array.name) == name:
+            module, variable = re.escape(array.module), re.escape(name.rpartition(".")[2])
+            for path in files:
+                text = path.read_text("latin-1")
+                if found := re.search(
+                    rf"\bmodule\s+{module}\b.*?^[^/\n]*\b{variable}\s*\[", text, re.S | re.M
+                ):
+                    return RtlLine(
+                        at.register,
+                        os.path.relpath(path, design.folders[0]),
+                        1 + text.count("\n", 0, found.end()),
+                    )
+    return at
 
 
 def by_group(nets: Sequence[int], groups: Mapping[int, str]) -> dict[str, list[int]]:
