@@ -54,7 +54,14 @@ class WotsKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Reuse:
-    """A one-time key that has given away more than one signature does."""
+    """A one-time key that has given away more than one signature does.
+
+    Attributes:
+        key: Its `layer`, `tree` and `leaf`.
+        positions: The earliest known position on each of its chains.
+        log2_probability: The base-2 logarithm of the share of all roots that those positions can sign.
+        log2_work: The base-2 logarithm of the hash calls that a forgery takes.
+    """
 
     key: WotsKey
     positions: bytes
@@ -91,6 +98,7 @@ class Grade:
     """What one injection led to.
 
     Attributes:
+        outcome: Its grade, such as "harmless", "detected" or "seed-recovered".
         reuse: Of an exploitable signature: the reused key that is cheapest to forge with.
         secret: The kind of secret value that reached the output.
         method: How the seed was recovered, if it was. `still_verifies` says whether that signature verifies.
@@ -106,6 +114,7 @@ class Grade:
 
     @property
     def verifies(self) -> bool:
+        """Whether the released signature verifies."""
         return self.outcome.verifies or self.still_verifies
 
     @property

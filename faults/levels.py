@@ -26,11 +26,11 @@ def settings_of(level: str | None) -> list[str]:
 
 
 def make_sources(level: str | None, countermeasures: Sequence[str], **settings: Any) -> list[FaultSource]:
-    """A source for each countermeasure, or for "all" of the level's.
+    """Return the sources that `sweep` takes: one for each of the `countermeasures`, or for "all" there are.
 
-    The level "hash" strikes the host's C signer, and takes the fields of `HashSource`. Any other strikes a
-    `target` (by default accel, with its `rtl` and `firmware`), and takes those of `FaultSpec`. Without a
-    level, a target gets its usual one.
+    `level` says where the faults strike, as `--level` does. For "hash", the `settings` are those of
+    `HashSource`. For any other, they are a `target`, by default accel, and options of `slhlab faults sweep`
+    such as `params`, `seed` and `window`. Without a level, a target gets its usual one.
     """
     settings = {name: value for name, value in settings.items() if value is not None}
     level = level.strip().lower() if level else None if "target" in settings else HASH

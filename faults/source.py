@@ -33,9 +33,14 @@ _SIGNING = ("sign", "load", "prf", "start")
 
 @dataclass(frozen=True)
 class Injection:
-    """A graded run. Its `fault`, `place`, `group`, `firmware` and `late_alarm` are those of `Disturbed`.
+    """One run with a fault, and its grade.
 
-    `replay` is the text that repeats it, where that is not `fault`.
+    Attributes:
+        fault, place: The fault as text, and where it struck.
+        group: The register, net or kind of hash call that it belongs to.
+        grade: What it led to.
+        firmware: The source line that it struck, if there is one.
+        replay: The text that repeats it, where that is not `fault`.
     """
 
     fault: str
@@ -51,7 +56,11 @@ class Injection:
 class Replay:
     """One injection, with all that is needed to check its grade elsewhere.
 
-    `key` is None where nothing is signed. `message` is as a user would pass it, and not yet M'.
+    Attributes:
+        injection: The fault and its grade.
+        key: The public key, or None where nothing is signed.
+        message: The message as a user would pass it, and not yet M'.
+        fault_free, output: The signature without the fault, and what was released with it.
     """
 
     injection: Injection
@@ -94,11 +103,12 @@ class GradedInjector(Protocol):
             yield self.replay(number).injection
             advance(1)
 
-    def inject_text(self, faults: Sequence[str]) -> Replay: ...
+    def inject_text(self, faults: Sequence[str]) -> Replay:
+        """Make one run with these faults, written as for `slhlab faults inject --fault`."""
 
 
 class FaultSource(Protocol):
-    """A picklable recipe for injectors. A sweep takes one for each countermeasure, all alike otherwise."""
+    """The faults of one countermeasure, which `sweep` takes. It can be pickled and sent to workers."""
 
     @property
     def countermeasure(self) -> str: ...
@@ -115,7 +125,8 @@ class FaultSource(Protocol):
 
     def seconds_each(self) -> float: ...
 
-    def open(self) -> AbstractContextManager[GradedInjector]: ...
+    def open(self) -> AbstractContextManager[GradedInjector]:
+        """Return a context manager that opens an `Injector`."""
 
 
 @dataclass(frozen=True)

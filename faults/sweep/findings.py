@@ -28,6 +28,7 @@ class FaultFinding:
         faults: The texts that replay one example. `command` does that, unless the faults were real.
         site: That of the example, as are `method`, its `row` in injections.csv, and the `log2_work` of a
             forgery.
+        firmware, rtl: The line of a program, or the register and line of a netlist. `where` spells it out.
     """
 
     countermeasure: str

@@ -223,6 +223,11 @@ def _wrong_sites(counts: Counts) -> Table:
     )
 
 
+def _replay(command: str | None, faults: Sequence[str], between: str) -> Code:
+    """In Python, an injector takes the texts of the faults."""
+    return Code(command or between.join(faults), ", ".join(f'"{text}"' for text in faults))
+
+
 def _findings(
     findings: Sequence[FaultFinding], combination: Combination | None, several: bool
 ) -> Iterator[Section]:
@@ -234,11 +239,11 @@ def _findings(
                 f"{len(combination.faults)} signatures together did."
             )
         )
-        blocks.append(Table(["Replay"], [[Code(combination.command or " ".join(combination.faults))]]))
+        blocks.append(Table(["Replay"], [[_replay(combination.command, combination.faults, " ")]]))
     table = [
         [
             *([each.countermeasure] if several else []),
-            *(each.effect, each.where, each.count, Code(each.command or ";".join(each.faults))),
+            *(each.effect, each.where, each.count, _replay(each.command, each.faults, ";")),
         ]
         for each in through[:_MOST_FINDINGS]
     ]

@@ -47,7 +47,7 @@ class SweepResult(Result):
 
     @property
     def totals(self) -> dict[str, int]:
-        """Over all countermeasures."""
+        """How many faults had each outcome, over all countermeasures."""
         return _totals(self.counts)
 
     def table(self) -> tuple[list[str], list[list[object]]]:

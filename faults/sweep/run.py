@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab._progress import counted, duration, note
+from slhlab._progress import counted, duration, note, show_step
 from slhlab._stored import FIRST_VERSION, check_version
 from slhlab.errors import InputError
 from slhlab.faults.grading import Outcome
@@ -170,7 +170,7 @@ def run_sweep(
         shard = max(batch * together, 256 if exhaustive and simulated else 1)
         if left and simulated:
             seconds = -(-left // batch) * batch * fmean(source.seconds_each() for source in sources)
-            note(f"{counted(left, 'injection')}, which take about {duration(seconds)} of CPU time")
+            show_step(f"{counted(left, 'injection')}, which take about {duration(seconds)} of CPU time")
         if folder.version == FIRST_VERSION and 0 < folder.done <= total and simulated:
             with resources.borrow() as injectors:
                 _regrade(job, injectors, folder)

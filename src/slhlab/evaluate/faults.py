@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from slhlab._progress import duration, note
+from slhlab._progress import duration, show_step
 from slhlab.errors import InputError
 from slhlab.evaluate.check import Check, Cost
 from slhlab.faults.source import FaultSource, TargetSource
@@ -51,7 +51,7 @@ class SweepCheck(Check[SweepResult]):
     def _run(self, out: Path, execution: Execution) -> SweepResult:
         if own := self._choosing():
             seconds, amount = sum(cost.seconds for _, cost in own), own[0][1].amount
-            note(f"Sweeping {amount}, which takes about {duration(seconds)} of CPU time")
+            show_step(f"Sweeping {amount}, which takes about {duration(seconds)} of CPU time")
             return run_chosen([source for source, _ in own], out, execution)
         return run_sweep(self.sources, out, self.injections or _USUAL_INJECTIONS, execution)
 

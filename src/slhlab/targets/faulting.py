@@ -55,9 +55,9 @@ class Draws:
 
 @dataclass(frozen=True)
 class Request:
-    """The one signature that all injections of a sweep disturb. `message` is M'.
+    """The one signature that all faults of a sweep disturb: its secret `key`, its M' and its `opt_rand`.
 
-    For a hash unit, `calls` names some of the signature's PRF calls. The first is the usual one to strike.
+    For a hash unit, the lab fills in `calls`: some PRF calls by name, of which the first is the usual one.
     """
 
     key: SecretKey
@@ -72,6 +72,7 @@ class Request:
 
     @classmethod
     def from_seed(cls, params: Params, seed: int) -> "Request":
+        """Derive the key, the message and opt_rand from a number."""
         draws = Draws(seed, "request")
         key = keygen(params, draws.take(3 * params.n))
         return cls(key, encode_message(draws.take(32), params=params), draws.take(params.n))

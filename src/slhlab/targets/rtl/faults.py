@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from slhlab._settings import choose
@@ -20,6 +19,8 @@ from slhlab.targets.rtl.unit_faults import UnitInjector, affordable
 from slhlab.targets.window import Window
 
 _CHECKED_CYCLES = 256  # of a signer, in which its netlist is compared with Verilator
+_NETS_A_FLIP_FLOP = 9  # in a usual design, whose arrays of more than `_MOST_ENTRIES` words have none
+_MOST_ENTRIES = 512
 _NET_SECONDS = 4e-9  # for one net in one cycle of a batch
 _FAULT_SECONDS = 1.5e-5  # beside its simulation
 _GRADING_SECONDS = 4e-4
@@ -52,10 +53,14 @@ class DrivenFaults(Faults):
         if not (design.spec.computes or survey(design).expects):
             driver = design.spec.driver.name
             raise Unavailable(f"{driver} has no dut.expect, so nothing would tell a wrong answer")
-        # A signer's batch need not simulate the cycles before its faults.
-        window = self._window(spec)[0]
-        skipped = window.start if design.spec.computes == "signature" else 0
-        return self._simulating(skipped) + (_GRADING_SECONDS if design.spec.computes else 0)
+        window, signs = self._window(spec)[0], design.spec.computes == "signature"
+        # A signer's batch starts from a snapshot. The netlist need not be made for an estimate.
+        cycles = (
+            whole_run(design).cycles - window.start if signs else survey(design).stretches[-1].samples.stop
+        )
+        stored = (each for each in design.engine.registers.values() if each.entries <= _MOST_ENTRIES)
+        nets = _NETS_A_FLIP_FLOP * sum(each.entries * each.bits for each in stored)
+        return self._simulating(nets, max(0, cycles)) + (_GRADING_SECONDS if design.spec.computes else 0)
 
     def own_sweep(self, spec: FaultSpec) -> tuple[float, str] | None:
         if not self.is_a_unit or spec.exhaustive or spec.faults > 1:
@@ -63,7 +68,8 @@ class DrivenFaults(Faults):
         bench = self._bench(self.design())
         sites, cycles = Sites(bench.netlist), len(samples_of(self._window(spec)[0], bench.plan))
         struck = sites.matching(spec.sites)
-        stored, each = sum(map(sites.is_stored, struck)), self._simulating() * cycles * len(spec.models)
+        stored = sum(map(sites.is_stored, struck))
+        each = self._simulating(bench.netlist.n_nets, len(bench.window)) * cycles * len(spec.models)
         whole = stored * each, (len(struck) - stored) * each
         flip_flops, logic = (part * share for part, share in zip(whole, affordable(*whole), strict=True))
         seconds = 4 * flip_flops + 1.75 * logic if spec.after == "auto" else flip_flops + logic
@@ -77,7 +83,9 @@ class DrivenFaults(Faults):
         design, (window, call) = self.design(), self._window(spec)
         if design.spec.computes == "prf":
             call = call and choose("PRF call of this signature", call, request.calls)
-            return UnitInjector(spec, self._bench(design), request, call, window, self._simulating())
+            bench = self._bench(design)
+            each = self._simulating(bench.netlist.n_nets, len(bench.window))
+            return UnitInjector(spec, bench, request, call, window, each)
         if design.spec.computes:
             return SignerInjector(spec, self._bench(design), request, window)
         bench, draws = DrivenGates(design, window), Draws(spec.seed, "gate inputs")
@@ -102,14 +110,6 @@ class DrivenFaults(Faults):
             return DrivenGates(design, Window("all"))
         return DrivenGates(design, Window.parse(f"0:{min(_CHECKED_CYCLES, whole_run(design).cycles)}"))
 
-    @cached_property
-    def _size(self) -> tuple[int, int]:
-        """Its nets, and the cycles of one run."""
-        bench = self._bench(design := self.design())
-        cycles = whole_run(design).cycles if design.spec.computes == "signature" else len(bench.window)
-        return bench.netlist.n_nets, cycles
-
-    def _simulating(self, skipped: int = 0) -> float:
+    def _simulating(self, nets: int, cycles: int) -> float:
         """The seconds of one fault's simulation, as a part of its batch. A unit runs most faults twice."""
-        (nets, cycles), runs = self._size, 2 if self.is_a_unit else 1
-        return _FAULT_SECONDS + runs * nets * max(0, cycles - skipped) * _NET_SECONDS / LANES
+        return _FAULT_SECONDS + (2 if self.is_a_unit else 1) * nets * cycles * _NET_SECONDS / LANES

@@ -160,10 +160,9 @@ class UnitInjector(ComputingInjector, SweepingInjector):
         ]
         if singles and not every_single:
             chosen = {net for block in singles for net in block.sites}
+            some = [f"{len(chosen.intersection(nets)):,} of {len(nets):,}" for nets in (stored, logic)]
             notes.append(
-                f"Single faults struck {len(chosen.intersection(stored)):,} of {len(stored):,} flip-flops "
-                "and "
-                f"{len(chosen.intersection(logic)):,} of {len(logic):,} gates. --injections all takes them "
+                f"Single faults struck {some[0]} flip-flops and {some[1]} gates. An exhaustive sweep takes "
                 "all."
             )
         total, size = size_of(self._chosen), self.lanes * _BATCHES_IN_A_SHARD

@@ -28,7 +28,9 @@ def sweep(
         option(
             "--injections",
             "N|all",
-            "For each countermeasure, at random. Default: 1000, but the instruction level chooses its own.",
+            "For each countermeasure, at random. Default: 1000. But the instruction level chooses its "
+            "own, and "
+            "a hash unit gets every flip-flop and gate in every cycle.",
         ),
     ] = None,
     operation: _shared.Operation = None,
@@ -57,11 +59,13 @@ def sweep(
             "--window",
             "W",
             "all (default), or A:B in cycles or instructions. In the SoC also decision (the comparison and "
-            "release), and at instruction level function:NAME.",
+            "release), at instruction level function:NAME, and for a hash unit another PRF call: fors, "
+            "hidden or layerN.",
         ),
     ] = None,
     after: Annotated[
-        str | None, option("--after", "auto|FAULT", "A first fault, which a comparison must catch.")
+        str | None,
+        option("--after", "auto|FAULT", "A first fault, which the comparison must catch. auto chooses it."),
     ] = None,
     cache_size: _shared.CacheSize = None,
     board: Board,
@@ -75,6 +79,7 @@ def sweep(
     Examples:
       slhlab faults sweep --countermeasure all --injections 2000 --out out/faults
       slhlab faults sweep --target signer/cortex-m4.toml --after auto --out out/firmware
+      slhlab faults sweep --target units/prf/plain.toml --out out/unit
       slhlab faults sweep --level rtl --params shake:n=16,h=2,d=2,a=2,k=2 \\
           --countermeasure none,recompute --injections 200 --out out/rtl
     """
