@@ -100,7 +100,7 @@ class SocOperation(Operation):
         """Run until the firmware waits for a command. Returns the number of instructions."""
         count = 0
         while cpu.run(_PATIENCE) == IN_DEVICE | TRAPPED and (state := cpu.read(self._port, 1)[0]):
-            count += cpu.port.instructions
+            count += int(cpu.port.instructions)
             if state == _WAITING:
                 return count
             cpu.write(self._port, bytes(4))
