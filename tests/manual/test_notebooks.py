@@ -34,6 +34,7 @@ FINDINGS = {
         "Keccak round 1",
         r"Stored, [\d,]+ traces: not computed now, but by the command .slhlab tvla --target accel",
         r"noise \d+ Leak [^a-z]* noise \d+ Leak 2,000 [34]\.\d+ ",
+        r"noise \d+: SK.\w+ leaks with the public inputs held",
         "Fixed keys",
     ],
     "4-masking": [
@@ -78,6 +79,12 @@ FINDINGS = {
         "No leak detected",
         r"Leak .*? (b0\[\d\], b1|b1\[\d\], b0)\[\d\] masked_and\.v:\d",
         "No leak detected",
+        r"plain PRF unit.*? Leak \|t\|",
+        "'plain': True, 'masked': False, 'masks-off': True",
+        "SK.seed recovered",
+        "round_q.*? seed-recovered because .*?one round of Keccak The faulty signature verifies: True",
+        "withstands every single flip",
+        "but not two.*?alarm_o",
     ],
     "11-faulty-signatures": ["No one-time key", "Exploitable", "The forgery verifies: True"],
     "12-one-skip": [
@@ -108,6 +115,8 @@ SOLVED = {
         r"Leak .* y\d\[\d\], into y\d .*cross\d_q",
         r"order 2 .*? Leak \d+ of [\d,]+ probes and pairs",
         "With glitches: Leak .* values, .*? No leak detected",
+        r"plain Leak .* duplicated Leak",
+        "Exploitable faults (?!.*SK.seed follows from)",
     ],
     "11-faulty-signatures": [
         r"Faults signature place .* layer 20",
@@ -249,8 +258,9 @@ def test_it_runs_and_finds_what_it_says(name, root, tmp_path, monkeypatch, reque
         assert re.search(pattern, text_of([solution])), text_of([solution])
     for output in (output for cell in own + solved for output in cell.outputs):
         assert output.get("name") != "stderr", output.text
-        if "data" in output:  # a stored result names the command that made it
-            assert not re.search(r" --[a-z]", re.sub("“slhlab .*?”", "", shown(output)))
+        assert not re.search(r" --[a-z]", re.sub("“slhlab .*?”", "", shown(output)))  # a stored run's origin
+        if output.output_type == "display_data":  # a plot, or what the display of progress has left
+            assert not output.data or "image/png" in output.data, shown(output)
     assert all(path.parent.name == "scratch" for path in folder.glob("out/*/*/*"))
 
     lab = request.getfixturevalue("lab")  # only now, since it skips where there is no browser

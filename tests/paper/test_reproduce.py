@@ -188,8 +188,13 @@ def test_the_command(cli, capped, monkeypatch, tmp_path, request):
     cli("reproduce", "--full", "--out", out).assert_error(2, "different settings")
     cli("reproduce", "--out", out / "accel").assert_error(2, "another command")
 
-    page = request.getfixturevalue("browser").open(out / "report.html")
-    page.assert_sound()
+    for width in (390, 1280):
+        page = request.getfixturevalue("browser").open(out / "report.html", width)
+        page.assert_sound()
+    assert page.links and all(
+        'href="../report.html"' in (out / link.split("/")[-2] / "report.html").read_text()
+        for link in page.links
+    )
     assert f"Stored, {run.n_traces:,} traces" in page.text and run.command in page.text
 
 

@@ -18,7 +18,7 @@ from slhlab.faults.locate import Located, locate
 from slhlab.faults.reuse import ReusedKey, Reuses, find_reuses
 from slhlab.faults.seed.search import SHORT_BUDGET, USUAL_BUDGET, SeedSearch, search_seed
 from slhlab.report.coverage import Coverage
-from slhlab.report.page import Section, Table, Text
+from slhlab.report.page import Block, Section, Table, Text
 from slhlab.report.result import INCONCLUSIVE, Finding, Result, Verdict
 from slhlab.runner.folder import ANOTHER, OutputFolder, State
 from slhlab.runner.workers import Execution
@@ -265,7 +265,8 @@ class Signatures(Finding):
         seen = [name for name, count in layers.items() if count or self.faults is not None]
         left_out = {counted(skipped, "file"): "they could not be used"} if skipped else {}
         if len(seen) < len(layers):
-            left_out[f"layers 0 to {len(layers) - len(seen) - 1}"] = "no two signatures share a key there"
+            last = len(layers) - len(seen) - 1
+            left_out[f"layers 0 to {last}" if last else "layer 0"] = "no two signatures share a key there"
         if self.unsearched:
             left_out[f"SK.seed in {counted(self.unsearched, 'signature')}"] = (
                 "the search's --budget was spent"
@@ -339,10 +340,10 @@ class Signatures(Finding):
         ]
         faults = [list(_fault_entry(*each).values()) for each in (self.faults or {}).items()]
         return {
+            "Faults": Table(["signature", "place", "detail", "outcome"], faults),
             "Reused keys": Table(
                 ["layer", "tree", "leaf", "signatures", "values", "hash calls to forge"], keys
             ),
-            "Faults": Table(["signature", "place", "detail", "outcome"], faults),
             "Signatures that do not verify": Table(["signature"], [[name] for name in self.invalid]),
             "Skipped files": Table(["file", "reason"], list(self.captured.skipped.items())),
         }
@@ -356,7 +357,8 @@ class Signatures(Finding):
         reused = Counter(each.key.layer for each in self.reuses.keys)
         rows = [[layer, n, reused[layer]] for layer, n in enumerate(self.reuses.compared) if n][::-1]
         coverage = Table(["layer", "signatures that share a key", "reused keys"], rows)
-        return [*sections, Section("What could be seen", [Text(_LIMITS), coverage, Text(_SEED_LIMITS)])]
+        seen: list[Block] = [Text(_LIMITS), *([coverage] if rows else []), Text(_SEED_LIMITS)]
+        return [*sections, Section("What could be seen", seen)]
 
     def as_lines(self) -> list[str]:
         lists = {

@@ -135,6 +135,7 @@ class Report(_Inline):
         return _render("report.html", report=self, base="")
 
     def section(self, title: str) -> Section:
+        """The section with this title, which shows itself in Jupyter."""
         sections = {section.title: section for section in self.sections}
         if title not in sections:
             raise InputError(f"this report has no section {title!r}: choose from {', '.join(sections)}")

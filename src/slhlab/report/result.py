@@ -70,11 +70,17 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """What every check returns. A subclass adds the figures of one kind of check.
+    """What every check returns. In Jupyter it shows itself as a report.
+
+    A subclass adds the figures of one kind of check.
 
     Attributes:
-        doubts: The reasons for an inconclusive verdict. `warnings` leave the verdict standing.
-        facts: The headline figures of the page.
+        verdict: The answer, which compares equal to its word, as in `result.verdict == "leak"`.
+        summary: The finding, in a sentence or two.
+        coverage: The secrets and phases that the verdict is about, and what it leaves out.
+        doubts: The reasons for an inconclusive verdict.
+        warnings: Remarks that leave the verdict standing.
+        facts: The headline figures of the report.
         private: Whether result.json holds a secret key, other than its fixed key.
         folder: Where its page was written, if it was.
     """
@@ -144,6 +150,7 @@ class Result:
         return [*self.as_lines(), *map(for_the_reader, said)]
 
     def report(self) -> Report:
+        """The page that report.html holds."""
         described = {
             **self.settings,
             **self.provenance.to_dict(),

@@ -29,6 +29,11 @@ def side_by_side(results: Mapping[str, TvlaResult]) -> Section:
         for kind, texts in (("why it has no verdict", result.doubts), ("a warning", result.warnings))
         for text in texts
     ]
+    remarks += [
+        Text(f"{name}: {result.summary}")
+        for name, result in results.items()
+        if result.leaks and not result.assessment.leaks
+    ]
     growth = plot_growth([Growth(name, result.growth) for name, result in results.items()])
     caption = "A leak grows with the traces, while chance stays level. Critical values are dashed."
     table = Table(["Run", "Verdict", "Traces", "Largest |t|", "Critical value"], rows)
@@ -43,6 +48,7 @@ def stored_run(name: str) -> Section:
 
 
 def plans(named: Mapping[str, TracePlan]) -> Table:
+    """A table of the results of `analysis.plan`, each under its name."""
     rows = [
         [name, p.n_samples, p.traces, p.effect, p.critical_value, f"{p.power:.0%}"]
         for name, p in named.items()
@@ -51,6 +57,7 @@ def plans(named: Mapping[str, TracePlan]) -> Table:
 
 
 def forgeries(named: Mapping[str, Forgery]) -> Table:
+    """A table of the results of `faults.forge`, each under the name of its countermeasure."""
     rows = [
         [
             name,

@@ -30,6 +30,7 @@ def _kind(call: HashCall) -> str:
 
 
 def parameter_sets(sets: Sequence[Params]) -> Table:
+    """A table of the sizes of these parameter sets."""
     header = [
         "Set",
         "n",

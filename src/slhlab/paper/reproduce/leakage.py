@@ -103,7 +103,7 @@ def _critical(paper: Tvla) -> Comparison:
 
 
 def compare_figure_5(shake: TvlaResult, sha2: TvlaResult | None = None) -> Comparisons:
-    """From runs on cpu, with the window first-prf."""
+    """Compare `tvla` runs on cpu, in the window first-prf, with the paper's Fig. 5."""
     seen, length = _Seen.of(shake), len(shake.assessment.t)
     rows = [
         _verdict("SHAKE verdict", LEAK, FIGURE_5, seen),
@@ -129,7 +129,7 @@ def _masks_off(seen: _Seen) -> Iterator[str]:
 
 
 def compare_figure_6(runs: Sequence[Run]) -> Comparisons:
-    """From runs on masked."""
+    """Compare runs on masked with the paper's Fig. 6."""
     seen = [_Seen.of(run) for run in runs]
     rows = [row for s in seen for row in (_verdict("Verdict", NO_LEAK, FIGURE_6, s), _peak(FIGURE_6, s))]
     why = "It needs a board: the simulation has no glitches and no coupling."
@@ -151,7 +151,10 @@ def _noise_cause(accel: _Seen, cpu: _Seen | None) -> str:
 
 
 def compare_figure_7(runs: Sequence[Run], cpu: TvlaResult | None = None) -> Comparisons:
-    """From runs on accel. `cpu` is the run of Fig. 5, which shows whether one noise level explains both."""
+    """Compare runs on accel with the paper's Fig. 7.
+
+    `cpu` is the run of Fig. 5, which shows whether one noise level explains both figures.
+    """
     rows = []
     for seen in map(_Seen.of, runs):
         cause = _noise_cause(seen, _Seen.of(cpu) if cpu else None)
