@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 C_FILES := $(shell find analysis capture examples faults firmware src tests -type f \
-	\( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.inc' \))
+	\( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.inc' \) ! -name 'Makefile*')
 
 # chipwhisperer needs numpy 1.26, which has no build for Python 3.13 or later.
 BENCH = $(shell $(BIN)/python -c "import sys; print('bench,' * (sys.version_info < (3, 13)))")
