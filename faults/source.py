@@ -126,7 +126,7 @@ class FaultSource(Protocol):
     def seconds_each(self) -> float: ...
 
     def open(self) -> AbstractContextManager[GradedInjector]:
-        """Return a context manager that opens an `Injector`."""
+        """Return a context manager that opens a `GradedInjector`."""
 
 
 @dataclass(frozen=True)

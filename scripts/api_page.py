@@ -22,7 +22,8 @@ from slhlab.evaluate.leakage.result import TvlaResult
 from slhlab.evaluate.recovery.result import RecoveryResult
 from slhlab.faults.forgery import Forgery
 from slhlab.faults.grading import Grade, Reuse
-from slhlab.faults.source import FaultSource, Injection, Injector, Replay
+from slhlab.faults.source import FaultSource, GradedInjector, Injection, Replay
+from slhlab.faults.sweep.findings import FaultFinding
 from slhlab.faults.sweep.result import SweepResult
 from slhlab.report.page import Report
 from slhlab.report.result import Result, Verdict
@@ -40,7 +41,7 @@ MODULES = (
 RETURNED = (
     *(Result, Verdict, Report, TvlaResult, Assessment, NoiseCurve, RecoveryResult, SweepResult),
     *(CaptureResult, AlignResult, TraceSet, Quality, TracePlan, Params, SecretKey, PublicKey, HashCall),
-    *(FaultSource, Injector, Replay, Injection, Grade, Reuse, Forgery),
+    *(FaultFinding, FaultSource, GradedInjector, Replay, Injection, Grade, Reuse, Forgery),
 )
 METHODS = {
     "Backend": "identity provenance open",
@@ -49,7 +50,7 @@ METHODS = {
     "FaultSource": "open",
     "Grade": "verifies",
     "HashTarget": "inject",
-    "Injector": "inject_text",
+    "GradedInjector": "inject_text",
     "Params": "name sig_bytes",
     "ProbingCheck": "run",
     "PublicKey": "to_bytes",

@@ -29,6 +29,7 @@ class TvlaResult(Result):
     Attributes:
         subject: What was tested, in a few words.
         growth: The largest |t| after ever more traces.
+        noise_sweep: How many traces would find the leak under more noise.
         method: Paragraphs for the report.
         overview: The table of all fixed keys, if there were several.
         repeatable: The experiment, if the test can be run again with its public inputs held.
