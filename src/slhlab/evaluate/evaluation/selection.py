@@ -102,7 +102,7 @@ def _t_tests(plan: Plan, base: Experiment) -> Iterator[Test]:
     if _shows_its_phases(base):
         yield _chains(plan, replace(base, schedule="profile", window=str(FIRST_CHAINS)), first_order)
     elif signs:
-        unfound = Impossible("the lab finds only the first FORS leaves in this design, and not its chains")
+        unfound = Impossible("the lab cannot tell when this signer works on its WOTS+ chains")
         yield Test("specific-wots", "leakage", first_order, unfound)
 
 
