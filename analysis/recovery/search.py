@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slhlab.analysis.recovery import _search, few_points
+import slhlab.analysis.recovery.few_points as few_points
+from slhlab.analysis.recovery import _search
 from slhlab.analysis.recovery.calls import Calls
 from slhlab.analysis.recovery.circuit import Words, key_words
 from slhlab.analysis.recovery.climbing import Step

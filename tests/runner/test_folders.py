@@ -112,5 +112,5 @@ def test_extending_a_linked_copy_leaves_the_original(cli, tmp_path, no_plots, co
     before = contents(tmp_path / "first")
     shutil.copytree(tmp_path / "first", tmp_path / "copy", copy_function=link)
     outcome = cli(*command[:-1], 40, "--out", tmp_path / "copy")
-    assert outcome.status in ((0,) if link is os.link else (0, 2)), outcome.err
+    assert outcome.status == (0 if link is os.link else 2), outcome.err
     assert contents(tmp_path / "first") == before

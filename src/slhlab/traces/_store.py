@@ -230,6 +230,10 @@ class StoreWriter:
     def _refuse_foreign(self) -> None:
         if is_store(self.path):
             _load_attributes(self.path)  # not even a lock file goes into a store of a newer version
+            if link := next((f for f in self.path.rglob("*") if f.is_symlink() and f.is_file()), None):
+                raise InputError(
+                    f"{link} is a link, and writing would change what it points to: copy the files"
+                )
         elif self.path.exists() and (
             not self.path.is_dir()
             or any(entry.name != LOCK and not is_partial(entry) for entry in self.path.iterdir())
