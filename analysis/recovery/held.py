@@ -6,8 +6,9 @@ and its steps. A share under a fresh mask is none of those values.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,16 @@ from slhlab.analysis.recovery import _search
 from slhlab.analysis.recovery.calls import Calls, to_words
 from slhlab.analysis.recovery.circuit import Op, PrfCircuit, Words, evaluate, needed_for
 from slhlab.analysis.recovery.dictionary import standardized
+from slhlab.analysis.recovery.keccak import KeccakPrf
 from slhlab.analysis.recovery.profiling import stepwise
+from slhlab.analysis.recovery.shares import add_shares, chi_terms
 from slhlab.analysis.recovery.template import Template
 from slhlab.targets.bit_histories import Changes, Histories, histories, upright
 
 _MOST_TERMS = 12_000  # of all cycles. Only a design that shifts its whole state in each cycle has as many
 _CANDIDATES = 12  # cycles, for a sample that may mix several
 _COST = 12.0  # nats, for naming a cycle
+_MOST_UNKNOWN = 16_000  # more than the nine products of three shares for each bit of the state
 _ALL = 0xFFFFFFFF
 
 Pairs = list[tuple[int, int]]
@@ -108,6 +112,11 @@ class _Bits:
         self._known = np.array([*self._alike], np.uint64)
         self._secret = np.unique(upright(self._histories[self._by_key != 0]))
 
+    def unknown(self, found: Changes) -> Histories:
+        """The earliest values that are no bit of the circuit."""
+        held = upright(found.after)
+        return np.asarray(np.unique(held[~np.isin(held, self._known)][:_MOST_UNKNOWN]))
+
     def toggles(self, found: Changes) -> Iterable[tuple[int, Histories, Histories]]:
         """Each cycle that moves a secret, with the two known values of each flip-flop that changes in it."""
         before, after = found.before, found.after
@@ -147,14 +156,20 @@ class _Bits:
         return (a, b) if mask == _ALL else (circuit.masked(circuit.gate(Op.XOR, a, b), mask), 0)
 
 
-def find_held(calls: Calls, keys: NDArray[np.uint8], changes: Iterable[Changes]) -> Held:
+def find_held(calls: Calls, keys: NDArray[np.uint8], changes: Iterator[Changes]) -> Held:
     """What the registers hold in these calls, whose `changes` they are."""
     circuit, cycles, n_terms = calls.circuits()[0], {}, 0
     for number, (op, a, b) in enumerate([*circuit.gates]):
         if op is Op.AND_NOT and circuit.gates[a].op is not Op.CONSTANT:
             circuit.gate(Op.XOR, number, b)  # the plain product, which a masked design may store
-    bits = _Bits(circuit, calls.public_words(), to_words(keys))
-    for cycle, before, after in (each for found in changes for each in bits.toggles(found)):
+    inputs, first = (calls.public_words(), to_words(keys)), next(changes)
+    bits = _Bits(circuit, *inputs)
+    if isinstance(circuit, KeccakPrf):
+        terms = chi_terms(circuit)
+        known = upright(_bit_histories(evaluate(circuit.gates, *inputs))).reshape(-1, 32)
+        if add_shares(circuit, terms, known, bits.unknown(first)):
+            bits = _Bits(circuit, *inputs)
+    for cycle, before, after in (each for found in chain([first], changes) for each in bits.toggles(found)):
         if pairs := bits.pairs(before, after):
             cycles[cycle] = pairs
         if (n_terms := n_terms + len(pairs)) > _MOST_TERMS:

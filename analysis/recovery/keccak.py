@@ -57,19 +57,23 @@ class _Keccak(Circuit):
         left = self.gate(Op.LEFT, low, bits), self.gate(Op.LEFT, high, bits)
         return self.xor(left, (self.gate(Op.RIGHT, high, 32 - bits), self.gate(Op.RIGHT, low, 32 - bits)))
 
-    def round(self, state: Sequence[Lane], number: int) -> list[Lane]:
+    def linear(self, state: Sequence[Lane]) -> list[Lane]:
+        """Theta, rho and pi."""
         parity = [reduce(self.xor, state[x::5]) for x in range(5)]
         effect = [self.xor(parity[x - 1], self.rotate(parity[(x + 1) % 5], 1)) for x in range(5)]
         moved = {
             (i // 5, (2 * i + 3 * (i // 5)) % 5): self.rotate(self.xor(lane, effect[i % 5]), _RHO[i])
             for i, lane in enumerate(state)
         }
-        out = []
-        for y in range(5):
+        return [moved[x, y] for y in range(5) for x in range(5)]
+
+    def round(self, state: Sequence[Lane], number: int) -> list[Lane]:
+        moved, out = self.linear(state), []
+        for row in (moved[at : at + 5] for at in range(0, 25, 5)):
             for x in range(5):
-                b, c = moved[(x + 1) % 5, y], moved[(x + 2) % 5, y]
+                b, c = row[(x + 1) % 5], row[(x + 2) % 5]
                 product = self.gate(Op.AND_NOT, b[0], c[0]), self.gate(Op.AND_NOT, b[1], c[1])
-                out.append(self.xor(moved[x, y], product))
+                out.append(self.xor(row[x], product))
         out[0] = self.xor(out[0], self.constant(_IOTA[number]))
         return out
 
@@ -95,6 +99,7 @@ class KeccakPrf(_Keccak, PrfCircuit):
         block += [0] * (STATE_WORDS - len(block))
         block[RATE // 4 - 1] = self.gate(Op.CONSTANT, 0x80 << 24)
         state = [self.load(lane) for lane in _lanes(block)]
+        self._block, self._starts = state, (0, n // 8, n // 8 + 4, n // 4 + 4, 25)
         self.partial_parities(state)
         self.first = self.round(state, 0)
         self.groups = [list(range(len(self.gates)))]
@@ -105,6 +110,13 @@ class KeccakPrf(_Keccak, PrfCircuit):
         states = [earlier, _words(state), _words(self.first), _words(self.round(self.first, 1))]
         self.states = [tuple(zip(a, b, strict=True)) for a, b in pairwise(states)]
         self.states += [tuple((word, 0) for word in each) for each in states]
+
+    def block_parts(self) -> list[list[Lane]]:
+        """Four states that add up to the block: PK.seed, ADRS, SK.seed and the padding."""
+        return [
+            [lane if start <= at < stop else (0, 0) for at, lane in enumerate(self._block)]
+            for start, stop in pairwise(self._starts)
+        ]
 
     def load(self, lane: Lane) -> Lane:
         return lane

@@ -20,14 +20,15 @@ from slhlab.analysis.recovery.template import Template
 _SURE = 4.0  # standard deviations, by which a weight must rule a value out
 _MOST_PARITIES = 4  # in a weight that is read
 _MOST_WEIGHTS = 4000
+_MOST_PRODUCTS = 4  # in a share of chi's output: those of key and address
 _PUBLIC_AT = 257
 
 Form = int
 """A sum over GF(2). Bit 0 is the constant, bit 1 + i is bit i of the key, and public bits come above
 those.
 """
-Bit = tuple[Form, tuple[Form, Form] | None] | None
-"""A form, plus perhaps the product of two more; or None for anything deeper."""
+Bit = tuple[Form, frozenset[tuple[Form, Form]]] | None
+"""A form, plus a few products of two more; or None for anything deeper."""
 Toggles = dict[Bit, float]
 Weight = dict[Form, float]
 """The sum of these numbers, each negated where its form of the key is 1."""
@@ -76,34 +77,39 @@ class Equations:
         return not any((form & change << 1).bit_count() % 2 for form in self._by_top_bit.values())
 
 
+def _linear(form: Form) -> Bit:
+    return form, frozenset()
+
+
 def _xor(a: Bit, b: Bit) -> Bit:
-    if a is None or b is None or (a[1] and b[1]):
+    if a is None or b is None or len(products := a[1] ^ b[1]) > _MOST_PRODUCTS:
         return None
-    return a[0] ^ b[0], a[1] or b[1]
+    return a[0] ^ b[0], products
 
 
 def _and_not(a: Bit, b: Bit) -> Bit:
-    if a == (1, None) or b == (0, None):
-        return 0, None
-    if a == (0, None):
-        return b
+    zero, one = _linear(0), _linear(1)
+    if a == one or b == zero:
+        return zero
+    if a == zero or b == one:
+        return b if a == zero else _xor(a, one)
     if a is None or b is None or a[1] or b[1]:
         return None
-    return 0, (a[0] ^ 1, b[0])
+    return 0, frozenset([(a[0] ^ 1, b[0])])
 
 
 def _bits(gates: Sequence[Gate], public: Words) -> list[list[Bit]]:
     """Those of each gate. A public bit that is the same in all calls is a constant."""
-    varying, zeros = np.bitwise_or.reduce(public ^ public[:, :1], axis=1).tolist(), [(0, None)] * 32
+    varying, zeros = np.bitwise_or.reduce(public ^ public[:, :1], axis=1).tolist(), [_linear(0)] * 32
     words: list[list[Bit]] = []
     for op, a, b in gates:
         if op is Op.PUBLIC:
             first, at = int(public[a, 0]), _PUBLIC_AT + 32 * a
-            words.append([(1 << at + i if varying[a] >> i & 1 else first >> i & 1, None) for i in range(32)])
+            words.append([_linear(1 << at + i if varying[a] >> i & 1 else first >> i & 1) for i in range(32)])
         elif op is Op.KEY:
-            words.append([(2 << 32 * a + i, None) for i in range(32)])
+            words.append([_linear(2 << 32 * a + i) for i in range(32)])
         elif op is Op.CONSTANT:
-            words.append([(a >> i & 1, None) for i in range(32)])
+            words.append([_linear(a >> i & 1) for i in range(32)])
         elif op is Op.LEFT:
             words.append([*zeros[:b], *words[a][: 32 - b]])
         elif op is Op.RIGHT:
@@ -119,11 +125,13 @@ def _expanded(toggles: Toggles) -> dict[Form, Weight]:
     for toggle, size in toggles.items():
         if toggle is None:
             return {}
-        a, (p, q) = toggle[0], toggle[1] or (0, 0)
         weights[0][0] += size / 2
-        # With each bit b as (-1)^b, a ^ pq is a(1 + p + q - pq) / 2.
-        for form, share in ((a, 1), (a ^ p, 1), (a ^ q, 1), (a ^ p ^ q, -1)):
-            weights[form >> _PUBLIC_AT][form % (1 << _PUBLIC_AT)] -= size * share / 4
+        terms = [(toggle[0], size / 2)]
+        for p, q in toggle[1]:  # with each bit b as (-1)^b, a ^ pq is a(1 + p + q - pq) / 2
+            halves = ((0, 0.5), (p, 0.5), (q, 0.5), (p ^ q, -0.5))
+            terms = [(form ^ more, share * half) for form, share in terms for more, half in halves]
+        for form, share in terms:
+            weights[form >> _PUBLIC_AT][form % (1 << _PUBLIC_AT)] -= share
     return weights
 
 
