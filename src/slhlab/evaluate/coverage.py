@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from slhlab._progress import counted
 from slhlab.capture import Experiment
 from slhlab.report.coverage import SECRETS, Coverage
 from slhlab.slhdsa.sizes import signing_hash_calls
@@ -18,7 +19,7 @@ def phases_of(names: Iterable[str]) -> list[str]:
 
 
 def _extent(experiment: Experiment, cycles: int) -> str:
-    return f"the window {experiment.setup.window}, {cycles:,} cycles"
+    return f"the window {experiment.setup.window}, {counted(cycles, 'cycle')}"
 
 
 def run_coverage(experiment: Experiment, secrets: Sequence[str], cycles: int) -> Coverage:
