@@ -115,7 +115,7 @@ def test_one_wrong_sample_in_a_resumed_campaign_stops_it(tmp_path, monkeypatch, 
 )
 def test_auto_takes_the_model_where_it_pays(capsys, settings, backend):
     assert Source(Experiment(**settings)).backend.name == backend
-    assert ("Using Verilator, since" in capsys.readouterr().err) == (backend == "verilator")
+    assert "Using Verilator" not in capsys.readouterr().err
 
 
 def test_only_the_circuit_counts_as_the_rtl(tmp_path):

@@ -119,9 +119,10 @@ class ModelSimulator(Simulator):
             note("This firmware's control flow depends on its input, so the model runs fewer traces at once")
 
 
-def why_not_the_model(design: Design, setup: Setup) -> str | None:
+def engine_for(design: Design, setup: Setup) -> tuple[str, str | None]:
+    """The faster engine for this run; or Verilator, with the reason why the model cannot serve."""
     if not fits_the_model(design):
-        return "this is not the RTL that the model was checked against"
+        return "verilator", "this is not the RTL that the model was checked against"
     # The key load and the cycles before the window have to be simulated too.
     window, hash_call = setup.window, 28 if design.keccak_shares else 15_000
     cycles = 1_000 + (1_000 + 3 * hash_call if window.name == "first-prf" else window.stop or 0)
@@ -130,6 +131,4 @@ def why_not_the_model(design: Design, setup: Setup) -> str | None:
     if window == FIRST_CHAINS:
         cycles = fors_calls(setup.params) * hash_call
     seconds = setup.n_traces * cycles / _VERILATOR_CYCLES_A_SECOND[design.keccak_shares]
-    if setup.n_traces < _FEWEST_TRACES or seconds < _FEWEST_SECONDS:
-        return "the model would not be faster for so short a run"
-    return None
+    return "verilator" if setup.n_traces < _FEWEST_TRACES or seconds < _FEWEST_SECONDS else "model", None

@@ -34,7 +34,7 @@ from slhlab.targets.soc.model_recorder import fits_the_model
 from slhlab.targets.soc.recorder import Recorder
 from slhlab.targets.soc.regmap import MAP
 from slhlab.targets.soc.signer import Signer
-from slhlab.targets.soc.simulators import MOST_LANES, ModelSimulator, RtlSimulator, why_not_the_model
+from slhlab.targets.soc.simulators import MOST_LANES, ModelSimulator, RtlSimulator, engine_for
 from slhlab.targets.soc.timing import SocComparator, TimedSigner
 from slhlab.targets.target import Capability, Target
 from slhlab.targets.timing import TimingComparator
@@ -81,8 +81,7 @@ class SocTarget(
         return KeyLoad.split(self.name, sk_seed, sk_prf, pk_seed, pk_root, randomness, masks)
 
     def best_engine(self, setup: Setup) -> tuple[str, str | None]:
-        reason = why_not_the_model(self.design, setup)
-        return "verilator" if reason else "model", reason
+        return engine_for(self.design, setup)
 
     def traces_at_once(self, engine: str) -> int:
         return MOST_LANES if engine == "model" else 1
