@@ -212,14 +212,17 @@ class Study:
 
     def _fewest(self, segment: int) -> int:
         """A wrong digest may select the right tree or leaf by chance, unless many of its bits are used and
-        wrong. A damaged key is no hash value at all.
+        wrong. That holds for all of them if the damage is hashed again, as it is before the digest's last two
+        segments. A damaged key is no hash value at all.
         """
         if self._spec.operation == "load":
             return _NEVER
         if not self._makes_the_digest[segment]:
             return 0
         params = self._signing.params
-        return 3 if min(params.h, params.k * params.a) >= _MANY_BITS else _NEVER
+        if min(params.h, params.k * params.a) < _MANY_BITS:
+            return _NEVER
+        return 0 if self._makes_the_digest[segment + 2 : segment + 3].any() else 3
 
     @cached_property
     def items(self) -> list[Item]:
