@@ -102,6 +102,16 @@ def test_longer_sweeps_agree_with_running_each_fault(signer, tmp_path, core, sta
     assert (swept - run).total() <= run.total() / 1000
 
 
+def test_the_stated_time_follows_the_operation_and_the_window(signer):
+    def seconds(**settings):
+        return SweepCheck(make_sources(None, ["none"], target=target, **settings)).plan().seconds
+
+    target = guarded(signer, "hardened", size={"params": "shake-128f", "cflags": []})
+    assert seconds() < seconds(after="auto") < 600 < 3600 < seconds(exhaustive=True)
+    assert seconds(exhaustive=True, window="1000:2000") < 1.1 * seconds()
+    assert seconds(exhaustive=True, operation="verify") < seconds(exhaustive=True) / 4
+
+
 def test_records_and_native_keccak_change_no_outcome(signer, tmp_path):
     target = signer.target(**MICRO, core="rv32")
     swept, run, _ = swept_and_run(target, range(74_000, 74_015), tmp_path, plain=True)

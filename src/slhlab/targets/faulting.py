@@ -13,6 +13,7 @@ from slhlab.catalog.fault_models import models_at
 from slhlab.errors import InputError
 from slhlab.slhdsa import Params, SecretKey, encode_message, keygen
 from slhlab.slhdsa.hashes import Address
+from slhlab.targets.sweep_time import sweep_seconds
 from slhlab.targets.target import Capability
 
 Item = TypeVar("Item")
@@ -28,7 +29,6 @@ HIDDEN = "hidden"
 """The name of the one of `Request.calls` whose output the signature does not reveal."""
 OPERATIONS = ("sign", "verify", "load", "keygen")
 _MOST_FAULTS = 64
-_CHOSEN_COST = 2000  # the instruction level's own sweep takes about as long as so many random faults
 
 
 class Draws:
@@ -368,7 +368,9 @@ class Faults(Capability):
         """
         if spec.level != INSTRUCTION:
             return None
-        seconds = self.seconds_each(spec) * _CHOSEN_COST * (100 if spec.exhaustive else 1)
+        assert spec.params
+        self.seconds_each(spec)  # which refuses what the target cannot do
+        seconds = sweep_seconds(spec.params, spec.operation, spec.window, spec.exhaustive, bool(spec.after))
         return seconds, f"{'every fault' if spec.exhaustive else 'chosen faults'} in every instruction"
 
     def countermeasures(self, level: str) -> Sequence[str]:
