@@ -105,6 +105,7 @@ def _library() -> ctypes.CDLL:
             "new": (any_, POINTER(Layout), POINTER(_Trial)),
             **{name: (None, any_) for name in ("free", "dismiss")},
             **{name: (u32, any_, u64, any_) for name in ("profile", "study")},
+            "hashes_natively": (u32, any_),
             "table": (u64, any_, u32, any_),
             "inject": (u32, any_, POINTER(Registers), any_, u32, any_),
             "worker": (any_, any_, POINTER(_Plan)),
@@ -181,6 +182,10 @@ class Golden:
     def study(self) -> Iterator[int]:
         """The second pass, which the tables and the workers need."""
         return self._pass(self._native.faults_study)
+
+    def hashes_natively(self) -> bool:
+        """Whether the study has found a Keccak-f or a SHA-256 that faulty runs need not execute."""
+        return bool(self._native.faults_hashes_natively(self.handle))
 
     def _pass(self, advance: Callable[..., int]) -> Iterator[int]:
         now, stop = c_uint64(), 0

@@ -43,9 +43,14 @@ EXPORT u32 faults_study(Learner *learner, u64 more, u64 *now) {
     *now = learner->study->now;
     if (stop && learner->study->output != learner->profile->output)
         learner->golden.native = {}; // it does more than it seemed to
+    if (stop && learner->golden.sha256.length && !learner->study->agrees_with_native_sha256())
+        learner->golden.sha256 = {};
     if (stop)
         learner->study.reset();
     return stop;
+}
+EXPORT u32 faults_hashes_natively(Learner *learner) {
+    return learner->golden.hashes_natively();
 }
 
 // The golden run's segments, window, ways or counts of execution. Returns how many there are.

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "lookout.h"
-#include "shortcuts.h"
-
-#include <map>
+#include "sha256.h"
 
 // As in sim/cores/faults.py. Time counts instructions from `start` on.
 struct Trial {
@@ -50,6 +48,8 @@ struct Golden : Trial {
         return ran;
     }
 
+    bool hashes_natively() const { return native.length || sha256.length; }
+
     // After so long a run hangs; and also after so long without a hash call.
     u64 patience() const { return 2 * estimate + (1 << 20); }
     u64 quiet() const { return 3 * longest_gap + (1 << 19); }
@@ -59,6 +59,7 @@ struct Golden : Trial {
     u32 boundary = 1;
     NativeKeccak native;
     // From the study:
+    NativeSha256 sha256;
     Records records, passages;     // of calls; and from one call within a function to a later one
     std::vector<Segment> segments; // and then one that starts at the end
     std::vector<Span> window;
@@ -229,6 +230,24 @@ class Study : public CellWatcher<Study> {
         return Stops::jumped(from, to, offset);
     }
 
+    // Whether a run with native SHA-256 hashes the same blocks as this one did, and gives the same output.
+    bool agrees_with_native_sha256() {
+        const NativeSha256 &native = golden_.sha256;
+        State state(image_, *golden_.start);
+        Stops watcher;
+        watcher.marks = marks, watcher.until = native.entry;
+        u64 trail = 0, calls = 0;
+        for (u64 time = 0; time < golden_.patience();) {
+            const Ran ran = golden_.run(image_, state, watcher, golden_.patience() - time);
+            if (time += ran.count; ran.stop != kReached)
+                return ran.stop && trail == trail_ && output_hash(image_, golden_, state) == output;
+            if (state.pc == native.entry && calls++)
+                trail = native.mixed_into(trail, image_, state);
+            time += native.replaces(image_, state, watcher) ? native.length : 0;
+        }
+        return false;
+    }
+
     u64 now = 0, output = 0;
 
   private:
@@ -276,6 +295,8 @@ class Study : public CellWatcher<Study> {
         const Calls::Frame &frame = calls_.frames.back();
         if (marks[frame.offset / 2] & kShortcut && !open_.empty() && ++open_.back().calls == kCallsInPassage)
             next_passage();
+        if (frame.entry == golden_.sha256.entry)
+            trail_ = golden_.sha256.mixed_into(trail_, image_, state_);
         if (is_recorded(frame))
             open_.push_back({{}, {}, ++epoch_, NativeKeccak::state_of(image_, state_), false, 0, 0, now});
         if (marks[frame.offset / 2] & kWindow) {
@@ -285,9 +306,15 @@ class Study : public CellWatcher<Study> {
         }
     }
 
+    bool is_first_hash(const Calls::Frame &frame) const {
+        return frame.entry == golden_.boundary && !frame.nested && golden_.segments.size() == 1;
+    }
+
     // Of Keccak, only the first call is looked at.
     bool is_recorded(const Calls::Frame &frame) const {
-        return marks[frame.offset / 2] & kRecorded && (frame.entry != golden_.native.entry || !knows_keccak_);
+        if (frame.entry == golden_.native.entry)
+            return !knows_keccak_;
+        return marks[frame.offset / 2] & kRecorded || is_first_hash(frame);
     }
 
     void next_passage() {
@@ -306,14 +333,12 @@ class Study : public CellWatcher<Study> {
         Open open = std::move(open_.back());
         open_.pop_back();
         const u64 length = now - frame.began, least = Profile::shortest_record(golden_.estimate);
+        if (is_first_hash(frame))
+            golden_.sha256.learn(image_, state_, frame.entry, open.reads, final_values(open.writes), length);
         if (frame.entry == golden_.native.entry) {
-            const auto is_saved = [&](u32 r) {
-                return image_.arm ? (r >= 4 && r <= 11) || (r >= 32 && r < 48)
-                                  : r == 8 || r == 9 || (r >= 18 && r <= 27);
-            };
             for (const Cell &cell : open.reads)
-                if (const u32 r = cell.number; !is_saved(r) && r != image_.a0 && r != image_.sp &&
-                                               r != image_.ra && r - cell_at(open.state) >= kKeccakBytes / 4)
+                if (const u32 r = cell.number; !outlives_a_call(image_, r) && r != image_.a0 &&
+                                               r - cell_at(open.state) >= kKeccakBytes / 4)
                     golden_.native.others.push_back(cell);
             knows_keccak_ = true;
         } else if (frame.back == state_.pc &&
@@ -359,6 +384,7 @@ class Study : public CellWatcher<Study> {
     std::vector<u64> stamps_;
     std::vector<Way> ways_;
     std::unordered_map<u64, u32> kinds_;
+    u64 trail_ = 0; // of all that SHA-256 has taken since its first call
     u32 epoch_ = 0, came_from_ = 0, window_depth_ = 0;
     bool in_window_ = false, knows_keccak_ = false;
 };

@@ -12,7 +12,7 @@ struct Effect {
     u32 steps() const { return std::max(skip, 1u); }
 };
 
-enum class Pace { Plain, Exact, Fastest }; // with no shortcut, with records, and with native Keccak too
+enum class Pace { Plain, Exact, Fastest }; // with no shortcut, with records, and with a native hash too
 
 constexpr u32 kHangs = 1 << 16, kRepeats = 1 << 17, kForeseen = 1 << 18; // beside the Stops
 
@@ -94,6 +94,8 @@ class Runner {
     u64 shortcut(State &state, Watcher &watcher, Pace pace, u64 most, bool spares_window = false) {
         if (pace == Pace::Fastest && golden.native.replaces(image, state, watcher))
             return golden.native.length;
+        if (pace == Pace::Fastest && golden.sha256.replaces(image, state, watcher))
+            return golden.sha256.length;
         const Records::Record *record = golden.records.find(state);
         return record && spares_window && record->has_window ? 0 : replay(record, state, watcher, most);
     }

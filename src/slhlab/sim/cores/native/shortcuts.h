@@ -53,6 +53,27 @@ class Records {
     std::unordered_map<u64, Record> tree_;
 };
 
+// Whether a function hands this register back as it got it.
+inline bool outlives_a_call(const Image &image, u32 r) {
+    return r == image.sp || r == image.ra ||
+           (image.arm ? (r >= 4 && r <= 11) || (r >= 32 && r < 48)
+                      : r == 8 || r == 9 || (r >= 18 && r <= 27));
+}
+
+// Returns from the call that `state` has just entered, if it finds `others` as they were when it was studied.
+template <class Watcher>
+bool takes_the_call(const Image &image, State &state, Watcher &watcher, const Cells &others) {
+    const auto differs = [&](const Cell &cell) {
+        return (value_of(state, cell.number) ^ cell.value) & cell.bits;
+    };
+    if (std::any_of(others.begin(), others.end(), differs) || state.r[image.ra] % 2 != image.arm)
+        return false;
+    for (const Cell &cell : others)
+        watcher.needs(cell.number, cell.bits);
+    watcher.needs(image.sp, ~0u), watcher.needs(image.ra, ~0u);
+    return state.pc = state.r[image.ra] & ~1u, true;
+}
+
 constexpr u32 kKeccakBytes = 200;
 
 // FIPS 202.
@@ -94,21 +115,14 @@ struct NativeKeccak {
 
     template <class Watcher> bool replaces(const Image &image, State &state, Watcher &watcher) const {
         const u32 offset = state.pc == entry ? state_of(image, state) : 0;
-        const auto differs = [&](const Cell &cell) {
-            return (value_of(state, cell.number) ^ cell.value) & cell.bits;
-        };
-        if (!offset || std::any_of(others.begin(), others.end(), differs) ||
-            state.r[image.ra] % 2 != image.arm)
+        if (!offset || !takes_the_call(image, state, watcher, others))
             return false;
-        for (const Cell &cell : others)
-            watcher.needs(cell.number, cell.bits);
-        watcher.needs(image.a0, ~0u), watcher.needs(image.sp, ~0u), watcher.needs(image.ra, ~0u);
+        watcher.needs(image.a0, ~0u);
         for (u32 at = 0; at < kKeccakBytes; at += 4)
             watcher.needs(cell_at(offset + at), ~0u);
         u8 lanes[kKeccakBytes];
         std::memcpy(lanes, &state.memory[offset], kKeccakBytes), keccak(lanes),
             state.write(offset, lanes, kKeccakBytes);
-        state.pc = state.r[image.ra] & ~1u;
         return true;
     }
 

@@ -128,7 +128,7 @@ class Accountant : public Runner {
         const u32 stop = hurry(state, now);
         u32 grade = judge(state, stop & ~kForeseen);
         foreseen = stop & kForeseen;
-        if (grade & kSensitive && golden.native.length && work - before < kMostRepeated && !foreseen)
+        if (grade & kSensitive && golden.hashes_natively() && work - before < kMostRepeated && !foreseen)
             grade = judge(spare, proceed(spare, Pace::Exact, now));
         return grade & ~kSensitive;
     }
