@@ -7,8 +7,8 @@ import pytest
 
 from slhlab.capture.instruments import sources
 from slhlab.sim.synth.netlist import ARTIX7, run_yosys
+from slhlab.targets.circuit import summarize
 from slhlab.targets.soc.design import Design, hdl
-from slhlab.targets.soc.synthesis import summarize
 
 # AMD's figures for the XC7A100T.
 LUTS, FLIP_FLOPS, BLOCK_RAMS = 63_400, 126_800, 135
@@ -42,7 +42,7 @@ def test_the_largest_tops_fit_an_xc7a100t(tmp_path, target, countermeasure):
     # Cells are counted in the top module alone, so the halves of dual must be flattened too.
     flow = f"setattr -unset keep_hierarchy; setattr -mod -unset keep_hierarchy; {ARTIX7}"
     netlist = netlist_of(target, tmp_path, flow, countermeasure)
-    used = summarize(target, netlist, masked=False)
+    used = summarize(target, netlist, "", "u_ram.")
     print(
         f"{used.luts + used.ram_luts:,} LUTs, {used.flip_flops:,} flip-flops, {used.block_rams:g} block RAMs"
     )
