@@ -71,6 +71,7 @@ def test_every_kind_of_storage_follows_verilator_in_two_blocks_of_traces(gadget,
     assert every - compared == {"large_q"}
 
 
+@pytest.mark.long
 def test_a_netlist_of_many_xnor_gates_follows_verilator(gadget, tmp_path):
     """One of Verilator's optimizations gets such trees wrong."""
     rng, nets, lines = np.random.default_rng(0), [f"d[{i}]" for i in range(16)], []

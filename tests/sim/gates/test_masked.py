@@ -27,6 +27,7 @@ def shares(leak):
     return {(bit["name"].partition("g_share[")[2][0], bit["cycle"] < leak["cycle"]) for bit in leak["bits"]}
 
 
+@pytest.mark.long
 def test_todays_rtl_passes(probe):
     result = probe()
     assert (result["verdict"], result["controls"]["masks_off"]["passed"]) == ("no-leak-detected", True)

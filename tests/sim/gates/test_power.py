@@ -23,6 +23,7 @@ def test_a_liberty_file_gives_other_traces_of_the_same_verdict(examples, run, te
     assert unit["verdict"] == timed["verdict"] == "leak" and unit["max_abs_t"] != timed["max_abs_t"]
 
 
+@pytest.mark.long
 def test_the_key_load_of_masked_leaks_on_its_nets_only_without_masks(run):
     result = run("tvla", "masked", "--leakage", "nets", "--window", "key-load", "--traces", 500)
     assert (result["verdict"], result["controls"]["masks_off"]["passed"]) == ("no-leak-detected", True)

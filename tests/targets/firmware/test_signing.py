@@ -63,6 +63,7 @@ def sign_twice(signer):
     )
 
 
+@pytest.mark.long
 def test_skipping_the_branch_after_signing_twice_is_exploitable_and_no_hang(signer, cli, tmp_path):
     """After the first fault a run releases nothing, so it ends long before one that does."""
     sign_twice(signer)

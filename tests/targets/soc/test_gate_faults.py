@@ -2,11 +2,13 @@
 
 import re
 
+import pytest
 from faults.fault_support import SMALLEST, SOC_SET, inject_all, soc_source
 
 from slhlab import slhdsa
 
 
+@pytest.mark.long
 def test_a_flip_has_the_same_outcome_on_the_gates_as_in_the_rtl():
     source = soc_source(
         SMALLEST, "recompute", "gate", sites=("u_cpu.*_q*", "*u_address.*_q*"), window="decision"
