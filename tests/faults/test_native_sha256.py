@@ -9,6 +9,7 @@ from targets.firmware.conftest import Signer
 from slhlab.faults import make_sources
 
 SIZE = MICRO | {"params": MICRO["params"].replace("shake", "sha2")}
+FAST = ["-DHEIGHT=66", "-DLAYERS=22", "-DFORS_HEIGHT=6", "-DFORS_TREES=33"]
 # The function's parameters, how it loads its state and block, how it ends, and how it is called.
 SHAPES = {
     "two pointers": ("uint32_t *state, const uint32_t *in", "in[i]", "0", "if (compress(state, w)) abort();"),
@@ -34,7 +35,7 @@ SHAPES = {
 }
 
 
-def in_software(folder, shape, core):
+def in_software(folder, shape, core, size=SIZE):
     """The example boot ROM, with the model of its peripheral as a part of the program."""
     parameters, word, result, call = SHAPES[shape]
     signer, unit = Signer(folder / "signer"), "rom/sha256_unit.c"
@@ -52,7 +53,7 @@ def in_software(folder, shape, core):
     text = re.sub(r"UNIT\((\w+), (\w+)\) = (.*);", r"unit_write(\2, \3, sizeof(\1));", text)
     text = re.sub(r"#define UNIT.*", "#define UNIT(type, at) ((type)unit_read(at, sizeof(type)))", text)
     path.write_text(f'#include "sha256_unit.c"\n{text}')
-    return signer.target(**SIZE, core=core, sources="rom/verifier.c", accepts=0x739)
+    return signer.target(**size, core=core, sources="rom/verifier.c", accepts=0x739)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +75,14 @@ def test_a_sweep_agrees_with_running_every_instruction(tmp_path, shape, core, na
         assert study.golden.hashes_natively() == native
     swept, run, _ = swept_and_run(target, range(start, start + 12), tmp_path, plain=True, operation="verify")
     assert swept == run
+
+
+def test_few_wrong_words_are_merged_only_where_they_are_hashed_again(tmp_path):
+    target = in_software(tmp_path, "two pointers", "cortex-m4", {"params": "sha2-128f", "cflags": FAST})
+    (source,) = make_sources(None, ["none"], target=target, operation="verify", exhaustive=True)
+    with source.open() as grading:
+        fewest = [item.fewest for item in grading.injector._study("chain").items if item.place == 0]
+    assert len(fewest) >= 4 and fewest == [0] * (len(fewest) - 2) + [3, 3]
 
 
 @pytest.mark.long

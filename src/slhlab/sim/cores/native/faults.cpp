@@ -1,5 +1,6 @@
 // Faults in single instructions. sim/cores/faults.py loads it.
 #include "pairs.h"
+#include "sweeper.h"
 
 namespace {
 

@@ -4,6 +4,8 @@
 #include "lookout.h"
 #include "sha256.h"
 
+#include <map>
+
 // As in sim/cores/faults.py. Time counts instructions from `start` on.
 struct Trial {
     const State *start;

@@ -5,7 +5,7 @@
 // the hash function itself. Each is run to the end.
 #pragma once
 
-#include "sweeper.h"
+#include "accountant.h"
 
 class Pairs : public Accountant {
   public:
